@@ -1,0 +1,3 @@
+from nearfar._cli.main import main
+
+main()

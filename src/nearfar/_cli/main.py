@@ -1,0 +1,45 @@
+"""The ``nearfar`` command, and what becomes of its errors."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from nearfar import __version__
+
+COMMANDS = ("demo", "analyze", "diagnose", "screen", "evaluate", "reduce", "apply")
+
+
+class Refusal(click.ClickException):
+    exit_code = 2
+
+
+class Commands(click.Group):
+    """Each command is the function of its name in the module of its name."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        return getattr(import_module(f"nearfar._cli.{cmd_name}"), cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (ValueError, OSError) as error:
+            raise Refusal(str(error)) from error
+        except MemoryError as error:
+            raise Refusal("Out of memory. Try fewer samples or features.") from error
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="nearfar")
+def main() -> None:
+    """Find out whether the nearest neighbours in your data mean anything, and what helps.
+
+    Start with: nearfar demo
+    """

@@ -1,0 +1,1 @@
+"""Errors, validation, and the budgets of threads and memory."""

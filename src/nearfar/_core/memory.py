@@ -1,0 +1,34 @@
+"""The memory that one step may allocate."""
+
+import os
+import re
+
+from nearfar._core.errors import InputError
+
+#: Fixed rather than read from the machine, so that "auto" choices are the same everywhere.
+DEFAULT_BUDGET = 4 * 10**9
+
+
+def memory_budget() -> int:
+    """Return ``NEARFAR_MEMORY`` (such as "500MB" or "16GB") in bytes."""
+    asked = os.environ.get("NEARFAR_MEMORY")
+    if not asked:
+        return DEFAULT_BUDGET
+    match = re.fullmatch(r"(\d+\.?\d*)\s*([MGT])B?", asked.strip().upper())
+    if not match:
+        raise InputError(f"NEARFAR_MEMORY must be a size such as 500MB or 16GB; got {asked!r}.")
+    return int(float(match[1]) * 1000 ** (2 + "MGT".index(match[2])))
+
+
+def size_in_words(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"
+
+
+def require_memory(size: float, job: str, alternative: str) -> None:
+    """Refuse a job before it allocates more than the budget."""
+    if size > memory_budget():
+        raise InputError(
+            f"{job} needs {size_in_words(size)}, over the limit of "
+            f"{size_in_words(memory_budget())}. {alternative}, or raise the limit with the "
+            "environment variable NEARFAR_MEMORY (for example 16GB)."
+        )

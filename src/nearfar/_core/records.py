@@ -1,0 +1,51 @@
+"""The base of every result."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+#: ``field(metadata=BULKY)`` keeps a field, such as a matrix or a model, out of ``to_dict``.
+BULKY = {"bulky": True}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Record:
+    """A frozen result. Subclasses are declared ``@dataclass(frozen=True, repr=False, eq=False)``."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the fields as values that strict JSON can hold; NaN and infinity become None."""
+        kept = (field.name for field in fields(self) if not field.metadata.get("bulky"))
+        return {name: plain(getattr(self, name)) for name in kept}
+
+    def __repr__(self) -> str:
+        shown = (field.name for field in fields(self) if field.repr)
+        parts = (f"{name}={_brief(getattr(self, name))}" for name in shown)
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+
+def plain(value: Any) -> Any:
+    """Convert records, arrays and NumPy scalars to lists, dicts and Python scalars."""
+    if isinstance(value, Record):
+        return value.to_dict()
+    if isinstance(value, np.ndarray | np.generic):
+        return plain(value.tolist())
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    if getattr(value, "ndim", 0):
+        return f"<{' × '.join(map(str, value.shape))} array>"
+    if isinstance(value, list | tuple):
+        return f"<{len(value)} items>" if len(value) > 4 else f"({', '.join(map(_brief, value))})"
+    return repr(value)

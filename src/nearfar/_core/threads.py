@@ -1,0 +1,86 @@
+"""One way to use all cores: serial work mapped over our own threads, with BLAS held to one."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import joblib
+import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the controller looks for it)
+from threadpoolctl import ThreadpoolController
+
+from nearfar._core.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_worker = threading.local()
+_controller = cache(ThreadpoolController)
+_cores = cache(joblib.cpu_count)
+
+
+def thread_count() -> int:
+    """Return ``NEARFAR_THREADS``, or the number of cores that this process may use."""
+    asked = os.environ.get("NEARFAR_THREADS")
+    if not asked:
+        return _cores()
+    if not asked.isdecimal() or int(asked) < 1:
+        raise InputError(f"NEARFAR_THREADS must be a whole number, at least 1; got {asked!r}.")
+    return int(asked)
+
+
+class _BlasLimit:
+    """The limit is global to the process, so the last of several callers must lift it."""
+
+    lock = threading.Lock()
+    holders = 0
+    limiter: Any = None
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread."""
+    with _BlasLimit.lock:
+        if _BlasLimit.holders == 0:
+            _BlasLimit.limiter = _controller().limit(limits=1, user_api="blas")
+        _BlasLimit.holders += 1
+    try:
+        yield
+    finally:
+        with _BlasLimit.lock:
+            _BlasLimit.holders -= 1
+            if _BlasLimit.holders == 0:
+                _BlasLimit.limiter.restore_original_limits()
+
+
+def thread_imap(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Yield ``work(item)`` in order, with only a few results held at a time.
+
+    A call from inside another runs in its caller's thread.
+    """
+    items = list(items)
+    threads = min(thread_count(), len(items))
+    with serial_blas():
+        if threads <= 1 or getattr(_worker, "active", False):
+            yield from map(work, items)
+            return
+        # A pool for each call is safe across a fork, which a shared one is not.
+        pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_worker, "active", True))
+        pending: deque[Future[Result]] = deque()
+        try:
+            for item in items:
+                pending.append(pool.submit(work, item))
+                if len(pending) > 2 * threads:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def thread_map(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    return list(thread_imap(work, items))

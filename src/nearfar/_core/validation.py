@@ -1,0 +1,131 @@
+"""From whatever users pass to a matrix that the numerics can trust."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from nearfar._core.errors import InputError, counted, examples
+from nearfar._core.types import Array, Matrix, MatrixLike
+
+#: Fourth powers of values in this range, summed over any table, stay inside float64.
+LARGEST_MAGNITUDE = 1e70
+SMALLEST_MAGNITUDE = 1e-70
+
+Names = Sequence[Any] | Array | None
+
+
+def as_matrix(X: MatrixLike, *, min_samples: int = 1, finite: bool = True) -> Matrix:
+    """Return ``X`` as a read-only float32 or float64 array, or as a canonical CSR array.
+
+    Float arrays are not copied, and keep their memory order. Small integers become float32,
+    which holds them exactly: compute in float64. With ``finite=False`` the caller checks the
+    values itself, or accepts missing ones.
+    """
+    values = X.X if _is_anndata(X) else X
+    _require_numeric_columns(values)
+    if np.ma.isMaskedArray(values):
+        values = values.astype(np.float64).filled(np.nan)
+    matrix = check_array(
+        values,
+        accept_sparse="csr",
+        dtype=_float_type(values),
+        ensure_all_finite=False,
+        ensure_min_samples=0,
+    )
+    if matrix.shape[0] < min_samples:
+        raise InputError(
+            f"The data has {counted(matrix.shape[0], 'sample')}, and at least {min_samples} "
+            f"{'is' if min_samples == 1 else 'are'} needed. Samples are the rows."
+        )
+    matrix = _canonical(matrix) if sparse.issparse(matrix) else read_only(matrix)
+    if finite:
+        require_finite(matrix, *names_of(X))
+    return matrix
+
+
+def names_of(X: MatrixLike) -> tuple[list[str] | None, list[str] | None]:
+    """Return the sample and feature names that a DataFrame or an AnnData carries."""
+    if _is_anndata(X):
+        return list(map(str, X.obs_names)), list(map(str, X.var_names))
+    if hasattr(X, "columns") and hasattr(X, "index"):
+        return list(map(str, X.index)), list(map(str, X.columns))
+    return None, None
+
+
+def require_finite(X: Matrix, sample_names: Names = None, feature_names: Names = None) -> None:
+    values = X.data if sparse.issparse(X) else X
+    if values.size == 0:
+        return
+    largest = float(np.maximum(-values.min(), values.max()))
+    if not np.isfinite(largest):
+        raise InputError(_describe_missing(X, sample_names, feature_names))
+    if largest > LARGEST_MAGNITUDE or 0 < largest < SMALLEST_MAGNITUDE:
+        raise InputError(
+            f"The largest value has size {largest:.3g}; nearfar handles {SMALLEST_MAGNITUDE:g} to "
+            f"{LARGEST_MAGNITUDE:g}. Rescale the data, or remove codes for missing values."
+        )
+
+
+def require_variation(varies: object) -> None:
+    """Refuse data whose rows are all equal; ``varies`` is any figure that is then zero."""
+    if not varies:
+        raise InputError("All samples are equal. At least 2 samples that differ are needed.")
+
+
+def read_only(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def dense(block: Matrix) -> Array:
+    """Return a block as a dense float64 array, which may share its memory."""
+    return np.asarray(block.toarray() if sparse.issparse(block) else block, dtype=np.float64)
+
+
+def _is_anndata(X: MatrixLike) -> bool:
+    return hasattr(X, "obs_names") and hasattr(X, "var_names")
+
+
+def _float_type(X: MatrixLike) -> type:
+    types = set(X.dtypes) if hasattr(X, "columns") else {getattr(X, "dtype", None)}
+    exact = all(isinstance(t, np.dtype) and np.can_cast(t, np.float32) for t in types)
+    return np.float32 if exact else np.float64
+
+
+def _require_numeric_columns(X: MatrixLike) -> None:
+    if not hasattr(X, "select_dtypes"):
+        return
+    others = X.select_dtypes(exclude=["number", "bool"]).infer_objects()
+    text = others.select_dtypes(exclude=["number", "bool"]).columns
+    if len(text):
+        raise InputError(
+            f"These columns do not hold numbers: {examples(text)}. Drop them, or pass one as y."
+        )
+
+
+def _canonical(X: Matrix) -> Matrix:
+    X = sparse.csr_array(X)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def _describe_missing(X: Matrix, sample_names: Names, feature_names: Names) -> str:
+    bad = ~np.isfinite(X.data if sparse.issparse(X) else X)
+    first = int(bad.argmax())
+    if sparse.issparse(X):
+        row, column = int(np.searchsorted(X.indptr, first, side="right")) - 1, X.indices[first]
+    else:
+        row, column = divmod(first, X.shape[1])
+    sample = f"index {row}" if sample_names is None else f"'{sample_names[row]}'"
+    feature = f"index {column}" if feature_names is None else f"'{feature_names[column]}'"
+    return (
+        f"The data has {counted(int(bad.sum()), 'missing or infinite value')} (NaN or infinity); "
+        f"the first is in row {sample}, column {feature}. Remove them, or have missing values "
+        "filled in (--missing impute; in Python, nearfar.preprocessing.Impute)."
+    )

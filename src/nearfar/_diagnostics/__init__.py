@@ -1,0 +1,1 @@
+"""Whether the neighbours in a data set can be trusted."""

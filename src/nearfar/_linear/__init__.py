@@ -1,0 +1,1 @@
+"""Linear reducers and classifiers, one a file."""

@@ -1,0 +1,1 @@
+"""Methods built on distances and neighbour graphs, one a file."""

@@ -1,0 +1,1 @@
+"""Passes over the data that the methods share."""

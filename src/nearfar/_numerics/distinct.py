@@ -1,0 +1,63 @@
+"""Rows that are copies of one another."""
+
+from dataclasses import dataclass
+from hashlib import blake2b
+
+import numpy as np
+from scipy import sparse
+
+from nearfar._core.types import Array, Matrix
+from nearfar._core.validation import dense
+from nearfar._numerics.blocks import map_rows
+
+
+@dataclass(frozen=True)
+class Distinct:
+    """``X[first]`` are the distinct rows, in order, and ``X[first][inverse]`` is ``X``."""
+
+    first: Array
+    inverse: Array
+
+    @property
+    def n_copies(self) -> int:
+        return len(self.inverse) - len(self.first)
+
+    @classmethod
+    def from_originals(cls, original: Array) -> "Distinct":
+        """Build from the index of the first row that each row is a copy of."""
+        return cls(*np.unique(original, return_inverse=True))
+
+
+def distinct_rows(X: Matrix) -> Distinct:
+    """Find exact copies, in time linear in the data."""
+    original = np.arange(X.shape[0])
+    seen: dict[bytes, int] = {}
+    for row in _sharing_a_checksum(X):
+        original[row] = seen.setdefault(_digest(X, row), row)
+    return Distinct.from_originals(original)
+
+
+def _sharing_a_checksum(X: Matrix) -> Array:
+    """Return the rows that may have a copy. Integer sums are the same in any order."""
+    weights = np.random.default_rng(0).integers(2**64, size=X.shape[1], dtype=np.uint64) | 1
+
+    def mixed(values: Array) -> Array:
+        bits = (values + 0.0).view(np.uint64)  # Adding zero turns -0.0 into 0.0.
+        return bits ^ (bits >> 32)
+
+    if sparse.issparse(X):
+        running = np.zeros(X.nnz + 1, dtype=np.uint64)
+        np.cumsum(mixed(dense(X.data)) * weights[X.indices], out=running[1:])
+        checksums = np.diff(running[X.indptr])
+    else:
+        checksums = map_rows(lambda block: np.einsum("ij,j->i", mixed(block), weights), X)
+    _, which, counts = np.unique(checksums, return_inverse=True, return_counts=True)
+    return np.flatnonzero(counts[which] > 1)
+
+
+def _digest(X: Matrix, row: int) -> bytes:
+    if not sparse.issparse(X):
+        return blake2b((X[row] + 0.0).tobytes()).digest()
+    stored = slice(X.indptr[row], X.indptr[row + 1])
+    values, columns = X.data[stored], X.indices[stored]
+    return blake2b(values[values != 0].tobytes() + columns[values != 0].tobytes()).digest()
