@@ -13,7 +13,7 @@ BULKY = {"bulky": True}
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Record:
-    """A frozen result. Subclasses are declared ``@dataclass(frozen=True, repr=False, eq=False)``."""
+    """A frozen result. Declare each with ``@dataclass(frozen=True, repr=False, eq=False)``."""
 
     def to_dict(self) -> dict[str, Any]:
         """Return the fields as values that strict JSON can hold; NaN and infinity become None."""
