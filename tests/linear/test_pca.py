@@ -1,0 +1,96 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn import decomposition
+from sklearn.metrics.pairwise import cosine_similarity
+
+from nearfar import PCA
+from nearfar._numerics import principal_axes
+
+
+def normal(n, m, seed=0):
+    return np.random.default_rng(seed).standard_normal((n, m))
+
+
+def assert_as_peer(model, X, n_components):
+    peer = decomposition.PCA(n_components, svd_solver="full", whiten=model.whiten).fit(X)
+    assert_allclose(model.explained_variance_, peer.explained_variance_, rtol=1e-9)
+    assert_allclose(model.explained_variance_ratio_, peer.explained_variance_ratio_, rtol=1e-9)
+    assert_allclose(model.components_, peer.components_, atol=1e-7)
+    assert_allclose(model.transform(X), peer.transform(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(200, 12), (12, 200), (30, 30)])
+@pytest.mark.parametrize("n_components", [1, 5, 0.8])
+@pytest.mark.parametrize("whiten", [False, True])
+def test_equals_the_full_svd(shape, n_components, whiten):
+    X = normal(*shape) + 3
+    assert_as_peer(PCA(n_components, whiten=whiten).fit(X), X, n_components)
+
+
+@pytest.mark.parametrize("shape", [(150, 60), (60, 150)])
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_lanczos_equals_the_full_svd(shape, layout, monkeypatch):
+    monkeypatch.setattr(principal_axes, "LANCZOS_SIDE_SPARSE", 10)
+    monkeypatch.setattr(principal_axes, "LANCZOS_SIDE_DENSE", 10)
+    X = np.maximum(normal(*shape), 0)
+    X[:, 0] += 1e6
+    assert_as_peer(PCA(4).fit(layout(X)), X, 4)
+    tiny = PCA(4).fit(layout(X * 1e-20))
+    assert_allclose(tiny.components_, PCA(4).fit(X).components_, atol=1e-6)
+
+
+def test_a_share_of_the_variance_is_found_in_growing_trials(monkeypatch):
+    monkeypatch.setattr("nearfar._linear.pca.SMALL_SIDE", 10)
+    X = normal(200, 150)
+    assert_as_peer(PCA(0.9).fit(X), X, 0.9)
+
+
+@given(st.integers(2, 12), st.integers(1, 12), st.booleans(), st.booleans())
+def test_all_components_lose_nothing(n, m, center, whiten):
+    X = normal(n, m, seed=n * m) + 2
+    model = PCA(center=center, whiten=whiten).fit(X)
+    assert_allclose(model.components_ @ model.components_.T, np.eye(min(n, m)), atol=1e-10)
+    assert_allclose(model.inverse_transform(model.transform(X)), X, atol=1e-9)
+    assert model.explained_variance_ratio_.sum() == pytest.approx(1)
+    assert not model.off_data(X).any()
+
+
+@pytest.mark.parametrize("shape", [(300, 6), (6, 300)])
+def test_small_components_survive_beside_a_huge_one(shape):
+    X = normal(*shape)
+    X[:, 0] *= 1e9
+    exact = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)
+    assert_allclose(PCA(4).fit(X).singular_values_, exact[:4], rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(200, 20), (20, 200)])
+def test_without_centring_all_dimensions_keep_every_cosine(shape):
+    X = normal(*shape) + 1
+    assert_allclose(cosine_similarity(PCA(center=False).fit_transform(X)), cosine_similarity(X))
+
+
+def test_sparse_data_is_never_made_dense():
+    rng = np.random.default_rng(0)
+    rows, columns = rng.integers(20_000, size=(2, 100_000))
+    X = sparse.csr_array((rng.lognormal(size=100_000), (rows, columns)))
+    PCA(1).fit(X[:50, :5000])  # Compiles the kernels.
+    tracemalloc.start()
+    PCA(3).fit_transform(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 30e6  # Dense, it would be 3,200 MB.
+
+
+def test_refusals_name_the_remedy():
+    with pytest.raises(ValueError, match="at most 4"):
+        PCA(5).fit(normal(10, 4))
+    with pytest.raises(ValueError, match="what transform returned"):
+        PCA(2).fit(normal(10, 4)).inverse_transform(normal(3, 4))
+    with pytest.raises(ValueError, match="fewer components"):
+        PCA().fit(sparse.eye_array(50_000, format="csr"))
