@@ -116,7 +116,9 @@ class RandomProjection(Projection):
             f"A random matrix of {k:,} × {m:,}",
             'Ask for fewer components, use kind="sparse"',
         )
-        return _DRAWS[self.kind](k, m, generator(self.random_state))
+        # A stream of its own: data simulated from the same seed would be the matrix itself.
+        stream = generator(self.random_state).integers(2**63, size=4)
+        return _DRAWS[self.kind](k, m, np.random.default_rng(stream))
 
 
 def _gaussian(k: int, m: int, rng: np.random.Generator) -> Array:
