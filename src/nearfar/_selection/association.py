@@ -1,0 +1,105 @@
+"""How much of each feature's variation the classes or the target explain."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, sparse, special
+
+from nearfar._core.errors import InputError
+from nearfar._core.threads import thread_map
+from nearfar._core.types import Array, Matrix
+from nearfar._core.validation import dense
+from nearfar._numerics.blocks import centre_full_columns, map_merge, row_blocks, spans
+from nearfar._numerics.moments import Moments, column_moments
+
+#: The least share of a feature's variation that counts as unexplained. It keeps the scores and
+#: weights of a feature that equals the label finite, and lies above float64's rounding.
+LEAST_RESIDUAL = 1e-12
+
+#: Features handled together, so that the temporaries of a formula stay in the cache.
+STRIP = 2**14
+
+
+@dataclass(frozen=True)
+class Association:
+    """The sums of squares of a one-way analysis of variance, or of a regression on the target.
+
+    Both have shape (features,), and are exactly zero for a constant feature.
+    """
+
+    explained: Array
+    residual: Array
+    explained_dof: int
+    residual_dof: int
+
+    @property
+    def varies(self) -> Array:
+        return self.residual > 0
+
+    def signal_to_noise(self) -> Array:
+        return ratio(self.explained, self.residual)
+
+    def signal_share(self) -> Array:
+        return ratio(self.explained, self.explained + self.residual)
+
+    def p_values(self) -> Array:
+        """Return the F test's p-values; 1 where nothing is left to estimate the noise from."""
+        if self.residual_dof < 1:
+            return np.ones(len(self.explained))
+        statistic = self.signal_to_noise() * self.residual_dof / self.explained_dof
+        return special.fdtrc(self.explained_dof, self.residual_dof, statistic)
+
+
+def ratio(numerator: Array, denominator: Array) -> Array:
+    """Divide, with zero where the denominator is zero."""
+    out = np.zeros(np.broadcast_shapes(numerator.shape, denominator.shape))
+    return np.divide(numerator, denominator, out=out, where=denominator > 0)
+
+
+def class_association(moments: Moments) -> Association:
+    """Split each feature's variation into between and within classes."""
+    sizes = moments.count[:, 0]
+    explained, residual = np.empty((2, moments.mean.shape[1]))
+
+    def fill(columns: slice) -> None:
+        between = sizes @ class_deviations(moments.mean[:, columns], sizes / sizes.sum()) ** 2
+        explained[columns] = between
+        residual[columns] = _floored(moments.squares[:, columns].sum(axis=0), between)
+
+    thread_map(fill, spans(len(explained), STRIP))
+    return Association(explained, residual, len(sizes) - 1, int(sizes.sum()) - len(sizes))
+
+
+def class_deviations(means: Array, weights: Array) -> Array:
+    """Return class means less their weighted mean: exactly zero where the classes agree."""
+    steps = means - means[0]
+    return steps - weights @ steps
+
+
+def target_association(X: Matrix, targets: Array) -> Association:
+    """Regress each feature on the targets, of shape (samples, targets)."""
+    basis, moments = target_basis(targets), column_moments(X)
+    explained = np.sum(centred_cross_product(X, moments.mean, basis) ** 2, axis=0)
+    explained = np.minimum(explained, moments.squares)
+    residual = _floored(moments.squares - explained, explained)
+    return Association(explained, residual, basis.shape[1], len(basis) - 1 - basis.shape[1])
+
+
+def target_basis(targets: Array) -> Array:
+    """Return an orthonormal basis of the centred targets."""
+    centred = class_deviations(targets, np.full(len(targets), 1 / len(targets)))
+    if not centred.any():
+        raise InputError("The target is the same for every sample, so nothing can predict it.")
+    return linalg.orth(ratio(centred, np.abs(centred).max(axis=0)), rcond=1e-10)
+
+
+def centred_cross_product(X: Matrix, mean: Array, vectors: Array) -> Array:
+    """Return ``vectors.T @ (X - mean)`` with no centred copy of ``X``."""
+    if sparse.issparse(X):
+        X, rest = centre_full_columns(X, mean)
+        return (X.T @ vectors).T - np.outer(vectors.sum(axis=0), rest)
+    return map_merge(lambda rows: vectors[rows].T @ (dense(X[rows]) - mean), row_blocks(X), np.add)
+
+
+def _floored(residual: Array, explained: Array) -> Array:
+    return np.maximum(residual, LEAST_RESIDUAL * explained)

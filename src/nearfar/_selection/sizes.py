@@ -1,0 +1,36 @@
+"""How many features to keep, and which."""
+
+import math
+
+import numpy as np
+
+from nearfar._core.errors import InputError, require_count
+from nearfar._core.types import Array
+
+#: The two sizes that Fan and Lv (2008) propose, and no screening.
+RULES = {
+    "n/log n": lambda n_samples: round(n_samples / math.log(n_samples)),
+    "n-1": lambda n_samples: n_samples - 1,
+    "all": lambda n_samples: math.inf,
+}
+
+
+def screen_size(n_features: int | str, shape: tuple[int, int]) -> int:
+    """Turn a count or a rule into a number of features, at most all of them."""
+    if not isinstance(n_features, str):
+        return min(require_count("n_features", n_features), shape[1])
+    if n_features not in RULES:
+        raise InputError(
+            f"The number of features must be a count or one of {', '.join(map(repr, RULES))}; "
+            f"got {n_features!r}."
+        )
+    return int(min(RULES[n_features](shape[0]), shape[1]))
+
+
+def best_first(scores: Array, varies: Array, size: int) -> Array:
+    """Return the indices of the ``size`` best features; ties go by index, constants come last."""
+    keys = np.where(varies, -scores, np.inf)
+    if not 0 < size < len(keys):
+        return np.argsort(keys, kind="stable")[:size]
+    contenders = np.flatnonzero(keys <= np.partition(keys, size - 1)[size - 1])
+    return contenders[np.argsort(keys[contenders], kind="stable")[:size]]
