@@ -1,0 +1,125 @@
+"""The options that say how FILE is read and prepared, which all commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from nearfar._core.files import PathLike
+    from nearfar._io import Dataset
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+Options = Mapping[str, Any]
+
+READING: dict[str, dict[str, Any]] = {
+    "--label": {"metavar": "COL", "help": "The column, row or annotation with the classes."},
+    "--target": {"metavar": "COL", "help": "The same, for a measured quantity to predict."},
+    "--labels-from": {
+        "type": click.Path(path_type=Path),
+        "metavar": "FILE",
+        "help": "A sample sheet, joined by sample name; or a .cls, .npy or plain list, in order.",
+    },
+    "--samples-in": {
+        "type": click.Choice(["rows", "columns"]),
+        "help": "Which way the table runs, where the file does not show it.",
+    },
+    "--ids": {"metavar": "COL", "help": "The column that names the rows of the table."},
+    "--ignore": {"metavar": "COL", "multiple": True, "help": "Leave this out. Repeatable."},
+    "--features": {
+        "metavar": "FIRST:LAST",
+        "help": "The columns that are measurements, whatever their names; or 'all'.",
+    },
+    "--sheet": {"metavar": "NAME", "help": "The sheet of a workbook."},
+    "--layer": {"metavar": "NAME", "help": "The layer (h5ad) or array (npz, HDF5, Zarr, MATLAB)."},
+    "--header": {"type": click.Choice(["yes", "no"]), "help": "Whether a row names the columns."},
+    "--decimal": {"type": click.Choice(["point", "comma"]), "help": "The decimal mark."},
+    "--encoding": {"metavar": "NAME", "help": "The text encoding, such as cp1252."},
+    "--similarities": {"is_flag": True, "help": "Turn a table of similarities into distances."},
+}
+
+PREPROCESSING: dict[str, dict[str, Any]] = {
+    "--missing": {
+        "type": click.Choice(["impute", "drop"]),
+        "help": "Fill missing values with their feature's median, or drop those features.",
+    },
+    "--median-of-ratios": {"is_flag": True, "help": "Correct raw counts for sequencing depth."},
+    "--log": {"is_flag": True, "help": "Take log2(value + 1)."},
+    "--log-offset": {"type": float, "metavar": "N", "help": "Take logs, adding N instead of 1."},
+    "--log-floor": {"type": float, "metavar": "N", "help": "Take logs, lifting lower values to N."},
+    "--standardize": {
+        "type": click.Choice(["samples", "features"]),
+        "multiple": True,
+        "help": "Give each of them mean 0 and standard deviation 1. Repeatable.",
+    },
+    "--unit-length": {"is_flag": True, "help": "Scale each sample to length 1."},
+}
+
+
+def reading_options(command: Command) -> Command:
+    """Add the options for reading FILE."""
+    return _with_options(command, READING)
+
+
+def data_options(command: Command) -> Command:
+    """Add the options for reading and preprocessing FILE; they arrive as ``**options``."""
+    return _with_options(command, READING | PREPROCESSING)
+
+
+def load_data(file: PathLike, options: Options, *, annotations: Sequence[str] = ()) -> Dataset:
+    """Read FILE, and print on standard error what was read and what was left out."""
+    from nearfar._io import read
+
+    dataset = read(file, annotations=annotations, **reading_arguments(options))
+    announce(dataset)
+    return dataset
+
+
+def reading_arguments(options: Options) -> dict[str, Any]:
+    """Return the arguments of ``read`` that the options set."""
+    names = (flag[2:].replace("-", "_") for flag in READING)
+    given = {name: options[name] for name in names if options.get(name)}
+    if "header" in given:
+        given["header"] = given["header"] == "yes"
+    if "decimal" in given:
+        given["decimal"] = "," if given["decimal"] == "comma" else "."
+    return given
+
+
+def announce(dataset: Dataset) -> None:
+    click.echo(dataset.summary(), err=True)
+    for note in dataset.notes:
+        click.echo(f"  {note}", err=True)
+
+
+def input_paths(file: PathLike, options: Options) -> list[Path]:
+    """Return every file that reading may open, none of which an output may replace."""
+    sheet = options.get("labels_from")
+    return [Path(file), *([Path(sheet)] if sheet else [])]
+
+
+def preprocessing_steps(options: Options) -> list[Any]:
+    """Return the unfitted steps that the options ask for, in the order in which they run."""
+    from nearfar import preprocessing as steps
+
+    log = {name: options.get(f"log_{name}") for name in ("offset", "floor")}
+    log = {name: value for name, value in log.items() if value is not None}
+    scalers = {"samples": steps.StandardizeSamples, "features": steps.StandardizeFeatures}
+    wanted = [
+        options.get("missing") == "impute" and steps.Impute(),
+        options.get("missing") == "drop" and steps.DropMissing(),
+        options.get("median_of_ratios") and steps.MedianOfRatios(),
+        (options.get("log") or log) and steps.Log(**log),  # type: ignore[arg-type]
+        *(scalers[which]() for which in options.get("standardize") or ()),
+        options.get("unit_length") and steps.UnitLength(),
+    ]
+    return [step for step in wanted if step]
+
+
+def _with_options(command: Command, table: dict[str, dict[str, Any]]) -> Command:
+    for flag, settings in reversed(table.items()):
+        command = click.option(flag, **settings)(command)
+    return command

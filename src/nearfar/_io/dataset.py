@@ -1,0 +1,68 @@
+"""What reading a file gives."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from nearfar._core.errors import counted, examples
+from nearfar._core.records import BULKY, Record
+from nearfar._core.types import Array, Matrix
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Dataset(Record):
+    """A matrix with one sample a row, its names, and notes on how it was read.
+
+    ``y`` holds text for a label (None where missing) and floats for a target (NaN where missing).
+    Where the file has no names, samples are "0", "1", … and features "x0", "x1", ….
+    ``annotations`` holds the further columns that were asked for, as text. ``pairwise`` is
+    "distances" or "similarities" for a square table with the same names along both sides.
+    """
+
+    X: Matrix = field(metadata=BULKY)
+    y: Array | None
+    sample_names: list[str]
+    feature_names: list[str]
+    notes: tuple[str, ...] = ()
+    y_name: str | None = None
+    annotations: dict[str, Array] = field(default_factory=dict, repr=False)
+    pairwise: str | None = field(default=None, repr=False)
+    from_array: bool = field(default=False, repr=False)
+
+    def labelled(self) -> "Dataset":
+        """Return only the samples that have a label or a target value."""
+        if self.y is None or not pd.isna(self.y).any():
+            return self
+        rows = np.flatnonzero(~pd.isna(self.y))
+        names = [self.sample_names[row] for row in rows]
+        return replace(
+            self,
+            X=self.X[rows][:, rows] if self.pairwise else self.X[rows],
+            y=self.y[rows],
+            sample_names=names,
+            feature_names=names if self.pairwise else self.feature_names,
+            annotations={name: values[rows] for name, values in self.annotations.items()},
+        )
+
+    def summary(self) -> str:
+        """Return a line such as "62 samples × 2000 features; label: tumour 40, normal 22"."""
+        n_samples, n_features = self.X.shape
+        shape = f"{counted(n_samples, 'sample')} × {counted(n_features, 'feature')}"
+        shape = shape.replace(",", "")
+        if self.y is None:
+            return shape
+        known = self.y[~pd.isna(self.y)]
+        if known.dtype.kind == "f":
+            return f"{shape}; {self.y_name}: {known.min():.4g} to {known.max():.4g}"
+        sizes = pd.Series(known).value_counts(sort=False)
+        ranked = sizes.sort_values(ascending=False, kind="stable").items()
+        return f"{shape}; {self.y_name}: {examples((f'{c} {n}' for c, n in ranked), 10)}"
+
+
+def default_sample_names(count: int) -> list[str]:
+    return list(map(str, range(count)))
+
+
+def default_feature_names(count: int) -> list[str]:
+    return [f"x{column}" for column in range(count)]

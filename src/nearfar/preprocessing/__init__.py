@@ -1,0 +1,15 @@
+"""Steps that prepare raw measurements. Each learns from the training samples alone."""
+
+from nearfar.preprocessing._counts import Log, MedianOfRatios
+from nearfar.preprocessing._missing import DropMissing, Impute
+from nearfar.preprocessing._scaling import StandardizeFeatures, StandardizeSamples, UnitLength
+
+__all__ = [
+    "DropMissing",
+    "Impute",
+    "Log",
+    "MedianOfRatios",
+    "StandardizeFeatures",
+    "StandardizeSamples",
+    "UnitLength",
+]

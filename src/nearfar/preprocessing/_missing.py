@@ -1,0 +1,108 @@
+"""Missing values, which are NaN or infinite."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import Tags
+
+from nearfar._core.errors import InputError
+from nearfar._core.threads import thread_map
+from nearfar._core.types import Array, Matrix, MatrixLike
+from nearfar._core.validation import dense
+from nearfar._numerics.blocks import column_blocks
+from nearfar.preprocessing._base import Step, rewrite_rows, with_values
+
+
+class Impute(Step):
+    """Fill each missing or infinite value with its feature's median over the training samples.
+
+    ``medians_`` has shape (features,). A feature with no training value is filled with the median
+    of the other medians. Sparse data stays sparse. Cost: a sort of each column.
+
+    >>> Impute().fit_transform([[1.0], [float("nan")], [3.0]]).tolist()
+    [[1.0], [2.0], [3.0]]
+    """
+
+    _saved: ClassVar[tuple[str, ...]] = ("medians_",)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def fit(self, X: MatrixLike, y: Any = None) -> Self:
+        """Learn from the training samples ``X``, of shape (samples, features)."""
+        self._learn(self._fit_input(X, min_samples=1, finite=False))
+        return self
+
+    def transform(self, X: MatrixLike) -> Matrix:
+        """Return the samples as float64, with no missing value."""
+        return self._change(self._new_input(X, finite=False))
+
+    def _learn(self, X: Matrix) -> None:
+        medians = _column_medians(X)
+        known = ~np.isnan(medians)
+        if not known.any():
+            raise InputError("Every value is missing, so there is nothing to fill them from.")
+        self.medians_ = np.where(known, medians, np.median(medians[known]))
+
+    def _change(self, X: Matrix) -> Matrix:
+        if sparse.issparse(X):
+            return with_values(X, np.where(np.isfinite(X.data), X.data, self.medians_[X.indices]))
+        return rewrite_rows(lambda block: np.where(np.isfinite(block), block, self.medians_), X)
+
+
+class DropMissing(Impute):
+    """Drop each feature that has a missing or infinite value in the training samples.
+
+    ``kept_`` holds the other features' positions. Where a new sample lacks one of those, it gets
+    the training median, so that every sample has a result. Cost: a sort of each column.
+
+    >>> DropMissing().fit_transform([[1.0, 5.0], [float("nan"), 6.0]]).tolist()
+    [[5.0], [6.0]]
+    """
+
+    _saved = ("medians_", "kept_")
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Return the names of the features that are kept."""
+        return super().get_feature_names_out(input_features)[self.kept_]
+
+    def _learn(self, X: Matrix) -> None:
+        if sparse.issparse(X):
+            complete = np.bincount(X.indices[~np.isfinite(X.data)], minlength=X.shape[1]) == 0
+        else:
+            complete = np.isfinite(X).all(axis=0)
+        if not complete.any():
+            raise InputError(
+                "Every feature has a missing value, so dropping them would leave none. "
+                "Fill them in instead (--missing impute; in Python, Impute)."
+            )
+        super()._learn(X)
+        self.kept_ = np.flatnonzero(complete)
+
+    def _change(self, X: Matrix) -> Matrix:
+        return super()._change(X)[:, self.kept_]
+
+
+def _column_medians(X: Matrix) -> Array:
+    """Return the median of each column's finite values, or NaN where it has none."""
+    if not sparse.issparse(X):
+        return np.concatenate(thread_map(lambda part: _medians(X[:, part]), column_blocks(X)))
+    medians = np.zeros(X.shape[1])
+    # A column that is more than half zeros has median zero.
+    full = np.flatnonzero(2 * np.bincount(X.indices, minlength=X.shape[1]) >= X.shape[0])
+    if len(full):
+        columns = X[:, full].tocsc()
+        parts = column_blocks(columns)
+        medians[full] = np.concatenate(thread_map(lambda part: _medians(columns[:, part]), parts))
+    return medians
+
+
+def _medians(block: Matrix) -> Array:
+    values = dense(block)
+    finite = np.isfinite(values)
+    ordered = np.sort(np.where(finite, values, np.nan), axis=0)
+    count, columns = finite.sum(axis=0), np.arange(values.shape[1])
+    return (ordered[(count - 1) // 2, columns] + ordered[count // 2, columns]) / 2
