@@ -1,20 +1,225 @@
-"""Formulas for distances in many dimensions."""
+"""How far distances concentrate in the model x = a·y + δ.
+
+One factor y reaches the m features through the loadings a, and δ is noise that is independent of
+it. Equation numbers are those of Kabán (2011), Pattern Recognition, "On the distance concentration
+awareness of certain data reduction techniques"; docs/theory.md lists our corrections.
+
+The relative variance (RV) of a squared length s is Var(s)/E[s]². With ``pairs=True``, s is the
+squared distance between two samples, as in ``nearfar.relative_variance``. With ``pairs=False`` it
+is the squared norm of one sample, as the equations are printed.
+
+A distribution is "binary" (±1), "uniform", "gaussian" or "laplace", each with mean 0 and variance
+1, or a frozen ``scipy.stats`` distribution. The noise is always centred.
+"""
 
 import math
+from dataclasses import dataclass
 from numbers import Real
+from typing import Any
+
+import numpy as np
 
 from nearfar._core.errors import InputError, require_count
+from nearfar._core.records import Record
+from nearfar._core.types import Array
+from nearfar._numerics.factor_model import (
+    Distribution,
+    as_distribution,
+    as_loadings,
+    as_noise_scale,
+)
 
-__all__ = ["johnson_lindenstrauss_size"]
+__all__ = [
+    "distortion_probability",
+    "johnson_lindenstrauss_size",
+    "leading_term",
+    "leading_term_from_kurtosis",
+    "noise_to_signal",
+    "projection_bounds",
+    "relative_variance",
+]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ProjectionBounds(Record):
+    """The leading term lies from ``low`` to ``high`` with at least this ``probability``."""
+
+    low: float
+    high: float
+    probability: float
+
+
+def relative_variance(
+    loadings: Any,
+    *,
+    factor: Distribution = "binary",
+    noise: Distribution = "gaussian",
+    noise_scale: Any = 1.0,
+    pairs: bool = True,
+) -> float:
+    """Return the model's exact RV (Eq. 3), in O(m) for independent noise.
+
+    ``loadings`` has shape (m,). ``noise_scale`` multiplies independent draws from ``noise``: it
+    is a number, one for each feature, or an (m, r) matrix that mixes r draws into dependent noise.
+
+    >>> relative_variance(np.zeros(100))  # Gaussian noise alone gives 2/m.
+    0.02
+    """
+    a = as_loadings(loadings)
+    y, e = _Moments.of("factor", factor, pairs), _Moments.of("noise", noise, pairs)
+    scale = as_noise_scale(noise_scale, len(a)) * math.sqrt(e.variance)
+    # With δ = L·e: each source's power diag(LᵀL), its overlap Lᵀa with the signal, and ‖LᵀL‖².
+    if scale.ndim == 1:
+        power, overlap, gram_squares = scale**2, scale * a, np.sum(scale**4)
+    else:
+        gram = scale.T @ scale
+        power, overlap, gram_squares = gram.diagonal(), a @ scale, np.sum(gram**2)
+    variance = (
+        y.variance_of_square * (a @ a) ** 2
+        + 4 * y.mean_square * (overlap @ overlap)
+        + 4 * y.mean * e.skewness * (overlap @ power)
+        + 2 * gram_squares
+        + e.kurtosis * (power @ power)
+    )
+    mean = y.mean_square * (a @ a) + power.sum()
+    if mean == 0:
+        raise InputError("The model has neither signal nor noise, so every distance is zero.")
+    return float(variance / mean**2)
+
+
+def noise_to_signal(
+    loadings: Any, *, noise: Distribution = "gaussian", noise_scale: Any = 1.0
+) -> float:
+    """Return E‖δ‖²/‖a‖². Distances concentrate if it grows with m without bound (Eq. 6).
+
+    >>> noise_to_signal([1, 1, 0, 0, 0, 0])
+    3.0
+    """
+    a = as_loadings(loadings)
+    variance = _Moments.of("noise", noise, pairs=False).variance
+    power = variance * np.sum(as_noise_scale(noise_scale, len(a)) ** 2)
+    return float(power / (a @ a)) if a.any() else math.inf
+
+
+def leading_term(
+    noise_to_signal: Any, *, factor: Distribution = "binary", pairs: bool = True
+) -> Any:
+    """Return Var[y²]/(E[y²] + ratio)², the limit of the RV as m grows (Eqs. 4 and 5).
+
+    ``noise_to_signal`` is the ratio E‖δ‖²/‖a‖²: a number, or an array of them.
+
+    >>> float(leading_term(1.0)), float(leading_term(1.0, pairs=False))
+    (0.25, 0.0)
+    """
+    ratio = _within("noise_to_signal", noise_to_signal, 0, math.inf)
+    y = _Moments.of("factor", factor, pairs)
+    return y.variance_of_square / (y.mean_square + (2 if pairs else 1) * ratio) ** 2
+
+
+def leading_term_from_kurtosis(kurtosis: Any, signal_share: Any, *, pairs: bool = True) -> Any:
+    """Return the leading term for a centred factor with this excess kurtosis (Eq. 31).
+
+    ``signal_share`` is the factor's share ρ of the total variance. The result is (kurt/2 + 2)·ρ²
+    for pairs and (kurt + 2)·ρ² for norms. Arrays broadcast.
+
+    >>> float(leading_term_from_kurtosis(3, 0.5))  # A Laplace factor, as strong as the noise.
+    0.875
+    """
+    kurtosis = _within("kurtosis", kurtosis, -2, math.inf)
+    return (kurtosis / (2 if pairs else 1) + 2) * _within("signal_share", signal_share, 0, 1) ** 2
+
+
+def projection_bounds(
+    noise_to_signal: float,
+    n_components: int,
+    eps: float,
+    *,
+    factor: Distribution = "binary",
+    pairs: bool = True,
+) -> ProjectionBounds:
+    """Bound the leading term after a Gaussian random projection (Eq. 11, with its squares).
+
+    The projection changes ‖a‖² and E‖δ‖² by at most a factor 1 ± ``eps`` each, so it keeps a
+    concentration that was there.
+
+    >>> projection_bounds(1.0, 2000, 0.2)
+    ProjectionBounds(low=0.16, high=0.36, probability=1)
+    """
+    failure = 2 * distortion_probability(n_components, eps)
+    stretch = (1 + eps) / (1 - eps)
+    ratios = [noise_to_signal * stretch, noise_to_signal / stretch]
+    low, high = leading_term(ratios, factor=factor, pairs=pairs)
+    return ProjectionBounds(float(low), float(high), max(0.0, 1 - failure))
+
+
+def distortion_probability(n_components: int, eps: float) -> float:
+    """Bound the chance that a random projection changes one squared length by over ``eps``.
+
+    The bound is 2·exp(-k(ε²/4 - ε³/6)) (Dasgupta and Gupta). Eq. 10 lacks the cubic term, and
+    fails for large k.
+
+    >>> round(distortion_probability(200, 0.3), 3)
+    0.055
+    """
+    return min(1.0, 2 * math.exp(-require_count("n_components", n_components) * _tail_rate(eps)))
 
 
 def johnson_lindenstrauss_size(n_samples: int, eps: float) -> int:
     """Return how many random components keep all squared distances within 1 ± ``eps``.
 
+    This is the usual 4·ln(n)/(ε²/2 - ε³/3), rounded up. It proves only that a good projection
+    exists; the bound is loose, and most draws of this size are good.
+
     >>> johnson_lindenstrauss_size(1000, 0.5)
     332
     """
-    if not isinstance(eps, Real) or not 0 < eps < 1:
-        raise InputError(f"eps must lie between 0 and 1; got {eps!r}.")
     n = require_count("n_samples", n_samples, least=2)
-    return math.ceil(math.log(n**2) / (eps**2 / 4 - eps**3 / 6))
+    return math.ceil(math.log(n**2) / _tail_rate(eps))
+
+
+@dataclass(frozen=True)
+class _Moments:
+    mean: float
+    variance: float
+    skewness: float
+    kurtosis: float
+
+    @classmethod
+    def of(cls, name: str, given: Distribution, pairs: bool) -> "_Moments":
+        """Return the moments of a draw, or of the difference between two draws."""
+        mean, variance, skewness, kurtosis = map(
+            float, as_distribution(name, given).stats(moments="mvsk")
+        )
+        if not math.isfinite(mean + variance + skewness + kurtosis):
+            raise InputError(
+                f"The {name} has no finite kurtosis, so the relative variance does not exist. "
+                "Choose a distribution with lighter tails."
+            )
+        if pairs:
+            return cls(0.0, 2 * variance, 0.0, kurtosis / 2)
+        return cls(mean, variance, skewness, kurtosis)
+
+    @property
+    def mean_square(self) -> float:
+        return self.variance + self.mean**2
+
+    @property
+    def variance_of_square(self) -> float:
+        return (
+            (self.kurtosis + 2) * self.variance**2
+            + 4 * self.mean * self.skewness * self.variance**1.5
+            + 4 * self.mean**2 * self.variance
+        )
+
+
+def _tail_rate(eps: Any) -> float:
+    if not isinstance(eps, Real) or not 0 < float(eps) < 1:
+        raise InputError(f"eps must lie between 0 and 1; got {eps!r}.")
+    return float(eps**2 / 4 - eps**3 / 6)
+
+
+def _within(name: str, given: Any, low: float, high: float) -> Array:
+    values = np.asarray(given, dtype=np.float64)
+    if not np.all((values >= low) & (values <= high)):
+        raise InputError(f"{name} must be from {low:g} to {high:g}; got {given!r}.")
+    return values
