@@ -7,7 +7,7 @@ import click
 
 from nearfar import __version__
 
-COMMANDS = ("demo", "analyze", "diagnose", "screen", "evaluate", "reduce", "apply")
+COMMANDS = ("demo", "analyze", "diagnose", "screen", "evaluate", "reduce", "apply", "network")
 
 
 class Refusal(click.ClickException):

@@ -1,6 +1,6 @@
 """From whatever users pass to a matrix that the numerics can trust."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -55,6 +55,19 @@ def names_of(X: MatrixLike) -> tuple[list[str] | None, list[str] | None]:
     return None, None
 
 
+def as_names(
+    X: MatrixLike, matrix: Matrix, sample_names: Names, feature_names: Names
+) -> tuple[list[str] | None, list[str] | None]:
+    """Return the names given, or else those that ``X`` carries, and check the values by them."""
+    samples, features = names_of(X)
+    if sample_names is not None:
+        samples = _as_texts("sample_names", sample_names, matrix.shape[0])
+    if feature_names is not None:
+        features = _as_texts("feature_names", feature_names, matrix.shape[1])
+    require_finite(matrix, samples, features)
+    return samples, features
+
+
 def require_finite(X: Matrix, sample_names: Names = None, feature_names: Names = None) -> None:
     values = X.data if sparse.issparse(X) else X
     if values.size == 0:
@@ -84,6 +97,13 @@ def read_only(array: Array) -> Array:
 def dense(block: Matrix) -> Array:
     """Return a block as a dense float64 array, which may share its memory."""
     return np.asarray(block.toarray() if sparse.issparse(block) else block, dtype=np.float64)
+
+
+def _as_texts(option: str, names: Iterable[Any], count: int) -> list[str]:
+    texts = list(map(str, names))
+    if len(texts) != count:
+        raise InputError(f"{option} has {counted(len(texts), 'name')}; the data needs {count:,}.")
+    return texts
 
 
 def _is_anndata(X: MatrixLike) -> bool:

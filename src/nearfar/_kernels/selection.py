@@ -5,9 +5,9 @@ import numpy as np
 from nearfar._core.types import Array
 from nearfar._kernels.jit import kernel
 
-#: Keys are compared without their last 12 bits, so that sums which differ only by the order of
+#: Keys are compared without their last 16 bits, so that sums which differ only by the order of
 #: their terms count as tied, and fall to the index.
-TIE_SPLITTER = 2.0**12 + 1
+TIE_SPLITTER = 2.0**16 + 1
 #: Entries of a tile that are tested together, in vector lanes, before any is looked at alone.
 RUN = 64
 

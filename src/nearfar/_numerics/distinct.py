@@ -5,10 +5,16 @@ from hashlib import blake2b
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import pdist
 
 from nearfar._core.types import Array, Matrix
 from nearfar._core.validation import dense
-from nearfar._numerics.blocks import map_rows
+from nearfar._numerics.blocks import centred_product, map_rows
+from nearfar._numerics.moments import column_moments
+
+#: Rows this close, as a share of a typical distance, differ only by how they were rounded or saved.
+NEAR_COPY = 1e-5
+N_PROBES = 3
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,30 @@ def distinct_rows(X: Matrix) -> Distinct:
     for row in _sharing_a_checksum(X):
         original[row] = seen.setdefault(_digest(X, row), row)
     return Distinct.from_originals(original)
+
+
+def nearly_distinct_rows(X: Matrix) -> Distinct:
+    """Find exact copies, and rows within about ``NEAR_COPY`` of a typical distance of another.
+
+    Rows are near copies when a few random projections of them fall in one cell of a fine grid. A
+    grid line can part two of them, but not in all of ``N_PROBES + 1`` staggered grids.
+    """
+    exact = distinct_rows(X)
+    n, m = len(exact.first), X.shape[1]
+    if n < 3:
+        return exact
+    directions = np.random.default_rng(0).normal(size=(m, N_PROBES))
+    probes = centred_product(X, column_moments(X).mean, directions)[exact.first]
+    typical = np.quantile(pdist(probes[:: max(1, n // 200)]), 0.3) / np.sqrt(N_PROBES)
+    # In one or two dimensions, unrelated rows come as close as NEAR_COPY by chance.
+    cell = typical * min(NEAR_COPY, 0.01 * n ** (-2 / m))
+    if cell <= 100 * np.finfo(float).eps * np.median(np.abs(probes)):
+        return exact  # Centring on a huge outlier has rounded the differences away.
+    original = np.arange(n)
+    for stagger in np.arange(N_PROBES + 1) / (N_PROBES + 1):
+        cells = distinct_rows(np.floor(probes[original] / cell + stagger))
+        original = cells.first[cells.inverse]
+    return Distinct.from_originals(exact.first[original][exact.inverse])
 
 
 def _sharing_a_checksum(X: Matrix) -> Array:

@@ -5,6 +5,7 @@ Inside, a distance is handled as its *key*: the sum of |difference|^p, which sor
 
 from dataclasses import dataclass
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -45,6 +46,15 @@ class Metric:
     @property
     def angular(self) -> bool:
         return self.name in ("cosine", "correlation")
+
+    @property
+    def title(self) -> str:
+        return f"minkowski (p = {self.power:g})" if self.name == "minkowski" else self.name
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The arguments that ask for this metric."""
+        return {"metric": self.name, "p": self.power if self.name == "minkowski" else 2}
 
     def distances(self, keys: Array) -> Array:
         return keys / 2 if self.angular else keys ** (1 / self.power)
@@ -113,6 +123,19 @@ class Points:
         keys = self.keys(other, np.repeat(rows, len(columns)), np.tile(columns, len(rows)))
         return keys.reshape(len(rows), len(columns))
 
+    def key_table(self, other: "Points", rows: Array, columns: Array) -> Array:
+        """Return the keys of all pairs, good to 8 digits, by a matrix product where one serves."""
+        if self.metric.power != 2:
+            return self.all_keys(other, rows, columns)
+        keys, sizes = self.product_keys(other, rows, columns)
+        sizes *= CANCELLATION
+        i, j = np.divmod(np.flatnonzero(keys <= sizes), len(columns))
+        keys[i, j] = self.keys(other, rows[i], columns[j])
+        return keys
+
+    def distances(self, other: "Points", rows: Array, columns: Array) -> Array:
+        return self.metric.distances(self.key_table(other, rows, columns))
+
     def product_keys(self, other: "Points", rows: Array, columns: Array) -> tuple[Array, Array]:
         """Return squared distances from one matrix product, and the sizes that cancelled in it."""
         if not sparse.issparse(self.X):
@@ -120,7 +143,8 @@ class Points:
             centre = b.mean(axis=0)
             a, b = a - centre, b - centre
             sizes = np.add.outer(np.einsum("ij,ij->i", a, a), np.einsum("ij,ij->i", b, b))
-            return sizes - 2 * a @ b.T, sizes
+            keys = (-2 * a) @ b.T
+            return np.add(keys, sizes, out=keys), sizes
         (a, a_size, a_shift), (b, b_size, b_shift) = self._scaled(rows), other._scaled(columns)
         sizes = np.add.outer(a_size, b_size)
         keys = sizes - 2 * (a @ b.T).toarray()
@@ -140,13 +164,7 @@ def pairwise_distances(A: Matrix, B: Matrix, metric: str = "euclidean", p: float
     if metric == "precomputed":
         return dense(A)
     a, b = Points.pair(A, B, kind)
-    rows, columns = np.arange(len(a)), np.arange(len(b))
-    if kind.power != 2:
-        return kind.distances(a.all_keys(b, rows, columns))
-    keys, sizes = a.product_keys(b, rows, columns)
-    doubtful = np.flatnonzero(keys <= CANCELLATION * sizes)
-    keys.flat[doubtful] = a.keys(b, *np.divmod(doubtful, len(b)))
-    return kind.distances(keys)
+    return a.distances(b, np.arange(len(a)), np.arange(len(b)))
 
 
 def row_spreads(X: Matrix, *, centre: bool) -> tuple[Array, Array]:

@@ -33,7 +33,7 @@ def kneighbors(
 ) -> tuple[Array, Array]:
     """Find the exact nearest rows of ``X``, on all cores.
 
-    Distances that agree to 12 digits are ties, and the lower index comes first. The cost is at most
+    Distances that agree to 11 digits are ties, and the lower index comes first. The cost is at most
     that of one float32 product of the queries with ``X``, and far less where the data has few
     dimensions or strong principal components. Extra memory is about one float32 copy of the data.
 

@@ -1,0 +1,76 @@
+"""Whether neighbours found with half of the features are still near by the other half."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearfar._core.threads import thread_map
+from nearfar._core.types import Array
+from nearfar._numerics.blocks import spans
+from nearfar._numerics.metrics import Metric, Points
+
+#: Distances are summed once for each of these parts of the features, and halves made from them.
+N_PARTS = 8
+N_HALVINGS = 4
+#: Neighbours looked up for each query; fewer in small data, where they would not be near.
+MOST_NEIGHBORS = 5
+SAMPLES_PER_NEIGHBOR = 12
+
+
+@dataclass(frozen=True)
+class FeatureParts:
+    """``keys[part, query, candidate]`` sums |difference|^p over one part of the features."""
+
+    keys: Array
+    queries: Array
+
+    @classmethod
+    def of(
+        cls, rows: Array, queries: Array, power: float, rng: np.random.Generator
+    ) -> "FeatureParts":
+        parts = np.array_split(rng.permutation(rows.shape[1]), min(N_PARTS, rows.shape[1]))
+        keys = thread_map(lambda part: summed_keys(rows, part, queries, power), parts)
+        return cls(np.array(keys), queries)
+
+    def agreement(self, rng: np.random.Generator) -> Array:
+        """Return each query's 1 - 2·rank/(N - 2), averaged over its neighbours and the halvings."""
+        if len(self.keys) < 2:
+            return np.full(len(self.queries), np.nan)
+        orders = [rng.permutation(len(self.keys)) for _ in range(N_HALVINGS)]
+        return np.mean(thread_map(self._halved, orders), axis=0)
+
+    def _halved(self, order: Array) -> Array:
+        first, second = (self._adjusted(half) for half in np.array_split(order, 2))
+        return (_agreement(first, second) + _agreement(second, first)) / 2
+
+    def _adjusted(self, half: Array) -> Array:
+        """Take away each candidate's mean: rows near the centre are near everyone, in any half."""
+        keys = sum(self.keys[part] for part in half)
+        n_others = len(self.queries) - np.isin(np.arange(keys.shape[1]), self.queries)
+        keys -= keys.sum(axis=0) / n_others
+        # Rounding makes equal distances tie, whichever way they were summed.
+        keys = np.round(keys / (np.abs(keys).mean() or 1.0), 9)
+        keys[np.arange(len(keys)), self.queries] = np.inf
+        return keys
+
+
+def summed_keys(rows: Array, features: Array, queries: Array, power: float) -> Array:
+    """Return the (queries, rows) sums of |difference|^power over some features."""
+    keys = np.zeros((len(queries), len(rows)))
+    every, metric = np.arange(len(rows)), Metric("minkowski", power)
+    for block in spans(len(features), max(64, 2**20 // len(rows))):
+        columns = rows.take(np.sort(features[block]), axis=1)
+        points = Points.pair(columns, columns, metric)[0]
+        keys += points.key_table(points, queries, every)
+    return keys
+
+
+def _agreement(finder: Array, judge: Array) -> Array:
+    n = finder.shape[1]
+    k = int(np.clip(n // SAMPLES_PER_NEIGHBOR, 1, MOST_NEIGHBORS))
+    neighbors = np.argpartition(finder, k - 1, axis=1)[:, :k]
+    ranks = [
+        ((judge < key).sum(axis=1) + (judge <= key).sum(axis=1) - 1) / 2
+        for key in np.take_along_axis(judge, neighbors, axis=1).T[:, :, None]
+    ]
+    return 1 - 2 * np.mean(ranks, axis=0) / (n - 2)
