@@ -1,5 +1,6 @@
 """The base of every result."""
 
+import html
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -21,9 +22,18 @@ class Record:
         return {name: plain(getattr(self, name)) for name in kept}
 
     def __repr__(self) -> str:
-        shown = (field.name for field in fields(self) if field.repr)
-        parts = (f"{name}={_brief(getattr(self, name))}" for name in shown)
+        parts = (f"{name}={text}" for name, text in self._shown())
         return f"{type(self).__name__}({', '.join(parts)})"
+
+    def _shown(self) -> list[tuple[str, str]]:
+        return [(f.name, _brief(getattr(self, f.name))) for f in fields(self) if f.repr]
+
+    def _repr_html_(self) -> str:
+        """Show the fields as a table in a notebook."""
+        rows = "".join(
+            f"<tr><th>{name}</th><td>{html.escape(text)}</td></tr>" for name, text in self._shown()
+        )
+        return f"<table><caption>{type(self).__name__}</caption>{rows}</table>"
 
 
 def plain(value: Any) -> Any:

@@ -20,7 +20,7 @@ DOMINANT_SHARE, SINGLE_DOMINANT = 0.05, 0.8
 OUTLIER_Z, OUTLIER_RATIO = 4.5, 1.5
 #: With fewer features than this, a row's mean or spread is no factor of its own.
 FEWEST_FOR_FACTOR = 20
-#: A row's mean is a factor when it explains this much variance, and nearly all features rise with it.
+#: A row's mean is a factor when it explains this much variance, and most features rise with it.
 LEVEL_VARIANCE, LEVEL_UNANIMITY = 0.2, 0.9
 #: A row's spread is a factor when it differs this much between the 10th and 90th percentile, and
 #: two halves of the features agree on it this well.
@@ -83,7 +83,7 @@ def copied_columns(columns: Distinct, squares: Array, name: Naming) -> Finding |
     return name.finding(
         "copied_columns",
         copies,
-        f"Found {counted(len(copies), 'column')} that {'is a copy' if len(copies) == 1 else 'are copies'} of another",
+        f"Found {counted(len(copies), 'exact copy', 'exact copies')} of other columns",
         "A copy counts twice in every distance; keep one of each. The verdict ignores them.",
     )
 
@@ -152,8 +152,8 @@ def unlogged_values(X: Array) -> Finding | None:
         "unlogged_values",
         f"The values look unlogged: the largest are {top / median:,.0f} times the median, so a few "
         "large values decide each distance.",
-        "Intensities and counts are usually compared on a log scale: use --log."
-        + (" It needs the negative values raised to a floor first." if X.min() < 0 else ""),
+        "Intensities and counts are usually compared on a log scale: use "
+        + ("--log-floor 1, which also lifts the negative values." if X.min() < 0 else "--log."),
     )
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from nearfar._core.records import Record
 from nearfar._core.types import Array
+from nearfar._diagnostics.dimension import IntrinsicDimension
 
 Interval = tuple[float, float]
 
@@ -14,7 +15,7 @@ class Finding(Record):
 
     kind: str
     message: str
-    next_step: str
+    next_step: str = field(repr=False)
     count: int = field(default=0, repr=False)
     #: The first few samples or features concerned.
     names: tuple[str, ...] = field(default=(), repr=False)
@@ -128,6 +129,7 @@ class Diagnosis(Record):
     dependence: Dependence | None = field(repr=False)
     signal: Signal | None = field(repr=False)
     hubs: Hubs = field(repr=False)
+    intrinsic_dimension: IntrinsicDimension = field(repr=False)
     histogram: Histogram = field(repr=False)
     contrast_curve: ContrastCurve | None = field(repr=False)
     metrics: tuple[MetricTrial, ...] = field(repr=False)

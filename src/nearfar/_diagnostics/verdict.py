@@ -76,7 +76,7 @@ def judge(evidence: Evidence) -> tuple[str, str]:
 
 
 def _neighbors_miss_the_signal(signal: Signal | None) -> bool:
-    """Only a beyond-doubt signal, which the neighbours all but ignore, overrules stable distances."""
+    """Stable distances are overruled only by a certain signal that the neighbours ignore."""
     return signal is not None and signal.p_value <= LEVEL / 3 and signal.neighbor_z < 1.64
 
 

@@ -1,0 +1,246 @@
+"""Which rows each measure is taken on, so that all of them together stay linear in the data."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from nearfar._core.errors import InputError, counted
+from nearfar._core.seeds import sample_indices
+from nearfar._core.types import Array, Matrix
+from nearfar._core.validation import require_variation
+from nearfar._diagnostics import contrast, findings
+from nearfar._diagnostics.agreement import FeatureParts
+from nearfar._diagnostics.comparisons import compare_metrics, contrast_curve
+from nearfar._diagnostics.dependence import centred_ranks, dependence
+from nearfar._diagnostics.dimension import IntrinsicDimension, intrinsic_dimension
+from nearfar._diagnostics.findings import Naming
+from nearfar._diagnostics.outcome import N_VOTERS, Outcome, permutation_p_value
+from nearfar._diagnostics.results import (
+    ContrastCurve,
+    Dependence,
+    Finding,
+    Hubs,
+    Interval,
+    MetricTrial,
+    Signal,
+)
+from nearfar._diagnostics.sample import Sample
+from nearfar._numerics import hubness
+from nearfar._numerics.distinct import Distinct, distinct_rows, nearly_distinct_rows
+from nearfar._numerics.metrics import Metric, Points, require_distance_table
+from nearfar._numerics.moments import column_moments
+from nearfar._numerics.neighbors import kneighbors
+from nearfar._numerics.relative_variance import power_sums
+
+FEWEST_SAMPLES = 5
+#: Up to the first figure every sample is a query; above it, the second figure of them.
+ALL_QUERIES_UP_TO, SAMPLED_QUERIES = 2000, 500
+#: Multiplications allowed for the exact RV, for the neighbour lists behind the hubs, and for each
+#: metric in their comparison. Each takes about a second, or less.
+EXACT_RV_COST, HUBS_COST, COMPARISON_COST = 2e11, 1e11, 2e8
+#: How many times dearer a term is outside a matrix product.
+PAIRWISE_PENALTY = 20
+MOST_ROWS_FOR_HUBS, N_HUBS_NAMED = 10_000, 10
+#: Findings about the values as a whole need no more columns than this.
+MOST_COLUMNS_EXAMINED = 2000
+N_RESAMPLES = 400
+EUCLIDEAN = Metric.named("euclidean")
+
+
+class Study:
+    """The distinct rows of a data set, and the samples of them that the measures share.
+
+    ``queries`` are compared with all rows, and ``probes`` with the rest of the dense ``sample``.
+    """
+
+    def __init__(
+        self,
+        X: Matrix,
+        outcome: Outcome | None,
+        metric: Metric,
+        row_names: Naming,
+        column_names: Naming,
+        rng: np.random.Generator,
+    ) -> None:
+        self.metric, self.has_features, self.rng = metric, metric.name != "precomputed", rng
+        self.row_names, self.column_names = row_names, column_names
+        if not self.has_features:
+            require_distance_table(X)
+        self.points = Points.pair(X, X, metric)[0]
+        self.X = self.points.X
+        self.rows = _enough(nearly_distinct_rows(self.X))
+        if self.rows.n_copies:
+            self.X = self._subset(self.rows.first)
+            self.points = Points.pair(self.X, self.X, metric)[0]
+        self.outcome = outcome and outcome.take(self.rows.first)
+        if self.has_features:
+            self.columns = distinct_rows(self.X.T.tocsr() if sparse.issparse(self.X) else self.X.T)
+            self.sample = Sample.of_features(self.X, self.columns.first, rng)
+        else:
+            self.sample = Sample.of_distances(self.X, rng)
+        n = len(self.points)
+        self.queries = sample_indices(n, n if n <= ALL_QUERIES_UP_TO else SAMPLED_QUERIES, rng)
+        self.probes = sample_indices(len(self.sample.rows), SAMPLED_QUERIES, rng)
+
+    @cached_property
+    def reach(self) -> contrast.Reach:
+        return contrast.reach_over_all(self.points, self.queries)
+
+    @cached_property
+    def sample_distances(self) -> tuple[Array, Array | None]:
+        """The probes' distances within the sample, as it is and with each column shuffled."""
+        rows = self.sample.rows
+        observed = contrast.distances_from(self.points, rows[self.probes], rows)
+        if not self.has_features:
+            return observed, None
+        shuffled = self.rng.permuted(self.sample.X, axis=0)
+        try:
+            return observed, contrast.distances_among(shuffled, self.probes, self.metric)
+        except InputError:  # Shuffling sparse data can leave a row with no direction.
+            return observed, None
+
+    @property
+    def agreement(self) -> float:
+        found = float(self._agreements.mean())
+        # Features made from distances share out a fixed total, which biases their halves apart.
+        return found if self.has_features else float(np.maximum(found, 0))
+
+    def relative_variances(self) -> tuple[float, float]:
+        """Return RV, and RV with each column shuffled."""
+        if self._rv_is_exact:
+            sums = power_sums(self.X)
+            return sums.relative_variance, sums.shuffled_relative_variance
+        shuffled = self.sample_distances[1]
+        null = np.nan if shuffled is None else contrast.Reach.of(shuffled).relative_variance()
+        return self.reach.relative_variance(), null
+
+    def dependence(self) -> Dependence | None:
+        return dependence(self._ranks) if self.has_features else None
+
+    def signal(self) -> Signal | None:
+        if self.outcome is None:
+            return None
+        sampled = self.outcome.take(self.sample.rows)
+        p = permutation_p_value(self._ranks, sampled, self.rng) if self.has_features else np.nan
+        return self.outcome.signal(p, self.queries, self.outcome.predict(self._neighbors))
+
+    def hubs(self, n_neighbors: int) -> Hubs:
+        n, k = len(self.points), min(n_neighbors, len(self.points) // 2)
+        cost = HUBS_COST if self.metric.power == 2 else HUBS_COST / PAIRWISE_PENALTY
+        rows = sample_indices(n, self._affordable(cost, 500 + 2 * k, MOST_ROWS_FOR_HUBS), self.rng)
+        counts = hubness.k_occurrences(kneighbors(self._subset(rows), k, **self.metric.options)[1])
+        top = np.argsort(-counts, kind="stable")[:N_HUBS_NAMED]
+        return Hubs(
+            n_neighbors=k,
+            n_samples=len(rows),
+            skewness=hubness.skewness(counts),
+            robin_hood=hubness.robin_hood(counts),
+            antihub_share=float(np.mean(counts == 0)),
+            names=self.row_names(self.rows.first[rows[top]]),
+            occurrences=tuple(counts[top].tolist()),
+            histogram=np.bincount(counts),
+        )
+
+    def dimension(self) -> IntrinsicDimension:
+        return intrinsic_dimension(self._metric_features, random_state=self.rng)
+
+    def comparisons(self, n_neighbors: int) -> tuple[ContrastCurve | None, tuple[MetricTrial, ...]]:
+        if not self.has_features:
+            return None, ()
+        few = self.sample.part(self._affordable(COMPARISON_COST, 60, 400), self.rng)
+        outcome, seed = self.outcome and self.outcome.take(few.rows), int(self.rng.integers(2**31))
+        metrics = compare_metrics(few, outcome, min(n_neighbors, len(few.rows) // 2), seed)
+        return contrast_curve(few, self.metric, self.rng), metrics
+
+    def findings(self, hubs: Hubs) -> tuple[Finding, ...]:
+        found = [findings.duplicate_rows(self.rows, self.row_names)]
+        if self.has_features:
+            squares, values = column_moments(self.X).squares, self._features
+            values = values[:, sample_indices(values.shape[1], MOST_COLUMNS_EXAMINED, self.rng)]
+            centre = np.median(self.sample.X[:: max(1, len(values) // 200)], axis=0)
+            found += [
+                findings.unlogged_values(values),
+                findings.sample_factor(values),
+                findings.dominant_columns(squares, self.column_names),
+                findings.outlying_rows(self.X, centre, self.rows.first, self.row_names),
+                findings.copied_columns(self.columns, squares, self.column_names),
+                findings.constant_columns(squares, self.column_names),
+            ]
+        return tuple(filter(None, [*found, findings.strong_hubs(hubs)]))
+
+    def intervals(self, epsilon: float) -> dict[str, Interval]:
+        """Return 95% bootstrap intervals over the queries, if those are only a sample."""
+        queries, reach, outcome = self.queries, self.reach, self.outcome
+        if len(queries) == len(self.points):
+            return {}
+        estimates: dict[str, Callable[[Array], float]] = {
+            "relative_contrast": lambda q: reach.take(q).relative_contrast(),
+            "unstable_share": lambda q: reach.take(q).unstable_share(epsilon),
+            "neighbor_agreement": lambda q: self._agreements[q[q < len(self.probes)]].mean(),
+        }
+        if not self._rv_is_exact:
+            estimates["relative_variance"] = lambda q: reach.take(q).relative_variance()
+        if outcome:
+            predicted = outcome.predict(self._neighbors)
+            estimates["neighbor_score"] = lambda q: outcome.score(queries[q], predicted[q])
+        resamples = self.rng.integers(len(queries), size=(N_RESAMPLES, len(queries)))
+        return {name: _middle_95(list(map(f, resamples))) for name, f in estimates.items()}
+
+    @cached_property
+    def _features(self) -> Array:
+        return self.sample.features(EUCLIDEAN)
+
+    @cached_property
+    def _metric_features(self) -> Array:
+        return self.sample.features(self.metric) if self.metric.angular else self._features
+
+    @cached_property
+    def _ranks(self) -> Array:
+        return centred_ranks(self._features)
+
+    @cached_property
+    def _agreements(self) -> Array:
+        power = self.metric.power if self.has_features else 2
+        parts = FeatureParts.of(self._metric_features, self.probes, power, self.rng)
+        return parts.agreement(self.rng)
+
+    @cached_property
+    def _neighbors(self) -> Array:
+        """The nearest other rows of each query."""
+        X, queries, k = self.X, self.queries, min(N_VOTERS, len(self.points) - 1)
+        if len(queries) == X.shape[0]:
+            return kneighbors(X, k, **self.metric.options)[1]
+        found = kneighbors(X, k + 1, queries=X[queries], **self.metric.options)[1]
+        itself_last = np.argsort(found == queries[:, None], axis=1, kind="stable")
+        return np.take_along_axis(found, itself_last, axis=1)[:, :k]
+
+    @property
+    def _rv_is_exact(self) -> bool:
+        n, m = self.X.shape
+        return self.metric == EUCLIDEAN and n * m * min(n, m) <= EXACT_RV_COST and min(n, m) <= 4000
+
+    def _subset(self, rows: Array) -> Matrix:
+        if len(rows) == self.X.shape[0]:
+            return self.X
+        return self.X[rows] if self.has_features else self.X[np.ix_(rows, rows)]
+
+    def _affordable(self, cost: float, least: int, most: int) -> int:
+        """Return the number of rows whose pairs take about ``cost`` multiplications."""
+        return max(least, min(most, int(np.sqrt(cost / self.X.shape[1]))))
+
+
+def _enough(rows: Distinct) -> Distinct:
+    require_variation(len(rows.first) > 1)
+    if len(rows.first) < FEWEST_SAMPLES:
+        raise InputError(
+            f"The data has only {counted(len(rows.first), 'distinct sample')}, and at least "
+            f"{FEWEST_SAMPLES} are needed. The other rows are copies."
+        )
+    return rows
+
+
+def _middle_95(values: list[float]) -> Interval:
+    low, high = np.quantile(values, [0.025, 0.975])
+    return float(low), float(high)

@@ -1,0 +1,70 @@
+"""The look that all figures share. No global matplotlib setting is changed."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+import matplotlib
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+#: Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
+BLUE, ORANGE, GREEN, PURPLE = "#0072B2", "#E69F00", "#009E73", "#CC79A7"
+SKY, RED, YELLOW, BLACK = "#56B4E9", "#D55E00", "#C9B800", "#222222"
+GREY = "#8A8F98"
+PALETTE = (BLUE, ORANGE, GREEN, PURPLE, SKY, RED, BLACK, YELLOW)
+#: Classes differ in shape too, for print; 7 shapes and 8 colours pair up in 56 ways.
+MARKERS = ("o", "s", "^", "D", "v", "P", "X")
+
+SETTINGS: dict[Any, Any] = {
+    "font.size": 10,
+    "font.family": "sans-serif",
+    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
+    "text.parse_math": False,  # A name with dollar signs is text.
+    "text.usetex": False,
+    "axes.formatter.use_mathtext": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#555555",
+    "legend.frameon": False,
+    "legend.fontsize": 9,
+    "svg.fonttype": "none",  # The browser then draws names in any script.
+    "svg.hashsalt": "nearfar",
+}
+
+
+def styled(draw: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Run a drawing function under ``SETTINGS``."""
+
+    @wraps(draw)
+    def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        with matplotlib.rc_context(SETTINGS):
+            return draw(*args, **kwargs)
+
+    return wrapper
+
+
+def new_figure(height: float = 3.3, width: float = 4.8) -> tuple[Figure, Axes]:
+    """Return a figure narrow enough for its text to be read on a phone."""
+    figure = Figure(figsize=(width, height), layout="constrained")
+    return figure, figure.add_subplot()
+
+
+def plain_log_axis(axes: Axes, which: str) -> None:
+    """Make the "x" or "y" axis logarithmic, with ordinary numbers on it."""
+    axes.set(**{f"{which}scale": "log"})
+    axis = axes.xaxis if which == "x" else axes.yaxis
+    low, high = axis.get_view_interval()
+    steps = (1.0,) if high > 300 * low else (1.0, 2.0, 5.0)
+    axis.set_major_locator(ticker.LogLocator(subs=steps))
+    axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: f"{value:,.10g}"))
+    axis.set_minor_formatter(ticker.NullFormatter())
+
+
+def shortened(name: object, most: int = 24) -> str:
+    text = "".join(c if c.isprintable() else " " for c in str(name))
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
