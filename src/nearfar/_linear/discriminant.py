@@ -9,56 +9,60 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from nearfar._core.errors import InputError
 from nearfar._core.targets import encode_labels
+from nearfar._core.threads import serial_blas
 from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._core.validation import require_variation
 from nearfar._linear.classifier import LinearClassifier, class_priors
 from nearfar._numerics.moments import Moments, group_moments
-from nearfar._selection.association import Association, class_association, class_deviations, ratio
-from nearfar._selection.residuals import shrunken_solve, standardised_residuals
+from nearfar._selection.association import class_association, class_deviations, ratio
+from nearfar._selection.residuals import Residuals, shrunken_solve
+
+
+class Classes:
+    """Some rows of the data, with their class moments. The data is not copied."""
+
+    def __init__(self, X: Matrix, codes: Array, n_classes: int, left_out: Array | None = None):
+        groups = codes if left_out is None else np.where(left_out, n_classes, codes)
+        whole = group_moments(X, groups, n_classes + (left_out is not None))
+        moments = Moments(*(part[:n_classes] for part in (whole.count, whole.mean, whole.squares)))
+        self.X, self.rows = X, np.flatnonzero(groups < n_classes)
+        self.codes, self.sizes = codes[self.rows], moments.count[:, 0]
+        self.shares = self.sizes / len(self.rows)
+        self.means, self.association = moments.mean, class_association(moments)
+        self.deviations = class_deviations(self.means, self.shares)
+        self.mean = self.means[0] - self.deviations[0]
 
 
 @dataclass(frozen=True)
-class Classes:
-    """Training data with its class moments."""
+class Weights:
+    """``Σ⁻¹(mean_k - mean)`` on some ``columns``, with a row a class, and Σ's shrinkage."""
 
-    X: Matrix
-    codes: Array
-    moments: Moments
-    association: Association
+    columns: Array
+    values: Array
+    shrinkage: float
 
-    @classmethod
-    def of(cls, X: Matrix, codes: Array, n_classes: int) -> "Classes":
-        moments = group_moments(X, codes, n_classes)
-        return cls(X, codes, moments, class_association(moments))
-
-    @property
-    def sizes(self) -> Array:
-        return self.moments.count[:, 0]
-
-    @property
-    def shares(self) -> Array:
-        return self.sizes / len(self.codes)
-
-    def deviations(self) -> Array:
-        return class_deviations(self.moments.mean, self.shares)
-
-    def mean(self) -> Array:
-        return self.moments.mean[0] - self.deviations()[0]
-
-    def columns(self, kept: Array) -> "Classes":
-        whole = self.moments
-        moments = Moments(whole.count, whole.mean[:, kept], whole.squares[:, kept])
-        return Classes(self.X[:, kept], self.codes, moments, class_association(moments))
+    def spread(self, n_features: int) -> Array:
+        """Return the weights of all features, with zeros for those left out."""
+        whole = np.zeros((len(self.values), n_features))
+        whole[:, self.columns] = self.values
+        return whole
 
 
-def discriminant_weights(data: Classes, shrinkage: float | None) -> tuple[Array, float]:
-    """Return ``Σ⁻¹(mean_k - mean)`` as (classes, features), and the shrinkage used in Σ."""
-    squares, dof = data.association.residual, data.association.residual_dof
-    if shrinkage == 1:
-        return dof * ratio(data.deviations(), squares), 1.0
-    Z = standardised_residuals(data.X, data.codes, data.moments.mean, squares)
-    solved, shrinkage = shrunken_solve(Z, (data.deviations() * Z.scale).T, shrinkage)
-    return dof * solved.T * Z.scale, shrinkage
+def discriminant_weights(
+    data: Classes, columns: Array, shrinkage: float | None, squares: Array | None = None
+) -> Weights:
+    """Fit the discriminant to some columns; ``squares`` replaces their within-class sums."""
+    own, dof = data.association.residual, max(data.association.residual_dof, 1)
+    used = (own if squares is None else squares)[columns]
+    deviations = data.deviations.take(columns, axis=1)
+    if shrinkage == 1 or not len(columns):
+        return Weights(columns, deviations * ratio(dof, used), 1.0)
+    scale = ratio(1.0, np.sqrt(used))
+    diagonal = ratio(data.association.within(columns), used)
+    means = data.means.take(columns, axis=1)
+    Z = Residuals(data.X, data.rows, columns, data.codes, means, scale, diagonal)
+    solved, shrinkage = shrunken_solve(Z, (deviations * scale).T, shrinkage)
+    return Weights(columns, solved.T * (dof * scale), shrinkage)
 
 
 def as_shrinkage(shrinkage: Any) -> float | None:
@@ -99,16 +103,18 @@ class Discriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearClas
     def _training_data(self, X: MatrixLike, y: Any) -> Classes:
         X = self._fit_input(X)
         self.classes_, codes = encode_labels(y, X.shape[0], min_per_class=2)
-        data = Classes.of(X, codes, len(self.classes_))
+        data = Classes(X, codes, len(self.classes_))
         require_variation(data.association.varies.any())
         self.priors_ = class_priors(self.priors, self.classes_, data.sizes)
         return data
 
-    def _set_model(self, data: Classes, weights: Array) -> None:
-        deviations = data.deviations()
-        offsets = np.log(self.priors_) - np.sum(weights * deviations, axis=1) / 2
+    def _set_model(self, data: Classes, weights: Array, corrections: Array | float = 0.0) -> None:
+        """Store weights of shape (classes, features); ``corrections`` add to the class scores."""
+        halfway = np.einsum("kj,kj->k", weights, data.deviations) / 2
+        offsets = np.log(self.priors_) - halfway + corrections
         binary = len(weights) == 2
-        self.mean_ = data.mean()
+        self.mean_ = data.mean
         self.coef_ = np.diff(weights, axis=0) if binary else weights
         self.offset_ = np.diff(offsets) if binary else offsets
-        self.scalings_ = canonical_axes(weights, deviations, data.shares)
+        with serial_blas():
+            self.scalings_ = canonical_axes(weights, data.deviations, data.shares)

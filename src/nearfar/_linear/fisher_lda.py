@@ -2,6 +2,8 @@
 
 from typing import Any, Self
 
+import numpy as np
+
 from nearfar._core.types import MatrixLike
 from nearfar._linear.discriminant import Discriminant, as_shrinkage, discriminant_weights
 
@@ -18,7 +20,7 @@ class FisherLDA(Discriminant):
     ----------
     shrinkage : "auto" or float
         λ, from 0 (the classical discriminant) to 1 (diagonal: correlations are ignored).
-        "auto" is the estimate of Schäfer and Strimmer (2005).
+        "auto" is the share of the squared correlations that chance alone would give.
     priors : None, "equal", or a list or dict of one number a class
         How common the classes are where the model will be used. None takes the training shares.
 
@@ -42,6 +44,7 @@ class FisherLDA(Discriminant):
     def fit(self, X: MatrixLike, y: Any) -> Self:
         shrinkage = as_shrinkage(self.shrinkage)
         data = self._training_data(X, y)
-        weights, self.shrinkage_ = discriminant_weights(data, shrinkage)
-        self._set_model(data, weights)
+        weights = discriminant_weights(data, np.flatnonzero(data.association.varies), shrinkage)
+        self.shrinkage_ = weights.shrinkage
+        self._set_model(data, weights.spread(self.n_features_in_))
         return self

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, sparse, special
+from scipy import linalg, sparse
 
 from nearfar._core.errors import InputError
 from nearfar._core.threads import thread_map
@@ -36,24 +36,24 @@ class Association:
     def varies(self) -> Array:
         return self.residual > 0
 
+    def within(self, columns: Array) -> Array:
+        """Return some features' residuals, with zero where only the floor holds them up."""
+        residual = self.residual[columns]
+        return residual * (residual > LEAST_RESIDUAL * self.explained[columns])
+
     def signal_to_noise(self) -> Array:
         return ratio(self.explained, self.residual)
 
     def signal_share(self) -> Array:
         return ratio(self.explained, self.explained + self.residual)
 
-    def p_values(self) -> Array:
-        """Return the F test's p-values; 1 where nothing is left to estimate the noise from."""
-        if self.residual_dof < 1:
-            return np.ones(len(self.explained))
-        statistic = self.signal_to_noise() * self.residual_dof / self.explained_dof
-        return special.fdtrc(self.explained_dof, self.residual_dof, statistic)
+    def f_statistics(self) -> Array:
+        return self.signal_to_noise() * (self.residual_dof / self.explained_dof)
 
 
-def ratio(numerator: Array, denominator: Array) -> Array:
-    """Divide, with zero where the denominator is zero."""
-    out = np.zeros(np.broadcast_shapes(numerator.shape, denominator.shape))
-    return np.divide(numerator, denominator, out=out, where=denominator > 0)
+def ratio(numerator: Array | float, denominator: Array) -> Array:
+    """Divide, with zero where the denominator is not positive."""
+    return numerator / np.where(denominator > 0, denominator, np.inf)
 
 
 def class_association(moments: Moments) -> Association:

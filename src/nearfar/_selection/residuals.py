@@ -1,119 +1,124 @@
 """Standardised within-class residuals, and solving with their shrunken correlation matrix."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy import linalg, sparse
 
 from nearfar._core.memory import require_memory
-from nearfar._core.threads import serial_blas, thread_map
+from nearfar._core.threads import serial_blas, thread_imap
 from nearfar._core.types import Array, Matrix
-from nearfar._core.validation import dense
-from nearfar._numerics.blocks import BLOCK_VALUES, map_merge, spans
+from nearfar._core.validation import dense, read_only
+from nearfar._kernels.residuals import gather_residuals
+from nearfar._numerics.blocks import BLOCK_VALUES, spans
 
 #: Keeps a singular correlation matrix solvable, with half of float64's digits to spare.
 LEAST_SHRINKAGE = 1e-8
 
 
-@dataclass(frozen=True)
+@dataclass
 class Residuals:
-    """``Z = (X - means[codes]) * scale``, formed a block at a time. ``ZᵀZ`` is a correlation."""
+    """``Z = (X[rows][:, columns] - means[codes]) * scale``, formed a block at a time.
+
+    ``scale`` makes ``ZᵀZ`` a correlation matrix, whose ``diagonal`` is 1 unless the variances are
+    moderated, and 0 for a feature that does not vary within the classes.
+    """
 
     X: Matrix
+    rows: Array
+    columns: Array
     codes: Array
     means: Array
     scale: Array
+    diagonal: Array
 
-    @property
-    def wide(self) -> bool:
-        return self.X.shape[1] > self.X.shape[0]
+    def __post_init__(self) -> None:
+        shape = len(self.rows), len(self.columns)
+        job = f"Allowing for correlations in {shape[0]:,} samples of {shape[1]:,} features"
+        require_memory(5 * 8 * min(shape) ** 2, job, "Keep fewer features")
+        self.wide = shape[1] > shape[0]
+        self.dof = max(shape[0] - len(self.means), 1)
+        self._spans = spans(max(shape), max(min(shape), BLOCK_VALUES // min(shape)))
+        if sparse.issparse(self.X):
+            self.X = self.X[self.rows][:, self.columns].asformat("csc" if self.wide else "csr")
 
-    def blocks(self) -> list[slice]:
-        side = min(self.X.shape)
-        return spans(max(self.X.shape), max(side, BLOCK_VALUES // side))
+    def gram(self) -> Array:
+        """Return the smaller of ``ZᵀZ`` and ``ZZᵀ``."""
+        return reduce(np.add, self._map(lambda Z, _: Z @ Z.T if self.wide else Z.T @ Z))
 
-    def block(self, span: slice) -> Array:
-        """Return some columns of a wide ``Z``, or some rows of a tall one."""
+    def times(self, vectors: Array) -> Array:
+        """Return ``Z @ vectors`` for a wide ``Z``."""
+        return reduce(np.add, self._map(lambda Z, columns: Z @ vectors[columns]))
+
+    def transposed_times(self, vectors: Array) -> Array:
+        """Return ``Z.T @ vectors`` for a wide ``Z``."""
+        return np.hstack(list(self._map(lambda Z, _: vectors.T @ Z))).T
+
+    def _map(self, work: Callable[[Array, slice], Array]) -> Iterable[Array]:
+        """Apply ``work`` to blocks of columns if ``Z`` is wide, and else to blocks of rows."""
+        if len(self._spans) == 1:
+            return [work(self._whole, slice(None))]
+        return thread_imap(lambda span: work(self._block(span), span), self._spans)
+
+    @cached_property
+    def _whole(self) -> Array:
+        return self._block(slice(None))
+
+    def _block(self, span: slice) -> Array:
         rows, columns = (slice(None), span) if self.wide else (span, slice(None))
-        part = self.means[:, columns][self.codes[rows]]
-        np.subtract(dense(self.X[rows, columns]), part, out=part)
-        part *= self.scale[columns]
-        return part
+        codes, scale = self.codes[rows], self.scale[columns]
+        means = np.ascontiguousarray(self.means[:, columns])
+        if sparse.issparse(self.X):
+            return (dense(self.X[rows, columns]) - means[codes]) * scale
+        X = read_only(self.X)
+        return gather_residuals(X, self.rows[rows], self.columns[columns], codes, means, scale)
 
 
-@dataclass(frozen=True)
-class Gram:
-    """The smaller of ``ZᵀZ`` and ``ZZᵀ``, each row's squared length, and ``Σz⁴``."""
+def shrinkage_for(gram: Array, diagonal: Array, dof: int | Array) -> Array:
+    """Return ``ΣVar(r) / Σr²`` over the pairs of features; leading axes run over data sets.
 
-    matrix: Array
-    lengths: Array
-    fourth_powers: float
-
-    def merge(self, other: "Gram") -> "Gram":
-        return Gram(
-            self.matrix + other.matrix,
-            self.lengths + other.lengths,
-            self.fourth_powers + other.fourth_powers,
-        )
-
-    def shrinkage(self) -> float:
-        """Return Schäfer and Strimmer's (2005) intensity, ``ΣVar(r) / Σr²`` off the diagonal."""
-        n_samples = len(self.lengths)
-        # The diagonal holds a one for each feature that varies, so its squares sum to the trace.
-        squares = float(np.vdot(self.matrix, self.matrix) - np.trace(self.matrix))
-        products = float(self.lengths @ self.lengths) - self.fourth_powers
-        variances = (n_samples * products - squares) / (n_samples - 1)
-        return max(variances / squares, 0.0) if squares > max(variances, 1e-9) else 1.0
-
-
-def standardised_residuals(X: Matrix, codes: Array, means: Array, squares: Array) -> Residuals:
-    """Scale each column of residuals by its sum of ``squares``; constant columns become zero."""
-    side = min(X.shape)
-    require_memory(
-        5 * 8 * side**2,
-        f"Allowing for correlations in {X.shape[0]:,} samples of {X.shape[1]:,} features",
-        "Keep fewer features",
-    )
-    scale = np.divide(1, np.sqrt(squares), out=np.zeros(len(squares)), where=squares > 0)
-    by_column = sparse.issparse(X) and X.shape[1] > X.shape[0]
-    return Residuals(X.tocsc() if by_column else X, codes, means, scale)
-
-
-def gram_of(Z: Residuals) -> Gram:
-    def part(span: slice) -> Gram:
-        block, lengths = Z.block(span), np.zeros(len(Z.codes))
-        matrix = block @ block.T if Z.wide else block.T @ block
-        block *= block
-        lengths[slice(None) if Z.wide else span] = block.sum(axis=1)
-        return Gram(matrix, lengths, float(np.einsum("ij,ij->", block, block)))
-
-    return map_merge(part, Z.blocks(), Gram.merge)
+    This is the intensity of Schäfer and Strimmer (2005), with the variances of normal theory.
+    """
+    on_diagonal = np.einsum("...i,...i->...", diagonal, diagonal)
+    squares = np.einsum("...ij,...ij->...", gram, gram) - on_diagonal
+    variances = (diagonal.sum(axis=-1) ** 2 - on_diagonal + squares) / dof
+    return np.where(squares > 1e-9, variances / np.maximum(squares, 1e-9), 1.0).clip(max=1.0)
 
 
 def shrunken_solve(Z: Residuals, vectors: Array, shrinkage: float | None) -> tuple[Array, float]:
     """Return ``(λI + (1-λ)ZᵀZ)⁻¹ vectors`` and λ, which is estimated if ``shrinkage`` is None."""
     with serial_blas():
-        gram = gram_of(Z)
-        weight = max(gram.shrinkage() if shrinkage is None else shrinkage, LEAST_SHRINKAGE)
-        factor = shrunken_factor(gram.matrix, weight)
+        matrix = Z.gram()
+        asked = float(shrinkage_for(matrix, Z.diagonal, Z.dof)) if shrinkage is None else shrinkage
+        weight = max(asked, LEAST_SHRINKAGE)
+        matrix *= 1 - weight
+        matrix.flat[:: len(matrix) + 1] += weight
         if not Z.wide:
-            return linalg.cho_solve(factor, vectors, check_finite=False), weight
+            return _positive_solve(matrix, vectors), weight
         # Woodbury's identity moves the solve into the space of the samples.
-        dual = linalg.cho_solve(factor, times(Z, vectors), check_finite=False)
-        return (vectors - (1 - weight) * transposed_times(Z, dual)) / weight, weight
+        dual = _positive_solve(matrix, Z.times(vectors))
+        return (vectors - (1 - weight) * Z.transposed_times(dual)) / weight, weight
 
 
-def shrunken_factor(gram: Array, shrinkage: float) -> tuple[Array, bool]:
-    matrix = (1 - shrinkage) * gram
-    matrix.flat[:: len(matrix) + 1] += shrinkage
-    return linalg.cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+def decorrelate(Z: Residuals, vectors: Array) -> Array:
+    """Return ``(λI + (1-λ)ZᵀZ)^(-1/2) vectors``, with λ estimated."""
+    with serial_blas():
+        gram = Z.gram()
+        weight = float(shrinkage_for(gram, Z.diagonal, Z.dof))
+        values, axes = linalg.eigh(gram, check_finite=False)
+        roots, rest = np.sqrt(weight + (1 - weight) * values.clip(0))[:, None], np.sqrt(weight)
+        if not Z.wide:
+            return axes @ (axes.T @ vectors / roots)
+        # (1/roots - 1/rest) / values, in a form that holds where an eigenvalue is zero.
+        change = (weight - 1) / (roots * rest * (roots + rest))
+        return vectors / rest + Z.transposed_times(axes @ (change * (axes.T @ Z.times(vectors))))
 
 
-def times(Z: Residuals, vectors: Array) -> Array:
-    """Return ``Z @ vectors`` for a wide ``Z``."""
-    return map_merge(lambda span: Z.block(span) @ vectors[span], Z.blocks(), np.add)
-
-
-def transposed_times(Z: Residuals, vectors: Array) -> Array:
-    """Return ``Z.T @ vectors`` for a wide ``Z``."""
-    return np.concatenate(thread_map(lambda span: Z.block(span).T @ vectors, Z.blocks()))
+def _positive_solve(matrix: Array, vectors: Array) -> Array:
+    # LAPACK is called directly because SciPy's checks cost more than a small solve.
+    _, solution, failed = linalg.lapack.dposv(matrix.T, vectors, lower=True, overwrite_a=True)
+    if failed:
+        raise linalg.LinAlgError("The correlations cannot be inverted. Use more shrinkage.")
+    return solution

@@ -34,3 +34,11 @@ def best_first(scores: Array, varies: Array, size: int) -> Array:
         return np.argsort(keys, kind="stable")[:size]
     contenders = np.flatnonzero(keys <= np.partition(keys, size - 1)[size - 1])
     return contenders[np.argsort(keys[contenders], kind="stable")[:size]]
+
+
+def size_grid(largest: int) -> list[int]:
+    """Return screen sizes from 2 to ``largest``, each at most three times the one before."""
+    if largest <= 2:
+        return list(range(1, largest + 1))
+    steps = math.ceil(math.log(largest / 2, 3))
+    return np.geomspace(2, largest, steps + 1).round().astype(int).tolist()

@@ -1,0 +1,86 @@
+"""Turning held-out class scores into probabilities that can be believed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from nearfar._core.types import Array
+
+#: A sample counts for its own class by (n + ½)/(n + 1), as in Platt's scaling, so that classes
+#: which are separated without error still get finite log odds.
+PSEUDO_COUNT = 0.5
+#: Ridge penalties on the slope, for scores of unit spread, and on the shift. The second keeps a
+#: few held-out samples from moving the boundary; from 0.2 to 5 made little difference.
+PENALTIES = np.array([0.01, 0.5])
+#: Scores that predict nothing keep this slope, so that they still rank and project samples.
+LEAST_SLOPE = 1e-6
+MOST_STEPS = 50
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """For each model, ``slope * scores + shifts + log(shares)`` are the calibrated scores.
+
+    ``shifts`` is (models, classes). ``loss`` is the log loss, summed over the samples.
+    """
+
+    slope: Array
+    shifts: Array
+    loss: Array
+
+
+def calibrate(scores: Array, codes: Array, shares: Array) -> Calibration:
+    """Fit a slope, and a shift toward small or large classes, to (models, samples, classes)."""
+    scores = scores - scores.mean(axis=2, keepdims=True)
+    spread = scores.std(axis=(1, 2))
+    spread[spread == 0] = 1
+    rarity = (1 / shares - np.mean(1 / shares)) / len(shares)
+    terms = np.stack(np.broadcast_arrays(scores / spread[:, None, None], rarity), axis=1)
+    problem = _Multinomial(terms, _smoothed_labels(codes, len(shares)), np.log(shares))
+    fitted = problem.minimise()
+    fitted[fitted[:, 0] < LEAST_SLOPE] = LEAST_SLOPE, 0
+    return Calibration(fitted[:, 0] / spread, fitted[:, 1:] * rarity, problem.loss(fitted)[0])
+
+
+def _smoothed_labels(codes: Array, n_classes: int) -> Array:
+    doubt = (PSEUDO_COUNT / (np.bincount(codes) + 2 * PSEUDO_COUNT))[codes, None]
+    return np.where(codes[:, None] == np.arange(n_classes), 1 - doubt, doubt / (n_classes - 1))
+
+
+@dataclass(frozen=True)
+class _Multinomial:
+    """One small regression for each model; ``terms`` is (models, 2, samples, classes)."""
+
+    terms: Array
+    labels: Array
+    log_shares: Array
+
+    def loss(self, fitted: Array) -> tuple[Array, Array]:
+        """Return each model's log loss, and its probabilities."""
+        logits = np.einsum("mt,mtnk->mnk", fitted, self.terms) + self.log_shares
+        logs = special.log_softmax(logits, axis=2)
+        return -np.einsum("mnk,nk->m", logs, self.labels), np.exp(logs)
+
+    def minimise(self) -> Array:
+        """Take Newton's steps, each halved for as long as it raises the objective."""
+        fitted, step = np.zeros((2, len(self.terms), 2))
+        best = np.full(len(fitted), np.inf)
+        for _ in range(MOST_STEPS):
+            trial = fitted - step
+            loss, probabilities = self.loss(trial)
+            objective = loss + trial**2 @ PENALTIES / 2
+            better = objective <= best + 1e-9
+            fitted[better], best[better] = trial[better], objective[better]
+            step = np.where(better[:, None], self._step(trial, probabilities), step / 2)
+            if np.abs(step).max() < 1e-4:
+                break
+        return fitted - step
+
+    def _step(self, fitted: Array, probabilities: Array) -> Array:
+        gradient = np.einsum("mtnk,mnk->mt", self.terms, probabilities - self.labels)
+        weighted = self.terms * probabilities[:, None]
+        expected = np.einsum("mtnk->mtn", weighted)
+        hessian = np.einsum("msnk,mtnk->mst", weighted, self.terms) - expected @ expected.mT
+        gradient += fitted * PENALTIES
+        return np.linalg.solve(hessian + np.diag(PENALTIES), gradient[..., None])[..., 0]
