@@ -62,7 +62,7 @@ def relative_variance(
     ``loadings`` has shape (m,). ``noise_scale`` multiplies independent draws from ``noise``: it
     is a number, one for each feature, or an (m, r) matrix that mixes r draws into dependent noise.
 
-    >>> relative_variance(np.zeros(100))  # Gaussian noise alone gives 2/m.
+    >>> round(relative_variance(np.zeros(100)), 9)  # Gaussian noise alone gives 2/m.
     0.02
     """
     a = as_loadings(loadings)
@@ -215,7 +215,7 @@ class _Moments:
 def _tail_rate(eps: Any) -> float:
     if not isinstance(eps, Real) or not 0 < float(eps) < 1:
         raise InputError(f"eps must lie between 0 and 1; got {eps!r}.")
-    return float(eps**2 / 4 - eps**3 / 6)
+    return float(eps) ** 2 / 4 - float(eps) ** 3 / 6
 
 
 def _within(name: str, given: Any, low: float, high: float) -> Array:

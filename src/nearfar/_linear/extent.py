@@ -14,11 +14,13 @@ MARGIN = 1.5
 RESOLUTION = 1e-6
 
 
-def radii(X: Matrix, mean: Array) -> Array:
-    """Return each row's distance from ``mean``."""
+def radii(X: Matrix, mean: Array, scale: Array | None = None) -> Array:
+    """Return each row's distance from ``mean``, after multiplying each feature by ``scale``."""
     if not sparse.issparse(X):
-        return map_rows(lambda block: _lengths(block - mean), X)
+        return map_rows(lambda b: _lengths(b - mean if scale is None else (b - mean) * scale), X)
     Z, rest = centre_full_columns(X, mean)
+    if scale is not None:
+        Z, rest = Z @ sparse.diags_array(scale), rest * scale
     squares = Z.multiply(Z).sum(axis=1) - 2 * (Z @ rest) + rest @ rest
     return np.sqrt(np.maximum(squares, 0.0))
 

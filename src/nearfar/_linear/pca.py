@@ -30,7 +30,7 @@ class PCA(Projection):
     Exact for wide, tall and sparse data, and never makes a centred or dense copy of it. With
     s = min(N, m) it costs O(N·m·s) time and O(s²) memory; for a few components of large or
     sparse data, Lanczos iteration needs only some passes over the stored values. Rows that are
-    exact copies count once.
+    copies, exactly or up to rounding, count once.
 
     Parameters
     ----------
@@ -112,7 +112,7 @@ class PCA(Projection):
     def off_data(self, X: MatrixLike) -> Array:
         """Flag rows that lie far beyond the training data, along the components or off them."""
         X = self._new_input(X)
-        return (self._distances(X, radii(X, self.mean_)) > self.limits_).any(axis=1)
+        return np.asarray((self._distances(X, radii(X, self.mean_)) > self.limits_).any(axis=1))
 
     def _distances(self, X: Matrix, radius: Array) -> Array:
         scores = centred_product(X, self.mean_, self.components_.T)

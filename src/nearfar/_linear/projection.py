@@ -5,7 +5,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from nearfar._core.estimator import Estimator
 from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._core.validation import require_variation
-from nearfar._numerics.distinct import distinct_rows
+from nearfar._numerics.distinct import nearly_distinct_rows
 
 
 class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -19,7 +19,7 @@ class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _distinct_input(self, X: MatrixLike) -> Matrix:
         matrix = self._fit_input(X)
-        distinct = distinct_rows(matrix)
+        distinct = nearly_distinct_rows(matrix)
         require_variation(len(distinct.first) > 1)
         self.n_duplicates_ = distinct.n_copies
         return matrix[distinct.first] if distinct.n_copies else matrix

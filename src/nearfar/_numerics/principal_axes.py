@@ -43,7 +43,7 @@ def principal_axes(X: Matrix, mean: Array, count: int) -> tuple[Array, Array]:
         singular_values, vectors = solve(X, mean, count)
         if X.shape[0] < X.shape[1]:
             # QR also completes the axes along which the samples do not vary.
-            vectors = linalg.qr(_transposed_product(X, mean, vectors), mode="economic")[0]
+            vectors = linalg.qr(transposed_product(X, mean, vectors), mode="economic")[0]
     return singular_values, with_fixed_signs(vectors.T)
 
 
@@ -95,7 +95,7 @@ def _by_factorising(X: Matrix, mean: Array, count: int) -> tuple[Array, Array]:
     X = X.tocsc() if sparse.issparse(X) and not tall else X
 
     def triangle(rows: Array) -> Array:
-        return np.linalg.qr(rows, mode="r")
+        return np.asarray(np.linalg.qr(rows, mode="r"))
 
     def of_block(block: slice) -> Array:
         return triangle(dense(X[block]) - mean if tall else (dense(X[:, block]) - mean[block]).T)
@@ -124,7 +124,7 @@ def _centred_operator(X: Matrix, mean: Array) -> LinearOperator:
         return LinearOperator(
             X.shape,
             matvec=lambda v: centred_product(X, mean, v),
-            rmatvec=lambda u: _transposed_product(X, mean, u),
+            rmatvec=lambda u: transposed_product(X, mean, u),
             dtype=np.float64,
         )
     Z, rest = centre_full_columns(X, mean)
@@ -136,7 +136,7 @@ def _centred_operator(X: Matrix, mean: Array) -> LinearOperator:
     )
 
 
-def _transposed_product(X: Matrix, mean: Array, weights: Array) -> Array:
+def transposed_product(X: Matrix, mean: Array, weights: Array) -> Array:
     """Return ``(X - mean).T @ weights``."""
     if sparse.issparse(X):
         Z, rest = centre_full_columns(X, mean)

@@ -1,0 +1,61 @@
+"""PCA and RandomProjection beside scikit-learn, and how often off_data flags a good sample.
+
+The public sets are read from the folder that NEARFAR_DATA names.
+"""
+
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+from harness import fashion_mnist, report_ratio, timed
+from scipy import sparse
+from sklearn import decomposition, random_projection
+from sklearn.datasets import load_digits
+from sklearn.model_selection import KFold
+
+import nearfar
+
+
+def word_counts(n: int, m: int, rng: np.random.Generator) -> sparse.csr_array:
+    rows = np.repeat(np.arange(n), 100)
+    columns = (m ** rng.random(len(rows))).astype(int) - 1
+    return sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=(n, m))
+
+
+def compare(job: str, X, ours, peer, label: str = "scikit-learn") -> None:
+    times = [timed(lambda model=model: model.fit_transform(X), 2)[0] for model in (ours, peer)]
+    report_ratio(f"{job}, {X.shape[0]:,} × {X.shape[1]:,}", times[0], label, times[1], 1)
+
+
+def speed() -> None:
+    rng = np.random.default_rng(0)
+    counts = word_counts(30_000, 20_000, rng)
+    tables = {
+        "tall": fashion_mnist()[0].astype(np.float64),
+        "wide": rng.standard_normal((200, 100_000)),
+        "sparse": counts,
+    }
+    for shape, X in tables.items():
+        compare(f"PCA(20), {shape}", X, nearfar.PCA(20), decomposition.PCA(20, random_state=0))
+    peer = random_projection.GaussianRandomProjection(500, random_state=0)
+    compare("RandomProjection(500), sparse", counts, nearfar.RandomProjection(500), peer)
+
+
+def flags() -> None:
+    sets = {"digits": load_digits().data, "Fashion-MNIST": fashion_mnist(3000)[0]}
+    if "NEARFAR_DATA" in os.environ:
+        for name in ("leukaemia", "prostate", "srbct", "breast"):
+            sets[name] = nearfar.read(
+                Path(os.environ["NEARFAR_DATA"]) / f"{name}.csv.gz", label="label"
+            ).X
+    for name, X in sets.items():
+        for model in (nearfar.PCA(2), nearfar.PCA(20), nearfar.RandomProjection(20)):
+            folds = KFold(shuffle=True, random_state=0).split(X)
+            flagged = sum(model.fit(X[old]).off_data(X[new]).sum() for old, new in folds)
+            print(f"{name}, {model}: {flagged} of {len(X)} held-out samples flagged")
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ["speed", "flags"]:
+        {"speed": speed, "flags": flags}[part]()
