@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from nearfar._core.errors import counted, examples
+
 if TYPE_CHECKING:
     from nearfar._core.files import PathLike
     from nearfar._io import Dataset
@@ -71,10 +73,15 @@ def data_options(command: Command) -> Command:
 
 def load_data(file: PathLike, options: Options, *, annotations: Sequence[str] = ()) -> Dataset:
     """Read FILE, and print on standard error what was read and what was left out."""
+    from nearfar._core.validation import require_finite
     from nearfar._io import read
 
     dataset = read(file, annotations=annotations, **reading_arguments(options))
     announce(dataset)
+    if options.get("missing") == "drop":
+        _announce_dropped(dataset)
+    elif not options.get("missing"):
+        require_finite(dataset.X, dataset.sample_names, dataset.feature_names)
     return dataset
 
 
@@ -97,8 +104,10 @@ def announce(dataset: Dataset) -> None:
 
 def input_paths(file: PathLike, options: Options) -> list[Path]:
     """Return every file that reading may open, none of which an output may replace."""
+    from nearfar._io.formats import files_read
+
     sheet = options.get("labels_from")
-    return [Path(file), *([Path(sheet)] if sheet else [])]
+    return [*files_read(Path(file)), *([Path(sheet)] if sheet else [])]
 
 
 def preprocessing_steps(options: Options) -> list[Any]:
@@ -117,6 +126,15 @@ def preprocessing_steps(options: Options) -> list[Any]:
         options.get("unit_length") and steps.UnitLength(),
     ]
     return [step for step in wanted if step]
+
+
+def _announce_dropped(dataset: Dataset) -> None:
+    from nearfar.preprocessing._missing import incomplete_features
+
+    names = [dataset.feature_names[at] for at in incomplete_features(dataset.X).nonzero()[0]]
+    if names:
+        dropped = counted(len(names), "feature")
+        click.echo(f"  Dropping {dropped} with missing values: {examples(names)}.", err=True)
 
 
 def _with_options(command: Command, table: dict[str, dict[str, Any]]) -> Command:

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from nearfar._core.files import PathLike, staged_file
-from nearfar._core.types import Matrix
+from nearfar._core.types import Array, Matrix
 from nearfar._core.validation import dense
 from nearfar._io.dataset import Dataset
+from nearfar._io.names import made_unique
 
 #: A spreadsheet runs a cell that starts with one of these as a formula, unless it is a number.
 FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
@@ -51,12 +52,22 @@ def write_coordinates(
         with staged_file(path) as scratch:
             np.save(scratch, Y if isinstance(Y, np.ndarray) else dense(Y))
         return path
-    leading: dict[str, Any] = {"sample": dataset.sample_names}
-    if dataset.y is not None:
-        leading["label" if dataset.y_name in (None, "sample") else str(dataset.y_name)] = dataset.y
-    names = [f"dim{axis + 1}" for axis in range(Y.shape[1])] if names is None else list(names)
     path = Path(folder) / "reduced.csv"
-    write_table(
-        path, pd.concat([pd.DataFrame(leading), pd.DataFrame(dense(Y), None, names)], axis=1)
-    )
+    write_table(path, sample_table(dataset, {}, Y, names))
     return path
+
+
+def sample_table(
+    dataset: Dataset, results: dict[str, Array], Y: Matrix | None, names: Sequence[str] | None
+) -> pd.DataFrame:
+    """Return a row for each sample: its name, any label or target, ``results`` and ``Y``."""
+    headings, columns = ["sample"], [dataset.sample_names]
+    if dataset.y is not None:
+        headings.append("label" if dataset.y_name is None else dataset.y_name)
+        columns.append(list(dataset.y))
+    parts = [pd.DataFrame(dict(enumerate([*columns, *results.values()])))]
+    headings += results
+    if Y is not None:
+        parts.append(pd.DataFrame(dense(Y)))
+        headings += [f"dim{axis + 1}" for axis in range(Y.shape[1])] if names is None else names
+    return pd.concat(parts, axis=1).set_axis(made_unique(headings), axis=1)

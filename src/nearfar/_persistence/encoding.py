@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 from sklearn.pipeline import Pipeline
 
-from nearfar._core.errors import InputError
 from nearfar._core.types import Array
 from nearfar._persistence.types import model_class, type_name
 

@@ -14,13 +14,28 @@ from nearfar._persistence.steps import MatchFeatures, OffDataCheck
 
 @dataclass(frozen=True)
 class Applied:
-    """What a model gives for new samples; a part that it cannot give is None."""
+    """What a model gives for new samples; a part that it cannot give is None.
+
+    ``names`` are set where the coordinates are still features of the input.
+    """
 
     coordinates: Matrix | None
-    coordinate_names: list[str]
+    names: list[str] | None
     predictions: Array | None
     probabilities: dict[str, Array]
     off_data: Array | None
+
+    def columns(self) -> dict[str, Array]:
+        """Return all but the coordinates, by heading."""
+        columns = {}
+        if self.predictions is not None:
+            targets = self.predictions.reshape(len(self.predictions), -1).T
+            numbered = [f"prediction{number + 1}" for number in range(len(targets))]
+            columns = dict(
+                zip(numbered if len(targets) > 1 else ["prediction"], targets, strict=True)
+            )
+        columns |= {f"probability_{name}": p for name, p in self.probabilities.items()}
+        return columns if self.off_data is None else columns | {"off_data": self.off_data}
 
 
 def assemble_model(
@@ -66,7 +81,7 @@ def apply_model(model: Any, X: Matrix, feature_names: Sequence[str]) -> Applied:
     unreduced = predictions is not None and list(names) == list(feature_names)
     return Applied(
         None if unreduced else X,
-        [] if unreduced else list(names),
+        list(names) if set(names) <= set(feature_names) else None,
         predictions,
         probabilities,
         np.any(flags, axis=0) if flags else None,

@@ -70,10 +70,7 @@ class DropMissing(Impute):
         return super().get_feature_names_out(input_features)[self.kept_]
 
     def _learn(self, X: Matrix) -> None:
-        if sparse.issparse(X):
-            complete = np.bincount(X.indices[~np.isfinite(X.data)], minlength=X.shape[1]) == 0
-        else:
-            complete = np.isfinite(X).all(axis=0)
+        complete = ~incomplete_features(X)
         if not complete.any():
             raise InputError(
                 "Every feature has a missing value, so dropping them would leave none. "
@@ -84,6 +81,13 @@ class DropMissing(Impute):
 
     def _change(self, X: Matrix) -> Matrix:
         return super()._change(X)[:, self.kept_]
+
+
+def incomplete_features(X: Matrix) -> Array:
+    """Return whether each column has a missing or infinite value."""
+    if sparse.issparse(X):
+        return np.bincount(X.indices[~np.isfinite(X.data)], minlength=X.shape[1]) > 0
+    return ~np.isfinite(X).all(axis=0)
 
 
 def _column_medians(X: Matrix) -> Array:

@@ -1,0 +1,61 @@
+"""Reading new samples so that their features are a saved model's, in its order."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nearfar._core.errors import InputError, counted, examples
+from nearfar._core.estimator import match_features
+from nearfar._io.dataset import Dataset, default_feature_names
+from nearfar._io.names import key
+from nearfar._io.options import Options
+from nearfar._io.reading import read_dataset
+
+
+def read_for_model(
+    path: Path, arguments: dict[str, Any], names: Sequence[str] | None, count: int
+) -> Dataset:
+    """Match by name; or by position, with a note, where the model or the file has no names."""
+    wanted = default_feature_names(count) if names is None else list(names)
+    nameless = wanted == default_feature_names(count)
+    expected = {} if nameless else {name: at for at, name in enumerate(wanted)}
+    dataset = read_dataset(path, Options(**arguments, model_features=expected))
+    present = _respelled(dataset.feature_names, wanted)
+    file_is_nameless = present == default_feature_names(len(present))
+    if file_is_nameless or (nameless and (names is None or set(wanted).isdisjoint(present))):
+        return _by_position(dataset, wanted, quietly=nameless and file_is_nameless)
+    order = match_features(wanted, present)
+    spare = [dataset.feature_names[at] for at in np.delete(np.arange(len(present)), order)]
+    note = f"Left out {counted(len(spare), 'feature')} unknown to the model: {examples(spare)}."
+    notes = (*dataset.notes, note) if spare else dataset.notes
+    X = dataset.X if present == wanted else dataset.X[:, order]
+    return replace(dataset, X=X, feature_names=wanted, notes=notes)
+
+
+def _respelled(present: list[str], wanted: list[str]) -> list[str]:
+    """Give the model's spelling to names that differ from it only in case or spacing."""
+    lacking, spare = set(wanted) - set(present), set(present) - set(wanted)
+    by_key = {key(name): name for name in lacking}
+    if len(by_key) < len(lacking):
+        return present
+    return [by_key.get(key(name), name) if name in spare else name for name in present]
+
+
+def _by_position(dataset: Dataset, wanted: list[str], *, quietly: bool) -> Dataset:
+    n_samples, n_features = dataset.X.shape
+    if n_features != len(wanted):
+        remedy = (
+            "If the table runs the other way, use --samples-in."
+            if n_samples == len(wanted)
+            else "With no names to match by, give exactly the model's features, in its order."
+        )
+        raise InputError(
+            f"The model takes {counted(len(wanted), 'feature')}, but the new data has "
+            f"{n_features:,}. {remedy}"
+        )
+    note = "Matched the features by position, as the model or the file has no names for them."
+    notes = dataset.notes if quietly else (*dataset.notes, note)
+    return replace(dataset, feature_names=wanted, notes=notes)

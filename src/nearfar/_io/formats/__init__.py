@@ -1,0 +1,98 @@
+"""One reader a format. Each takes a path and the options, and returns a ``Table``."""
+
+from pathlib import Path
+from typing import Any
+
+from nearfar._core.errors import InputError
+from nearfar._io.formats import arff, arrays, counts, frames, gct, geo, hdf5, market, matlab
+from nearfar._io.formats.workbook import read_workbook
+from nearfar._io.options import Options
+from nearfar._io.source import ending, library_errors, read_text
+from nearfar._io.table import Table
+from nearfar._io.text.grid import split_text
+from nearfar._io.text.layout import table_from_grid
+
+BY_ENDING = {
+    ending: (kind, reader)
+    for endings, kind, reader in [
+        (".xlsx .xlsm", "an Excel workbook", read_workbook),
+        (".parquet .pq", "Parquet", frames.read_columnar),
+        (".feather .arrow", "Feather", frames.read_columnar),
+        (".npy", "a NumPy array", arrays.read_npy),
+        (".npz", "a NumPy archive", arrays.read_npz),
+        (".fvecs .ivecs .bvecs", "a file of vectors", arrays.read_vecs),
+        (".h5 .hdf5 .hdf .he5 .loom .gctx", "HDF5", hdf5.read_hdf5),
+        (".h5ad", "AnnData", hdf5.read_h5ad),
+        (".zarr", "Zarr", hdf5.read_zarr),
+        (".mat", "a MATLAB file", matlab.read_matlab),
+        (".mtx .mm", "Matrix Market", market.read_market),
+    ]
+    for ending in endings.split()
+}
+TAKE_A_LAYER = (arrays.read_npz, hdf5.read_hdf5, hdf5.read_h5ad, hdf5.read_zarr, matlab.read_matlab)
+NOT_READ = {
+    ".xls": "Save it from Excel as .xlsx.",
+    ".ods": "Save it as .xlsx or CSV.",
+    **dict.fromkeys((".rds", ".rda", ".rdata"), "Write the matrix from R with write.csv."),
+    **dict.fromkeys((".pkl", ".pickle"), "They can run code. Save the data as .npy or Parquet."),
+    ".tar": "Unpack it, and give the file or the folder.",
+    ".cls": "It holds labels: give the GCT file, and this one with --labels-from.",
+    ".nearfar": "It is a model: use nearfar apply MODEL FILE.",
+}
+
+
+def read_table(path: Path, options: Options) -> Table:
+    """Read any file or folder, by its ending, or by its first lines if it is text."""
+    require_exists(path)
+    if ending(path) in NOT_READ:
+        raise InputError(
+            f"nearfar reads no data from {ending(path)} files. {NOT_READ[ending(path)]}"
+        )
+    kind, reader = BY_ENDING.get(ending(path), ("", None))
+    if path.is_dir() and reader is None:
+        kind, reader = _folder_format(path)
+    if options.sheet is not None and reader is not read_workbook:
+        raise InputError(f"{path} is not a workbook, so it has no sheets. Leave out --sheet.")
+    if options.layer is not None and reader not in TAKE_A_LAYER:
+        raise InputError(f"{path} holds one matrix, so it has no layers. Leave out --layer.")
+    if reader is None:
+        return _read_text_table(path, options)
+    with library_errors(path, kind):
+        return reader(path, options)
+
+
+def files_read(path: Path) -> list[Path]:
+    """Return the files that reading ``path`` may open."""
+    if path.is_dir():
+        return [path, *(file for file in path.rglob("*") if file.is_file())]
+    return [path, *market.companions(path).values()] if ending(path) == ".mtx" else [path]
+
+
+def require_exists(path: Path) -> None:
+    if not path.exists():
+        raise InputError(f"There is no file {path}. Check the name and the folder.")
+
+
+def _folder_format(path: Path) -> tuple[str, Any]:
+    if any((path / name).exists() for name in ("zarr.json", ".zgroup", ".zarray")):
+        return BY_ENDING[".zarr"]
+    if any(ending(file) == ".mtx" for file in path.iterdir()):
+        return BY_ENDING[".mtx"]
+    return "a folder of counts", counts.read_count_folder
+
+
+def _read_text_table(path: Path, options: Options) -> Table:
+    text, notes = read_text(path, options.encoding)
+    if not text or text.isspace():
+        raise InputError(f"{path} is empty. Check that it was saved or downloaded in full.")
+    if text.startswith("version https://git-lfs") or text.lstrip()[:9].lower() == "<!doctype":
+        raise InputError(f"{path} is a web page or a link, not the data. Download the file itself.")
+    if geo.is_series_matrix(text):
+        table = geo.read_series_matrix(text, path)
+    elif gct.is_gct(text):
+        table = gct.read_gct(text, path, options)
+    elif ending(path) == ".arff" or arff.is_arff(text):
+        table = arff.read_arff(text, path, options)
+    else:
+        table = counts.recognised(table_from_grid(split_text(text, path), options), path)
+    return table.noted(*notes)

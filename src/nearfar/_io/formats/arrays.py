@@ -1,0 +1,73 @@
+"""Files of bare arrays: npy, npz and fvecs."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from nearfar._core.errors import InputError
+from nearfar._core.memory import memory_budget
+from nearfar._io.formats.containers import table_from_array, table_from_arrays
+from nearfar._io.formats.frames import table_from_frame
+from nearfar._io.options import Options
+from nearfar._io.source import binary_source, ending, read_bytes, require_room
+from nearfar._io.table import Table
+
+VECTOR_TYPES = {".fvecs": "<f4", ".ivecs": "<i4", ".bvecs": "u1"}
+
+
+def read_npy(path: Path, options: Options) -> Table:
+    array = load_npy(path)
+    if array.dtype.names:
+        return table_from_frame(pd.DataFrame(array), path, options)
+    return table_from_array(array, path)
+
+
+def load_npy(path: Path) -> Any:
+    """Load an array; one that is larger than the memory limit stays on disk."""
+    source = binary_source(path)
+    on_disk = source is path and path.stat().st_size > memory_budget()
+    try:
+        return np.asarray(np.load(source, mmap_mode="r" if on_disk else None, allow_pickle=False))
+    except ValueError as error:
+        if "allow_pickle" not in str(error):
+            raise
+        raise InputError(
+            f"{path} is not an array of numbers or text. Python objects are not loaded, as that "
+            "can run code. Save the array again after .astype(float) or .astype(str)."
+        ) from error
+
+
+def read_npz(path: Path, options: Options) -> Table:
+    with np.load(binary_source(path), allow_pickle=False) as archive:
+        require_room(sum(member.file_size for member in archive.zip.infolist()), path)
+        if {"format", "shape", "data"} <= set(archive.files):
+            return table_from_array(sparse.load_npz(binary_source(path)), path)
+        arrays = {name: _unless_pickled(archive, name) for name in archive.files}
+    pickled = [name for name, array in arrays.items() if array is None]
+    readable = {name: array for name, array in arrays.items() if array is not None}
+    notes = [f"Skipped {name}, which holds Python objects: save it as text." for name in pickled]
+    return table_from_arrays(readable, path, options).noted(*notes)
+
+
+def read_vecs(path: Path, options: Options) -> Table:
+    """Each vector is its length as a little-endian int32, and then its elements."""
+    content, element = read_bytes(path), np.dtype(VECTOR_TYPES[ending(path)])
+    length = int.from_bytes(content[:4], "little")
+    if not length or len(content) % (4 + length * element.itemsize):
+        raise ValueError("its size is not a whole number of vectors")
+    vectors = np.frombuffer(content, [("length", "<i4"), ("elements", element, (length,))])
+    if (vectors["length"] != length).any():
+        raise ValueError("its vectors differ in length")
+    return table_from_array(vectors["elements"].copy(), path, samples_in="rows")
+
+
+def _unless_pickled(archive: Any, name: str) -> Any:
+    try:
+        return archive[name]
+    except ValueError as error:
+        if "allow_pickle" not in str(error):
+            raise
+        return None

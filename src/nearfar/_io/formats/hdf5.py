@@ -1,0 +1,135 @@
+"""HDF5 and Zarr, with the layouts that AnnData, Cell Ranger and pandas give them."""
+
+import math
+import warnings
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from scipy import sparse
+
+from nearfar._core.errors import InputError, examples, import_optional
+from nearfar._io.formats.containers import table_from_array, table_from_arrays
+from nearfar._io.formats.frames import table_from_frame
+from nearfar._io.formats.market import only_gene_expression
+from nearfar._io.names import position
+from nearfar._io.options import Options
+from nearfar._io.source import binary_source, require_room
+from nearfar._io.table import Axis, Table, as_names, as_texts
+
+
+def read_hdf5(path: Path, options: Options) -> Table:
+    with open_hdf5(path) as file:
+        if "obs" in file and "var" in file:
+            return read_h5ad(path, options)
+        groups = {name: item for name, item in file.items() if hasattr(item, "keys")}
+        cells = {name: g for name, g in groups.items() if {"barcodes", "indptr"} <= set(g)}
+        frames = {name: g for name, g in groups.items() if "pandas_type" in g.attrs}
+        if not cells and not frames:
+            return table_from_arrays(datasets(file), path, options)
+        group, notes = _choose_group(cells or frames, path, options.layer)
+        _require_room_for(group, path)
+        table = _cell_ranger(group) if cells else _pandas_frame(group, path, options)
+        return table.noted(*notes)
+
+
+def read_h5ad(path: Path, options: Options) -> Table:
+    anndata = import_optional("anndata", "formats", "Reading h5ad")
+    with open_hdf5(path) as file:
+        _require_room_for(file, path)
+    with warnings.catch_warnings(action="ignore"):  # About older layouts and repeated names.
+        return _from_anndata(anndata.read_h5ad(binary_source(path)), path, options.layer)
+
+
+def read_zarr(path: Path, options: Options) -> Table:
+    zarr = import_optional("zarr", "formats", "Reading Zarr")
+    store = zarr.storage.LocalStore(path) if path.is_dir() else zarr.storage.ZipStore(path)
+    with store, warnings.catch_warnings(action="ignore"):
+        root = zarr.open(store, mode="r")
+        if isinstance(root, zarr.Array):
+            return table_from_arrays({path.name: root}, path, options)
+        members = root.members(max_depth=None)
+        arrays = dict(sorted((name, item) for name, item in members if hasattr(item, "shape")))
+        if "obs" not in root or "var" not in root:
+            return table_from_arrays(arrays, path, options)
+        require_room(sum(map(_size, arrays.values())), path)
+        anndata = import_optional("anndata", "formats", "Reading AnnData")
+        return _from_anndata(anndata.read_zarr(root), path, options.layer)
+
+
+def open_hdf5(path: Path) -> Any:
+    return import_optional("h5py", "formats", "Reading HDF5").File(binary_source(path), "r")
+
+
+def datasets(group: Any) -> dict[str, Any]:
+    """Return every array under an HDF5 group by its path, unloaded."""
+    names: list[str] = []
+    group.visit(names.append)
+    return {name: group[name] for name in names if getattr(group[name], "shape", None) is not None}
+
+
+def _from_anndata(data: Any, path: Path, layer: str | None) -> Table:
+    matrices = {
+        **({} if data.X is None else {"X": (data.X, data.var_names)}),
+        **{name: (matrix, data.var_names) for name, matrix in data.layers.items() if name},
+        **({} if data.raw is None else {"raw": (data.raw.X, data.raw.var_names)}),
+        **{name: (matrix, getattr(matrix, "columns", None)) for name, matrix in data.obsm.items()},
+    }
+    (matrix, features), notes = _choose_group(matrices, path, layer)
+    table = table_from_array(matrix.to_numpy() if hasattr(matrix, "iloc") else matrix, path, "rows")
+    annotations = {str(name): as_texts(column) for name, column in data.obs.items()}
+    return replace(
+        table.noted(*notes),
+        rows=Axis(as_names(data.obs_names), annotations=annotations),
+        columns=table.columns if features is None else Axis(as_names(features)),
+        from_array=False,
+    )
+
+
+def _choose_group(items: dict[str, Any], path: Path, layer: str | None) -> tuple[Any, list[str]]:
+    names = list(items)
+    at = 0 if layer is None else position(layer.strip("/"), names)
+    if not names:
+        raise InputError(f"{path} holds annotations but no matrix.")
+    if at is None:
+        raise InputError(f"{path} has no layer {layer!r}. It has {examples(names, 10)}.")
+    note = f"Read {names[0]}. For another matrix, use --layer: {examples(names[1:], 10)}."
+    return items[names[at]], [note] if layer is None and len(names) > 1 else []
+
+
+def _cell_ranger(group: Any) -> Table:
+    """Version 3 and later have a group "features"; version 2 has "gene_names"."""
+    parts = tuple(group[name][...] for name in ("data", "indices", "indptr"))
+    counts = sparse.csc_array(parts, shape=tuple(map(int, group["shape"])))
+    counts.check_format(full_check=True)
+    genes = as_names(group["features/name" if "features" in group else "gene_names"][...])
+    table = Table(counts, Axis(genes), Axis(as_names(group["barcodes"][...])), "columns")
+    if "features/feature_type" not in group:
+        return table
+    return only_gene_expression(table, as_names(group["features/feature_type"][...]))
+
+
+def _pandas_frame(group: Any, path: Path, options: Options) -> Table:
+    """Read pandas' fixed layout without PyTables, which would unpickle the text columns."""
+    if "axis0" not in group or "axis1" not in group:
+        raise InputError(f"{path} is a pandas table, not an array. Save it with to_parquet.")
+    blocks, pickled = [], []
+    for block in range(group.attrs["nblocks"]):
+        names, values = as_names(group[f"block{block}_items"][...]), group[f"block{block}_values"]
+        if values.ndim == 2 and values.dtype.kind in "fiub":
+            blocks.append(pd.DataFrame(values[...], as_names(group["axis1"][...]), names))
+        else:
+            pickled += names
+    order = [name for name in as_names(group["axis0"][...]) if name not in pickled]
+    table = table_from_frame(pd.concat(blocks, axis=1)[order], path, options)
+    note = f"Skipped {examples(pickled)}, which pandas pickled. To use them, save as Parquet."
+    return table.noted(note) if pickled else table
+
+
+def _require_room_for(group: Any, path: Path) -> None:
+    require_room(sum(map(_size, datasets(group).values())), path)
+
+
+def _size(array: Any) -> int:
+    return math.prod(array.shape) * array.dtype.itemsize

@@ -1,0 +1,74 @@
+"""MATLAB files. Version 7.3 is HDF5 with the axes reversed; SciPy reads the earlier ones."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import io, sparse
+
+from nearfar._io.formats.containers import table_from_arrays
+from nearfar._io.formats.hdf5 import open_hdf5
+from nearfar._io.options import Options
+from nearfar._io.source import binary_source, require_room
+from nearfar._io.table import Table
+
+HDF5_VERSION = 2
+
+
+def read_matlab(path: Path, options: Options) -> Table:
+    if io.matlab.matfile_version(binary_source(path))[0] == HDF5_VERSION:
+        with open_hdf5(path) as file:
+            return table_from_arrays(dict(_hdf5_variables(file, path)), path, options)
+    variables = io.loadmat(binary_source(path))
+    named = {name: value for name, value in variables.items() if not name.startswith("__")}
+    return table_from_arrays(dict(_variables(named)), path, options)
+
+
+def _variables(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Open out structs, and turn cell arrays of single values into arrays."""
+    for name, value in values.items():
+        if value.dtype.names and value.size == 1:
+            fields = {field: value[field].item() for field in value.dtype.names}
+            yield from _variables(
+                {k: v for k, v in fields.items() if hasattr(v, "dtype")}, f"{prefix}{name}/"
+            )
+        elif value.dtype == object and all(np.size(cell) <= 1 for cell in value.flat):
+            cells = [np.asarray(cell).item() if np.size(cell) else None for cell in value.flat]
+            yield prefix + name, np.array(cells, dtype=object).reshape(value.shape)
+        elif value.dtype.kind in "fiubU":
+            yield prefix + name, value
+
+
+def _hdf5_variables(group: Any, path: Path) -> Iterator[tuple[str, Any]]:
+    for name, item in group.items():
+        kind, full_name = item.attrs.get("MATLAB_class", b""), item.name.lstrip("/")
+        if name.startswith("#") or item.attrs.get("MATLAB_empty"):
+            continue
+        if "MATLAB_sparse" in item.attrs:
+            yield full_name, _sparse(item)
+        elif hasattr(item, "keys"):
+            yield from _hdf5_variables(item, path)
+        elif kind == b"cell":
+            cells = [_cell(group.file[reference]) for reference in item[...].flat]
+            yield full_name, np.array(cells, dtype=object)
+        elif kind == b"char":
+            yield full_name, np.array(["".join(map(chr, row)) for row in item[...].T])
+        else:
+            require_room(item.nbytes, path)
+            yield full_name, item[...].T
+
+
+def _sparse(group: Any) -> Any:
+    parts = tuple(group[name][...] for name in ("data", "ir", "jc"))
+    matrix = sparse.csc_array(parts, shape=(int(group.attrs["MATLAB_sparse"]), len(parts[2]) - 1))
+    matrix.check_format(full_check=True)
+    return matrix
+
+
+def _cell(item: Any) -> Any:
+    if item.attrs.get("MATLAB_empty") or hasattr(item, "keys"):
+        return None
+    if item.attrs.get("MATLAB_class") == b"char":
+        return "".join(map(chr, item[...].flat))
+    return item[...].item() if item.size == 1 else None

@@ -1,0 +1,105 @@
+"""Excel workbooks. A sheet is laid out as a text table is, so it is read as one."""
+
+import csv
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime, time
+from io import BytesIO, StringIO
+from pathlib import Path
+from typing import Any
+from zipfile import ZipFile
+
+import numpy as np
+
+from nearfar._core.errors import InputError, examples
+from nearfar._io.names import position
+from nearfar._io.options import Options
+from nearfar._io.source import read_bytes, require_room
+from nearfar._io.table import Table
+from nearfar._io.text.grid import Grid, split_text
+from nearfar._io.text.layout import table_from_grid
+from nearfar._kernels.cells import WHOLE
+
+MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+
+
+def read_workbook(path: Path, options: Options) -> Table:
+    """Read the sheet that was asked for, or the first that is mostly numbers."""
+    options = replace(options, decimal=options.decimal or ".")
+    book = open_workbook(path)
+    sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+    if options.sheet is not None:
+        sheets = [_named_sheet(book.worksheets, options.sheet, path)]
+    chosen, grid = _first_table(sheets, path, options)
+    table = table_from_grid(grid, options)
+    others = [sheet.title for sheet in sheets if sheet is not chosen]
+    note = f"Read the sheet {chosen.title}. For another, use --sheet: {examples(others, 10)}."
+    return table.noted(note) if others else table
+
+
+def open_workbook(path: Path) -> Any:
+    from openpyxl import load_workbook
+
+    content = BytesIO(read_bytes(path))
+    require_room(sum(part.file_size for part in ZipFile(content).infolist()), path)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # About styles.
+        return load_workbook(content, read_only=True, data_only=True)
+
+
+def sheet_grid(sheet: Any, path: Path, decimal: str = ".") -> Grid:
+    sheet.reset_dimensions()  # Some programs declare a wrong size, which would cut the sheet.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        rows = [_trimmed([_cell_text(cell, decimal) for cell in row]) for row in sheet.iter_rows()]
+    rows = _trimmed(rows)
+    width = max(map(len, rows), default=0)
+    require_room(len(rows) * width, path)
+    text = StringIO()
+    writer = csv.writer(text, delimiter="\t", lineterminator="\n")
+    writer.writerows(row + [""] * (width - len(row)) for row in rows)
+    return split_text(text.getvalue(), path, "\t")
+
+
+def _named_sheet(sheets: list[Any], name: str, path: Path) -> Any:
+    titles = [sheet.title for sheet in sheets]
+    at = position(name, titles)
+    if at is None:
+        raise InputError(f"{path} has no sheet {name!r}. Its sheets are {examples(titles, 10)}.")
+    return sheets[at]
+
+
+def _first_table(sheets: list[Any], path: Path, options: Options) -> tuple[Any, Grid]:
+    """Notes and sample sheets often come first; they hold more words than numbers."""
+    seen = []
+    for sheet, grid in _grids(sheets, path, options):
+        numbers = np.count_nonzero(grid.kinds >= WHOLE)
+        if 2 * numbers > np.count_nonzero(grid.kinds):
+            return sheet, grid
+        seen.append((numbers, sheet, grid))
+    return max(seen, key=lambda entry: entry[0])[1:]
+
+
+def _grids(sheets: list[Any], path: Path, options: Options) -> Iterator[tuple[Any, Grid]]:
+    return ((sheet, sheet_grid(sheet, path, options.decimal or ".")) for sheet in sheets)
+
+
+def _cell_text(cell: Any, decimal: str) -> str:
+    value = cell.value
+    if isinstance(value, float):
+        return repr(value).replace(".", decimal)
+    if isinstance(value, datetime):
+        return _date_text(value, cell.number_format)
+    return "" if value is None else " ".join(str(value).split())
+
+
+def _date_text(moment: datetime, number_format: str) -> str:
+    """Show a gene name that Excel made into a date as Excel shows it: MARCH1 is "1-Mar"."""
+    if "y" not in number_format.lower():
+        return f"{moment.day}-{MONTHS[moment.month - 1]}"
+    return moment.date().isoformat() if moment.time() == time() else moment.isoformat(" ")
+
+
+def _trimmed(items: list[Any]) -> list[Any]:
+    while items and not items[-1]:
+        items.pop()
+    return items

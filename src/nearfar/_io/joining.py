@@ -1,0 +1,215 @@
+"""Joining a sample sheet to a table: by name where it has names, and else by position."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nearfar._core.errors import InputError, counted, examples
+from nearfar._core.types import Array
+from nearfar._io.names import key, loose_key, positions
+from nearfar._io.options import Options
+from nearfar._io.sheets import Sheet
+from nearfar._io.table import Axis, Table, as_names
+from nearfar._io.vocabulary import LABEL, is_id_name, says
+
+#: With names left over on both sides and less than this share of the shorter list matched, the
+#: two lists are spelled differently, rather than each lacking a few samples.
+LEAST_MATCHED = 0.8
+#: A column can hold the names only if more than this share of its values are distinct.
+LEAST_DISTINCT = 0.5
+
+
+@dataclass(frozen=True)
+class Join:
+    """``rows[i]`` is the sheet's row for sample i, or -1. ``ids`` is the column of names.
+
+    ``samples_in`` is None where the sheet fits the rows and the columns equally.
+    """
+
+    sheet: Sheet
+    samples_in: str | None
+    rows: Array
+    ids: int | None = None
+
+    @property
+    def matched(self) -> int:
+        return int((self.rows >= 0).sum())
+
+
+def find_join(table: Table, sheets: list[Sheet], options: Options) -> Join:
+    """Find the sheet, its column and the table's axis whose names agree best."""
+    fixed = options.samples_in or table.samples_in
+    axes = {"rows": table.rows, "columns": table.columns}
+    axes = {fixed: axes[fixed]} if fixed else axes
+    joins = [
+        join
+        for sheet in sheets
+        for way, axis in axes.items()
+        for join in _by_name(sheet, way, axis)
+    ]
+    best = max(joins, key=lambda join: join.matched, default=None)
+    if best is not None and _agrees(best, axes[best.samples_in or "rows"]):
+        return best
+    for sheet in sheets:
+        if (join := _by_position(sheet, axes)) is not None:
+            return join
+    raise _mismatch(best if best is not None and best.matched else None, sheets[0], axes)
+
+
+def joined(table: Table, join: Join, options: Options) -> Table:
+    """Give the rows of ``table``, which are its samples, the sheet's columns."""
+    present = join.rows >= 0
+    known = {
+        name: np.where(present, column[join.rows], None)
+        for at, (name, column) in enumerate(join.sheet.by_name().items())
+        if at != join.ids or any(positions(asked, [name]) for asked in options.annotations)
+    }
+    y_name = _only_label(join, known) if options.y_name is None else options.y_name
+    if len(known) == 1 and _is_bare_list(join) and not positions(y_name, table.rows.annotations):
+        known = dict.fromkeys([y_name], *known.values())  # Its one column has no name of its own.
+    for name in (y_name, *options.annotations):
+        _require_one_value(join, name)
+    own = {name: v for name, v in table.rows.annotations.items() if not positions(name, known)}
+    table = replace(table, rows=replace(table.rows, annotations=known | own), y_name=y_name)
+    return table.noted(*join.sheet.notes, *_leftover_notes(join, table.rows))
+
+
+def _is_bare_list(join: Join) -> bool:
+    return not join.sheet.may_be_data and len(join.sheet.columns) <= 2
+
+
+def _only_label(join: Join, known: dict[str, Array]) -> str:
+    likely = list(known) if len(known) == 1 else [name for name in known if says(LABEL, name)]
+    if not known:
+        raise InputError(f"{join.sheet.path} names the samples, but has no column of labels.")
+    if len(likely) != 1:
+        raise InputError(
+            f"Say with --label or --target which column of {join.sheet.path} to use: "
+            f"{examples(known, 12)}."
+        )
+    return likely[0]
+
+
+def _by_name(sheet: Sheet, way: str, axis: Axis) -> Iterator[Join]:
+    if not axis.named or len(sheet.columns) < 2:
+        return
+    keys = {form: [form(name) for name in axis.names] for form in (str, key, loose_key)}
+    for at, column in enumerate(sheet.columns):
+        if len(set(column)) <= LEAST_DISTINCT * len(column) and not is_id_name(sheet.header[at]):
+            continue
+        first = sheet.header[at]
+        headless = sheet.may_be_data and first and loose_key(first) in keys[loose_key]
+        own = sheet.headless() if headless else sheet
+        yield Join(own, way, _match(keys, as_names(own.columns[at])), at)
+
+
+def _match(keys: dict[Callable[[str], str], list[str]], listed: list[str]) -> Array:
+    """Match exactly, and then ever more loosely wherever that confuses no two names."""
+    exact = keys[str]
+    rows = np.full(len(exact), -1)
+    for form, names in keys.items():
+        if (rows >= 0).all():
+            break
+        spellings: dict[str, set[str]] = {}
+        for loose, name in zip(names, exact, strict=True):
+            spellings.setdefault(loose, set()).add(name)
+        found: dict[str, int] = {}
+        for row, name in enumerate(listed):
+            first = found.setdefault(form(name), row)
+            found[form(name)] = first if first >= 0 and listed[first] == name else -1
+        for at in np.flatnonzero(rows < 0):
+            if names[at] and len(spellings[names[at]]) == 1:
+                rows[at] = found.get(names[at], -1)
+    return rows
+
+
+def _agrees(join: Join, axis: Axis) -> bool:
+    assert join.ids is not None
+    listed = join.sheet.columns[join.ids]
+    shorter = min(len(axis), len(set(listed) - {None}))
+    return join.matched >= max(LEAST_MATCHED * shorter, 1)
+
+
+def _by_position(sheet: Sheet, axes: dict[str, Axis]) -> Join | None:
+    """Order is trusted only where one side has no names to go by."""
+    listed = len(sheet.columns) > 1 or is_id_name(sheet.header[0] or "?")
+    if listed and sheet.may_be_data and all(axis.named for axis in axes.values()):
+        return None
+    names_them = len(sheet.columns) > 1 and any(_is_names(column) for column in sheet.columns)
+    for own in _readings(sheet):
+        fitting = [
+            way
+            for way, axis in axes.items()
+            if len(axis) == len(own) and not (axis.named and names_them)
+        ]
+        if fitting:
+            return Join(own, fitting[0] if len(fitting) == 1 else None, np.arange(len(own)))
+    return None
+
+
+def _readings(sheet: Sheet) -> list[Sheet]:
+    """The first line is a label if it recurs or is a number, and a heading if it says so."""
+    if not sheet.may_be_data:
+        return [sheet]
+    pairs = zip(sheet.header, sheet.columns, strict=True)
+    if any(says(LABEL, name) and name not in column for name, column in pairs):
+        return [sheet]
+    first = sheet.header[-1]
+    is_label = first in sheet.columns[-1] or first.lstrip("-").replace(".", "", 1).isdigit()
+    return [sheet.headless()] if is_label and len(sheet.header) == 1 else [sheet.headless(), sheet]
+
+
+def _is_names(column: Array) -> bool:
+    texts = as_names(column)
+    return len(set(texts)) == len(texts) and any(char.isalpha() for char in texts[0])
+
+
+def _leftover_notes(join: Join, samples: Axis) -> list[str]:
+    name = join.sheet.path.name
+    if join.ids is None:
+        return [f"The labels in {name} were taken in order, as there are no names to join by."]
+    listed = as_names(join.sheet.columns[join.ids])
+    lacking = [samples.names[at] for at in np.flatnonzero(join.rows < 0)]
+    used = {listed[row] for row in join.rows[join.rows >= 0]}
+    spare = [sample for sample in dict.fromkeys(listed) if sample and sample not in used]
+    return [
+        *([f"Not in {name}: {examples(lacking)}."] if lacking else []),
+        *([f"In {name} but not in the data: {examples(spare)}."] if spare else []),
+    ]
+
+
+def _require_one_value(join: Join, name: str) -> None:
+    """A sample may be listed twice, as for two runs, if the rows agree on what is used."""
+    columns = join.sheet.by_name()
+    for at in positions(name, columns) if join.ids is not None else ():
+        values: dict[str, str] = {}
+        for sample, value in zip(
+            join.sheet.columns[join.ids or 0], [*columns.values()][at], strict=True
+        ):
+            if sample is not None and values.setdefault(sample, value) != value:
+                raise InputError(
+                    f"{join.sheet.path} lists the sample {sample} twice, with {name} "
+                    f"{values[sample]} and {value}. Remove one of the rows."
+                )
+
+
+def _mismatch(best: Join | None, sheet: Sheet, axes: dict[str, Axis]) -> InputError:
+    if len(sheet.columns) == 1 or not any(axis.named for axis in axes.values()):
+        sizes = " and ".join(f"{len(axis):,} {way}" for way, axis in axes.items())
+        return InputError(
+            f"{sheet.path} has {counted(len(_readings(sheet)[0]), 'label')}, but the data has "
+            f"{sizes}. Give one label for each sample, in order."
+        )
+    if best is not None and best.ids is not None:
+        axis, listed = axes[best.samples_in or "rows"], best.sheet.columns[best.ids]
+        ours = examples(axis.names[at] for at in np.flatnonzero(best.rows < 0))
+        theirs, found = np.delete(listed, best.rows[best.rows >= 0]), f"Only {best.matched:,}"
+    else:
+        named = {way: axis for way, axis in axes.items() if axis.named}
+        ours = "; ".join(f"{examples(axis.names, 3)} in its {way}" for way, axis in named.items())
+        theirs, found = max(sheet.columns, key=lambda column: len(set(column))), "None"
+    return InputError(
+        f"{found} of the sample names in {sheet.path} match the data. The sheet has "
+        f"{examples(theirs)}; the data has {ours}. Spell them alike in both."
+    )

@@ -1,0 +1,121 @@
+"""Taking the label, the target and other annotations from a table whose rows are samples."""
+
+import re
+from dataclasses import replace
+from difflib import get_close_matches
+
+import numpy as np
+import pandas as pd
+
+from nearfar._core.errors import InputError, counted, examples
+from nearfar._core.targets import is_numeric_target
+from nearfar._core.types import Array
+from nearfar._core.validation import dense
+from nearfar._io.names import key, position, positions
+from nearfar._io.options import Options
+from nearfar._io.table import Table, as_texts
+from nearfar._io.text.numbers import NO_LABEL, interpret
+from nearfar._kernels.cells import WORD
+
+#: The name under which "WT" is offered as the label of the samples WT_1, WT_2 and WT_rep3.
+NAME_PREFIX = "name_prefix"
+REPLICATE = re.compile(r"([\W_]+(rep(licate)?|r)[\W_]*|[\W_]*)\d+$", re.IGNORECASE)
+
+
+def take_annotation(table: Table, name: str) -> tuple[Table, str, Array]:
+    """Return the table without that name among its features, the name as stored, and its text."""
+    rows, features = table.rows, table.columns.names
+    stored = position(name, rows.annotations)
+    if stored is not None:
+        title, texts = list(rows.annotations.items())[stored]
+        twins = positions(title, features) if table.free_form and table.columns.named else []
+        return table.without_columns(twins), title, _known(texts)
+    column = position(name, features)
+    if column is not None:
+        texts = as_texts(dense(table.values[:, [column]]).ravel())
+        if table.unread is not None:
+            texts = np.where(table.unread[:, column].astype(bool), table.unread[:, column], texts)
+        table = replace(table, rows=rows.annotated(features[column], texts))
+        return table.without_columns([column]), features[column], _known(texts)
+    if rows.named and positions(name, [rows.title]):
+        return table, rows.title, as_texts(rows.names)
+    if rows.named and positions(name, [NAME_PREFIX]):
+        return table, NAME_PREFIX, name_prefixes(rows.names)
+    raise _not_found(table, name)
+
+
+def take_y(table: Table, options: Options) -> tuple[Table, str | None, Array | None]:
+    """Return the table without its label or target, that one's name, and its values."""
+    name = table.y_name if options.y_name is None else options.y_name
+    if name is None:
+        return table, None, None
+    table, name, texts = take_annotation(table, name)
+    unasked = options.y_name is None
+    numeric = options.target is not None or (unasked and _is_quantity(texts))
+    y = _as_numbers(texts, name, table) if numeric else _as_classes(texts)
+    if unasked:
+        table = table.noted(f"Took {name} as the {'target' if numeric else 'label'}.")
+    missing = np.flatnonzero(pd.isna(y))
+    if len(missing) == len(y):
+        raise InputError(f"No sample has a value for {name}. Choose another label or target.")
+    if len(missing):
+        table = table.noted(
+            f"No {name} for {counted(len(missing), 'sample')}, which supervised steps leave out: "
+            f"{examples(table.rows.names[at] for at in missing)}."
+        )
+    return table.noted(*([] if numeric else _near_twins(y))), name, y
+
+
+def name_prefixes(names: list[str]) -> Array:
+    return as_texts(REPLICATE.sub("", name) for name in names)
+
+
+def _known(texts: Array) -> Array:
+    return np.array([None if t is None or t.lower() in NO_LABEL else t for t in texts], object)
+
+
+def _as_classes(texts: Array) -> Array:
+    """A column with gaps is written as 0.0 and 1.0 by pandas; those are the classes 0 and 1."""
+    plain = {text: text and re.sub(r"^(-?\d+)\.0+(e\+00)?$", r"\1", text) for text in set(texts)}
+    return np.array([plain[text] for text in texts], dtype=object)
+
+
+def _as_numbers(texts: Array, name: str, table: Table) -> Array:
+    values, kinds = np.array([interpret(text or "") for text in texts]).T
+    if (kinds == WORD).any():
+        first = int(np.argmax(kinds == WORD))
+        raise InputError(
+            f"The target {name} must be numbers, but is {texts[first]!r} for sample "
+            f"{table.rows.names[first]}. For classes, use --label."
+        )
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def _is_quantity(texts: Array) -> bool:
+    values, kinds = np.array([interpret(text) for text in texts if text] or [(0, WORD)]).T
+    return not (kinds == WORD).any() and is_numeric_target(values)
+
+
+def _near_twins(y: Array) -> list[str]:
+    spellings: dict[str, list[str]] = {}
+    for label in filter(None, dict.fromkeys(y)):
+        spellings.setdefault(key(label).rstrip("."), []).append(label)
+    twins = [" and ".join(group) for group in spellings.values() if len(group) > 1]
+    note = f"Counted as different classes, though spelled almost alike: {examples(twins)}."
+    return [note] if twins else []
+
+
+def _not_found(table: Table, name: str) -> InputError:
+    annotations = [*table.rows.annotations, *table.columns.annotations]
+    if positions(name, table.columns.annotations):
+        return InputError(f"{name} describes the features, not the samples. Check --samples-in.")
+    features = table.columns.names if table.columns.named else []
+    close = get_close_matches(name, [*annotations, *features[:1000]], n=1)
+    offers = [
+        f"Did you mean {close[0]!r}?" if close else "",
+        f"It has {examples(annotations, 15)}." if annotations else "",
+        f"Its columns of numbers are {examples(features)}." if features else "",
+        "" if table.columns.named else "Columns with no header go by number, from 1.",
+        "Labels in another file are given with --labels-from.",
+    ]
+    return InputError(f"The data has no column or row {name!r}. {' '.join(filter(None, offers))}")

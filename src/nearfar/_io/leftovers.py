@@ -1,0 +1,210 @@
+"""Numbers that are not measurements: unnamed labels, ids, totals and gene annotations.
+
+Each function takes a table whose rows are the samples, and notes what it leaves out.
+"""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+
+from nearfar._core.errors import InputError, examples
+from nearfar._core.types import Array
+from nearfar._core.validation import dense
+from nearfar._io import vocabulary as words
+from nearfar._io.names import positions
+from nearfar._io.options import Options
+from nearfar._io.table import Table
+
+#: Annotations stand at either end of a table, and there are seldom more than this at one end.
+EDGE = 10
+#: Names that must share a pattern before one that lacks it counts as odd.
+FEWEST_ALIKE = 8
+#: With more features than this, "age" is an annotation of an assay and not part of a small table.
+MOST_CLINICAL = 50
+#: Whole numbers with at most this many values, among fractions, look like class codes.
+MOST_CODES = 12
+#: Totals and means are printed with few digits.
+SUMMARY_TOLERANCE = 0.01
+
+PATTERNS: list[Callable[[str], str]] = [
+    lambda name: re.sub(r"[\d.]+", "#", name),
+    lambda name: name[-3:],
+]
+
+
+def without_ignored(table: Table, options: Options) -> Table:
+    """Leave out the features or samples that ``ignore`` names."""
+    for name in options.ignore:
+        columns = positions(name, table.columns.names)
+        rows = positions(name, table.rows.names) if table.rows.named and not columns else []
+        annotations = [*table.rows.annotations, *table.columns.annotations, table.rows.title]
+        if not (columns or rows or positions(name, annotations)):
+            raise InputError(
+                f"There is no column or row {name!r} to ignore. The features are "
+                f"{examples(table.columns.names)}."
+            )
+        table = table.without_columns(columns).without_rows(rows)
+    note = f"Left out as asked: {examples(options.ignore, 10)}."
+    return table.noted(note) if options.ignore else table
+
+
+def within_range(table: Table, features: str | None) -> Table:
+    if features is None or features == "all" or not len(table.columns):
+        return table
+    first, last = _feature_range(features, table.columns.names)
+    outside = [*range(first), *range(last + 1, len(table.columns))]
+    return leave_out(table, outside, "Left out as not among --features: {}.")
+
+
+def gene_annotations(table: Table, listed: Array | None) -> list[int]:
+    """Of a table that had genes in rows, return the former columns, such as "length", that are
+    no samples. Those that a sample sheet has ``listed`` are samples whatever they are called."""
+    names = table.rows.names
+    patterns = [words.GENE_ANNOTATION, words.GENE_ID, words.ANY_ID]
+    named = words.matching(patterns, names) if table.rows.named else []
+    found = sorted({*named, *np.flatnonzero(_no_values(table.turned())).tolist()})
+    found = [at for at in found if listed is None or not listed[at]]
+    return found if len(found) < len(names) else []
+
+
+def without_summaries(table: Table) -> Table:
+    """Leave out a last row or column that is called, and is, a total or a mean."""
+    for _ in ("columns", "rows"):
+        while len(table.columns) > 2 and _ends_in_summary(table):
+            table = leave_out(table, [len(table.columns) - 1], "Left out the summary {}.")
+        table = table.turned()
+    return table
+
+
+def without_annotations(table: Table, options: Options) -> Table:
+    """Leave out, or warn of, features that seem to be labels, targets or ids."""
+    if options.features is not None or options.model_features:
+        return table
+    table = leave_out(table, list(np.flatnonzero(_no_values(table))), "Left out, as empty: {}.")
+    remedy = "Name one with --label or --target, or keep them with --features all."
+    note = "Left out, as labels or ids rather than measurements: {}. " + remedy
+    table = leave_out(table, _named_as_annotations(table), note)
+    odd = _oddly_named(table.columns.names) if table.columns.named else []
+    apart = _lying_apart(table, odd)
+    suspects = sorted({*odd, *_like_codes(table)} - {*apart})
+    warning = (
+        f"Read as features, though unlike the others: {_listed(table, suspects)}. If these are "
+        "labels, targets or ids, name them with --label, --target or --ignore."
+    )
+    note = "Left out, as unlike the features in both name and size: {}. " + remedy
+    table = leave_out(table, apart, note)
+    return table.noted(warning) if suspects else table
+
+
+def leave_out(table: Table, columns: list[int], note: str) -> Table:
+    if not columns:
+        return table
+    return table.without_columns(columns).noted(note.format(_listed(table, columns)))
+
+
+def _listed(table: Table, columns: list[int]) -> str:
+    names = (table.columns.names[at] for at in columns)
+    if table.columns.named:
+        return examples((name or "an unnamed column" for name in names), 2 * EDGE)
+    return examples((f"column {name}" for name in names), 2 * EDGE)
+
+
+def _feature_range(text: str, names: list[str]) -> tuple[int, int]:
+    """Names may hold colons themselves, as genomic positions do."""
+    for colon in (found.start() for found in re.finditer(":", text)):
+        first = positions(text[:colon], names) if text[:colon] else [0]
+        last = positions(text[colon + 1 :], names) if text[colon + 1 :] else [len(names) - 1]
+        if first and last and first[0] <= last[-1]:
+            return first[0], last[-1]
+    raise InputError(
+        f"--features must be 'all', or the first and last feature, such as "
+        f"{names[0]}:{names[-1]}; got {text!r}."
+    )
+
+
+def _no_values(table: Table) -> Array:
+    if not isinstance(table.values, np.ndarray) or not table.values.size:
+        return np.zeros(len(table.columns), dtype=bool)
+    empty = np.isnan(table.values[0])
+    empty[empty] = np.isnan(table.values[:, empty]).all(axis=0)
+    return empty if table.unread is None else empty & ~table.unread.astype(bool).any(axis=0)
+
+
+def _ends_in_summary(table: Table) -> bool:
+    if not words.says(words.SUMMARY, table.columns.names[-1]):
+        return False
+    parts = [
+        at for at, name in enumerate(table.columns.names[-3:]) if words.says(words.SUMMARY, name)
+    ]
+    values = dense(table.values)
+    others, last = values[:, : -len(parts)], values[:, -1]
+    with np.errstate(invalid="ignore"):
+        totals = np.nansum(others, axis=1)
+        means = totals / np.maximum(np.isfinite(others).sum(axis=1), 1)
+    close = [np.isclose(last, one, SUMMARY_TOLERANCE, SUMMARY_TOLERANCE) for one in (totals, means)]
+    return bool(2 * np.sum(close[0] | close[1]) > np.isfinite(last).sum())
+
+
+def _named_as_annotations(table: Table) -> list[int]:
+    names = table.columns.names
+    if not table.columns.named:
+        return []
+    patterns = [words.LABEL, words.DESIGN, words.SAMPLE_ID, words.ANY_ID]
+    found = words.matching([*patterns, *[words.COVARIATE] * (len(names) > MOST_CLINICAL)], names)
+    if positions("x", names):  # Then "y" is a coordinate.
+        found = [at for at in found if names[at].lower() != "y"]
+    found = [at for at in found if names[at] or (at < EDGE and _counts_rows(table, at))]
+    # Many such names are a family of features, as the words of a vocabulary are.
+    return found if len(found) < min(len(names), 2 * EDGE) else []
+
+
+def _counts_rows(table: Table, column: int) -> bool:
+    values = dense(table.values[:, [column]])
+    return bool((values == np.round(values)).all() and len(np.unique(values)) == len(values))
+
+
+def _edges(count: int) -> list[int]:
+    edge = min(EDGE, (count - FEWEST_ALIKE) // 2)
+    return [*range(edge), *range(count - edge, count)] if edge > 0 else []
+
+
+def _oddly_named(names: list[str]) -> list[int]:
+    """Return the names at either end that lack a pattern which all the others share."""
+    edges = _edges(len(names))
+    inner = names[len(edges) // 2 : len(names) - len(edges) // 2]
+    for pattern in PATTERNS if edges else ():
+        usual = pattern(inner[0])
+        if all(pattern(name) == usual for name in inner[:: max(1, len(inner) // 1000)]):
+            return [at for at in edges if pattern(names[at]) != usual]
+    return []
+
+
+def _lying_apart(table: Table, columns: list[int]) -> list[int]:
+    """Return the columns whose values all lie outside the range of the other features."""
+    if not columns or not isinstance(table.values, np.ndarray):
+        return []
+    low, high = np.fmin.reduce(table.values), np.fmax.reduce(table.values)
+    least, most = np.fmin.reduce(np.delete(low, columns)), np.fmax.reduce(np.delete(high, columns))
+    enough = len(table.rows) >= FEWEST_ALIKE
+    return [at for at in columns if enough and (low[at] > most or high[at] < least)]
+
+
+def _like_codes(table: Table) -> list[int]:
+    """Return the columns at either end that hold class codes or ids, where the rest are fractions."""
+    count = len(table.columns)
+    edges = _edges(count) or sorted({0, count - 1})
+    if count < 3 or len(table.rows) < 4:
+        return []
+    some = dense(table.values[:1000][:, np.union1d(edges, np.arange(count)[:: count // 100 + 1])])
+    is_whole = ((some == np.round(some)) | np.isnan(some)).all(axis=0)
+    if 2 * is_whole.sum() >= len(is_whole):
+        return []
+    columns = dense(table.values[:, edges])
+    whole = ((columns == np.round(columns)) | np.isnan(columns)).all(axis=0)
+    levels = [len(np.unique(column)) for column in columns.T]
+    return [
+        at
+        for at, is_code, distinct in zip(edges, whole, levels, strict=True)
+        if is_code and (2 <= distinct <= MOST_CODES or distinct == len(table.rows))
+    ]

@@ -1,0 +1,87 @@
+"""Square tables of distances or similarities between the samples."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nearfar._core.errors import InputError
+from nearfar._core.types import Array
+from nearfar._io.names import loose_key
+from nearfar._io.table import Table
+
+#: The two triangles, and the diagonal and zero, may differ by this share of the largest value.
+ROUNDING = 1e-4
+
+
+def as_pairwise(table: Table) -> tuple[Table, str | None]:
+    """Return the table, completed and in one order if it is pairwise, and its kind or None."""
+    size = len(table.rows)
+    if size < 3 or size != len(table.columns) or not isinstance(table.values, np.ndarray):
+        return table, None
+    order = _column_order(table)
+    if order is None or (table.unread is not None and table.unread.astype(bool).any()):
+        return table, None
+    values, mirrored = _mirrored(table.values[:, order].astype(np.float64))
+    kind = _kind(values)
+    if kind is None:
+        return table, None
+    rows = table.rows if table.rows.named or not table.columns.named else table.columns
+    rows = replace(rows, annotations=table.rows.annotations)
+    table = replace(table, values=values, rows=rows, columns=replace(rows, annotations={}))
+    table = replace(table, samples_in="rows", free_form=False, unread=None)
+    return table.noted("Filled in the empty triangle from the other.") if mirrored else table, kind
+
+
+def as_distances(table: Table, kind: str | None, convert: bool) -> tuple[Table, str | None]:
+    """Note what a square table is, and turn similarities into distances if asked."""
+    if convert and kind != "similarities":
+        raise InputError(
+            "--similarities needs a square, symmetric table whose diagonal is the largest value "
+            "of each row, with the same names along both sides. Leave the option out."
+        )
+    if kind == "distances":
+        return table.noted("This is a table of distances, for --metric precomputed."), kind
+    if kind == "similarities" and not convert:
+        note = "This is a table of similarities. To turn them into distances, add --similarities."
+        return table.noted(note), kind
+    if kind is None:
+        return table, None
+    own, values = np.diag(table.values), (table.values + table.values.T) / 2
+    distances = np.sqrt(np.maximum(own[:, None] + own - 2 * values, 0))
+    return replace(table, values=distances).noted(
+        "Turned the similarities s into distances √(s_ii + s_jj - 2 s_ij), for --metric "
+        "precomputed. New samples for a saved model must be given as such distances."
+    ), "distances"
+
+
+def _column_order(table: Table) -> Array | None:
+    """Return the columns in the order of the rows, or None if they name other things."""
+    rows, columns = table.rows, table.columns
+    if not (rows.named and columns.named) or rows.names == columns.names:
+        return np.arange(len(rows))
+    where = {loose_key(name): at for at, name in enumerate(columns.names)}
+    order = [where.get(loose_key(name), -1) for name in rows.names]
+    return np.array(order) if sorted(order) == list(range(len(rows))) else None
+
+
+def _mirrored(values: Array) -> tuple[Array, bool]:
+    missing = np.isnan(values)
+    apart = ~np.eye(len(values), dtype=bool)
+    if not (missing != missing.T)[apart].all():
+        return values, False
+    values = np.where(missing, values.T, values)
+    if np.isnan(np.diag(values)).all():
+        np.fill_diagonal(values, 0)
+    return values, True
+
+
+def _kind(values: Array) -> str | None:
+    if not np.isfinite(values).all() or np.ptp(values) == 0:
+        return None
+    tolerance = ROUNDING * np.abs(values).max()
+    if np.abs(values - values.T).max() > tolerance:
+        return None
+    own = np.diag(values)
+    if np.abs(own).max() <= tolerance and values.min() >= -tolerance:
+        return "distances"
+    return "similarities" if (own >= values.max(axis=1) - tolerance).all() else None

@@ -1,0 +1,1 @@
+"""Tables of cells: splitting text, reading numbers, and finding the header and the body."""

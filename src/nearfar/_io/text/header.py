@@ -1,0 +1,138 @@
+"""Which row names the columns, if any."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from nearfar._core.types import Array
+from nearfar._io.names import key
+from nearfar._io.options import Options
+from nearfar._io.text.grid import Grid
+from nearfar._io.vocabulary import LABEL, is_id_name, says
+from nearfar._kernels.cells import EMPTY, WHOLE, WORD
+
+#: This many independent numbers are in order by chance once in 20,000 times.
+FEWEST_IN_ORDER = 8
+#: Rows that stand for the data when a row of numbers is compared with it.
+COMPARED_ROWS = 50
+
+
+@dataclass(frozen=True)
+class Header:
+    """``row`` is None without a header. ``beside`` are the other rows above the numbers."""
+
+    row: int | None
+    body: Array
+    beside: list[int] = field(default_factory=list)
+    note: str | None = None
+
+
+def find_header(
+    grid: Grid, rows: Array, comments: Array, numeric: Array, options: Options
+) -> Header:
+    """Divide ``rows`` into header, annotation rows and body; the rest are titles.
+
+    ``numeric`` are the columns that mostly hold numbers. A title fills few of them, and of the
+    rows that fill them with words, the header has the most distinct names.
+    """
+    kinds = grid.kinds[:, numeric]
+    full = 2 * np.count_nonzero(kinds, axis=1) > len(numeric)
+    wordy = (kinds == WORD).sum(axis=1) > (kinds >= WHOLE).sum(axis=1)
+    start = stop = int(np.argmax(full[rows] | _short_header(grid, rows, numeric)))
+    while stop + 1 < len(rows) - 1 and wordy[rows[stop + 1]]:
+        stop += 1
+    leading = rows[start : stop + 1].tolist()
+    commented = _commented_header(grid, comments, leading[0], rows[-1], wordy)
+    if options.header is False:
+        return Header(None, _with_sparse_rows(grid, rows, start, kinds))
+    if len(leading) > 1 or commented or wordy[leading[0]] or not full[leading[0]]:
+
+        def merit(row: int) -> tuple[int, bool]:
+            return len(set(grid.texts(row, numeric)) - {""}), bool(wordy[row])
+
+        row = max(leading + commented, key=merit) if len(leading + commented) > 1 else leading[0]
+        if commented and not wordy[leading[0]] and len(leading) == 1:
+            return Header(commented[0], rows[start:])
+        return Header(row, rows[stop + 1 :], [other for other in leading if other != row])
+    return _numeric_header(grid, rows, start, numeric, options)
+
+
+def _short_header(grid: Grid, rows: Array, numeric: Array) -> Array:
+    """R's header over one or two columns of numbers fills too few of them to count as full."""
+    words = (grid.kinds[rows] == WORD).sum(axis=1)
+    short = (words == grid.widths[rows]) & (words == grid.widths[rows[-1]] - 1)
+    return short & (len(numeric) == 2)
+
+
+def _commented_header(
+    grid: Grid, comments: Array, first: int, last: int, wordy: Array
+) -> list[int]:
+    """NumPy and QIIME write the header as the last comment, and "#" may be a cell of its own."""
+    above = first - 1
+    fits = above in comments and wordy[above] and grid.widths[above] - grid.widths[last] in (0, 1)
+    return [above] if fits and np.count_nonzero(grid.kinds[above]) >= grid.widths[last] - 1 else []
+
+
+def _numeric_header(
+    grid: Grid, rows: Array, start: int, numeric: Array, options: Options
+) -> Header:
+    """Wavelengths, time points and clone ids name columns with numbers."""
+    first, below = rows[start], rows[start + 1 :][:COMPARED_ROWS]
+    if options.header or (len(below) and _surely_names(grid, first, below, numeric, options)):
+        return Header(first, rows[start + 1 :])
+    if len(below) and _probably_names(grid, first, below, numeric):
+        note = "Took the first row of numbers for column names. If it is data, use --header no."
+        return Header(first, rows[start + 1 :], note=note)
+    note = "Found no header, so the first row is data. If it names the columns, use --header yes."
+    return Header(None, _with_sparse_rows(grid, rows, start, grid.kinds[:, numeric]), note=note)
+
+
+def _surely_names(grid: Grid, first: int, below: Array, numeric: Array, options: Options) -> bool:
+    kinds, under = grid.kinds[first], grid.kinds[below]
+    if grid.widths[first] == grid.widths[below].min() - 1 and under[:, grid.widths[first]].any():
+        return True
+    if (kinds[numeric] == WORD).any():
+        return True
+    corner = int(np.argmax(under.any(axis=0)))
+    if kinds[corner] == EMPTY and under[:, corner].all():
+        return bool((under[:, corner] <= WHOLE).all())
+    asked = {key(name) for name in (*options.wanted, *options.ignore, options.ids or "")}
+    columns = np.flatnonzero(kinds == WORD)
+    return any(
+        (key(name) in asked or is_id_name(name) or says(LABEL, name))
+        and name not in grid.texts(below, column)
+        for name, column in zip(grid.texts(first, columns), columns, strict=True)
+    )
+
+
+def _probably_names(grid: Grid, first: int, below: Array, numeric: Array) -> bool:
+    numbers, data = grid.values[first, numeric], grid.values[np.ix_(below, numeric)]
+    if len(numbers) > 1 and numbers[0] in (0, 1) and _counts_up(numbers[None]).all():
+        return not _counts_up(data).any()
+    if len(numbers) >= FEWEST_IN_ORDER and _in_order(numbers[None]).all():
+        return not _in_order(data).any()
+    whole = (grid.kinds[first, numeric] == WHOLE).all() and len(set(numbers)) > len(numbers) / 2
+    if whole and len(numbers) > 2 and (grid.kinds[np.ix_(below, numeric)] > WHOLE).mean() > 0.9:
+        return True
+    return any(_heads_ids(grid, first, below, c) for c in np.flatnonzero(grid.kinds[first] == WORD))
+
+
+def _heads_ids(grid: Grid, first: int, below: Array, column: int) -> bool:
+    """A word with no digit, above names that all have one, is their heading."""
+    numbered = [any(map(str.isdigit, text)) for text in grid.texts(np.r_[first, below], column)]
+    return len(below) >= FEWEST_IN_ORDER and not numbered[0] and all(numbered[1:])
+
+
+def _counts_up(rows: Array) -> Array:
+    return (rows[:, 1:] == rows[:, :-1] + 1).all(axis=1)
+
+
+def _in_order(rows: Array) -> Array:
+    return (rows[:, 1:] > rows[:, :-1]).all(axis=1) | (rows[:, 1:] < rows[:, :-1]).all(axis=1)
+
+
+def _with_sparse_rows(grid: Grid, rows: Array, start: int, kinds: Array) -> Array:
+    """Without a header, the first rows may be data that is mostly missing rather than titles."""
+    early = rows[:start]
+    data = (kinds[early] >= WHOLE).any(axis=1) & (grid.widths[early] == grid.widths[rows[start]])
+    return np.r_[early[data], rows[start:]]

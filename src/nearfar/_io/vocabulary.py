@@ -1,0 +1,59 @@
+"""Names that say what a column or row holds. Each is matched whole, against ``word_key``."""
+
+import re
+from collections.abc import Sequence
+
+from nearfar._io.names import word_key
+
+SAMPLE_ID = re.compile(
+    r"(sample|subject|patient|specimen|individual|participant|case|array|well)s?_?"
+    r"(id|name|no|nr|number|code)?|(cell|obs)_?(id|names?|barcode)?|barcodes?|run|geo_accession"
+)
+GENE_ID = re.compile(
+    r"((ensembl|entrez|hgnc|mgi|official)_?)?(gene|probe|probe_?set|transcript|protein|feature|"
+    r"mirna|otu|asv|metabolite|locus|symbol)s?_?(id|ids|name|names|symbol|symbols|tag)?|id_ref|"
+    r"(entrez|ensembl)_?(id)?|hugo_symbol|(tracking|target)_id|var_names?"
+)
+ANY_ID = re.compile(r"|id|names?|index|idx|no|nr|row_?(names?|id)?|unnamed_\d+|\w+_id|identifier")
+LABEL = re.compile(
+    r"(\w+_)?(labels?|class|target|group|outcome|diagnosis|condition|phenotype|status|type)|"
+    r"y|classes|response|category|subtype|treatment|genotype|celltype|gnd|(class|label)_?\w{0,4}[a-z]"
+)
+DESIGN = re.compile(r"batch|cluster|replicate|plate|donor|tissue")
+#: These are the features of a small clinical table, and annotations beside thousands of genes.
+COVARIATE = re.compile(r"age|sex|gender|stage|grade|dose|day|time|weight|bmi|survival|purity|rin")
+GENE_ANNOTATION = re.compile(
+    r"(\w+_)?(length|len|width|start|end|strand|chr|chrom|chromosome|position|pos)|"
+    r"(gene|exon|eff|effective|tx)(length|len)|(percent_)?gc(_content|_percent)?|basemean|aveexpr|"
+    r"log2?_?(fc|fold_?change|cpm)|lfcse|p_?val(ue)?|padj|adj_p_val|q_?val(ue)?|fdr|gweight"
+)
+SUMMARY = re.compile(r"(grand_|row_|column_)?(totals?|sum|mean|average)")
+
+#: Ensembl, Affymetrix, Illumina, methylation, RefSeq, FlyBase, WormBase and Arabidopsis ids.
+GENE_CODE = re.compile(
+    r"ENS[A-Z]*[GT]\d{11}.*|.+_at|ILMN_\d+|cg\d{8}|[NX][MR]_\d+.*|FBgn\d+|WBGene\d+|AT\dG\d{5}.*"
+)
+#: Genes that nearly every expression table has.
+COMMON_GENES = frozenset({"ACTB", "B2M", "GAPDH", "HPRT1", "MYC", "PGK1", "RPLP0", "TBP", "TP53"})
+
+
+def says(pattern: re.Pattern[str], name: str) -> bool:
+    return pattern.fullmatch(word_key(name)) is not None
+
+
+def is_id_name(name: str) -> bool:
+    return any(says(pattern, name) for pattern in (SAMPLE_ID, GENE_ID, ANY_ID))
+
+
+def matching(patterns: Sequence[re.Pattern[str]], names: Sequence[str]) -> list[int]:
+    """Return the positions of the names that match any pattern."""
+    either = re.compile("|".join(pattern.pattern for pattern in patterns))
+    # Of these words only "Unnamed: 0" ends in a digit, as most feature names do.
+    plausible = (at for at, name in enumerate(names) if not name[-1:].isdigit() or ":" in name)
+    return [at for at in plausible if says(either, names[at])]
+
+
+def look_like_genes(names: Sequence[str]) -> bool:
+    some = names[:: max(1, len(names) // 100)]
+    coded = sum(GENE_CODE.fullmatch(name) is not None for name in some)
+    return 2 * coded > len(some) or len(COMMON_GENES.intersection(map(str.upper, names))) >= 3
