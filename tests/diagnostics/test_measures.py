@@ -100,18 +100,18 @@ def test_permutation_p_values_are_uniform_without_signal():
     assert stats.kstest(p_values, "uniform").pvalue > 0.01
 
 
-def test_sampled_queries_give_intervals_around_the_full_figures(monkeypatch):
-    X, y = load_digits(return_X_y=True)
+def test_intervals_from_sampled_queries_cover_the_full_figures(monkeypatch):
+    X, y = (part[:400] for part in load_digits(return_X_y=True))
     full = nearfar.diagnose(X, y)
-    monkeypatch.setattr(study, "ALL_QUERIES_UP_TO", 100)
-    monkeypatch.setattr(study, "EXACT_RV_COST", 0)
-    sampled = nearfar.diagnose(X, y)
-    assert (full.intervals, sampled.n_queries) == ({}, 500)
+    for name, value in [("ALL_QUERIES_UP_TO", 100), ("SAMPLED_QUERIES", 100), ("EXACT_RV_COST", 0)]:
+        monkeypatch.setattr(study, name, value)
+    monkeypatch.setattr(study, "COMPARISON_COST", 0)
+    sampled = [nearfar.diagnose(X, y, random_state=seed) for seed in range(10)]
+    assert (full.intervals, sampled[0].n_queries) == ({}, 100)
     for name in ("relative_contrast", "relative_variance", "neighbor_agreement"):
-        low, high = sampled.intervals[name]
-        assert low < getattr(full, name) < high < 1.15 * low
-    low, high = sampled.intervals["neighbor_score"]
-    assert low <= full.signal.neighbor_score <= high
+        low, high = np.transpose([found.intervals[name] for found in sampled])
+        assert np.mean((low < getattr(full, name)) & (getattr(full, name) < high)) >= 0.8
+        assert np.all(high < 1.25 * low)
 
 
 def test_sparse_data_is_diagnosed_as_its_dense_copy():

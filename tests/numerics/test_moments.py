@@ -8,7 +8,7 @@ from scipy.spatial.distance import pdist
 
 import nearfar
 from nearfar._core.validation import as_matrix
-from nearfar._numerics.distinct import distinct_rows
+from nearfar._numerics.distinct import distinct_rows, nearly_distinct_rows
 from nearfar._numerics.moments import column_moments, group_moments
 from nearfar._numerics.relative_variance import power_sums
 
@@ -79,3 +79,10 @@ def test_distinct_rows_equal_numpy_unique(seed, form):
     distinct = distinct_rows(as_matrix(form(X)))
     assert_array_equal(distinct.first, np.sort(np.unique(X + 0.0, axis=0, return_index=True)[1]))
     assert_array_equal(X[distinct.first][distinct.inverse], X)
+
+
+def test_near_copies_are_merged_and_nothing_else():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.integers(20, 200, 5000) * 1e4, rng.normal(size=(5000, 20))]
+    distinct = nearly_distinct_rows(np.vstack([X, X + 1e-7 * rng.normal(size=X.shape)]))
+    assert_array_equal(distinct.inverse, np.tile(np.arange(5000), 2))

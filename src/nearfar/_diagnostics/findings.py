@@ -24,7 +24,7 @@ FEWEST_FOR_FACTOR = 20
 LEVEL_VARIANCE, LEVEL_UNANIMITY = 0.2, 0.9
 #: A row's spread is a factor when it differs this much between the 10th and 90th percentile, and
 #: two halves of the features agree on it this well.
-SPREAD_RATIO, SPREAD_RELIABILITY = 1.8, 0.9
+SPREAD_RATIO, SPREAD_RELIABILITY = 1.8, 0.75
 #: Values look unlogged when the top 0.1% is this many times the median, and a log evens them out.
 UNLOGGED_RANGE = 15
 #: Real data sets with hubs that hurt classification have a skewness above about this.

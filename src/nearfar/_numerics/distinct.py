@@ -9,7 +9,7 @@ from scipy.spatial.distance import pdist
 
 from nearfar._core.types import Array, Matrix
 from nearfar._core.validation import dense
-from nearfar._numerics.blocks import centred_product, map_rows
+from nearfar._numerics.blocks import BLOCK_VALUES, centred_product, map_rows, spans
 from nearfar._numerics.moments import column_moments
 
 #: Rows this close, as a share of a typical distance, differ only by how they were rounded or saved.
@@ -54,7 +54,8 @@ def nearly_distinct_rows(X: Matrix) -> Distinct:
     if n < 3:
         return exact
     directions = np.random.default_rng(0).normal(size=(m, N_PROBES))
-    probes = centred_product(X, column_moments(X).mean, directions)[exact.first]
+    moments = column_moments(X)
+    probes = centred_product(X, moments.mean, directions)[exact.first]
     typical = np.quantile(pdist(probes[:: max(1, n // 200)]), 0.3) / np.sqrt(N_PROBES)
     # In one or two dimensions, unrelated rows come as close as NEAR_COPY by chance.
     cell = typical * min(NEAR_COPY, 0.01 * n ** (-2 / m))
@@ -64,7 +65,22 @@ def nearly_distinct_rows(X: Matrix) -> Distinct:
     for stagger in np.arange(N_PROBES + 1) / (N_PROBES + 1):
         cells = distinct_rows(np.floor(probes[original] / cell + stagger))
         original = cells.first[cells.inverse]
-    return Distinct.from_originals(exact.first[original][exact.inverse])
+    confirmed = _confirmed(X, exact.first, exact.first[original], np.sqrt(moments.variance()))
+    return Distinct.from_originals(confirmed[exact.inverse])
+
+
+def _confirmed(X: Matrix, rows: Array, originals: Array, spreads: Array) -> Array:
+    """Undo merges that differ in any column by more than rounding, at that column's own scale.
+
+    One column in large units can make rows look close that differ in all of the others.
+    """
+    tolerance = 10 * NEAR_COPY * np.maximum(spreads, 0.1 * np.median(spreads[spreads > 0]))
+    merged = np.flatnonzero(rows != originals)
+    for span in spans(len(merged), max(1, BLOCK_VALUES // X.shape[1])):
+        some = merged[span]
+        differ = (np.abs(dense(X[rows[some]]) - dense(X[originals[some]])) > tolerance).any(axis=1)
+        originals[some[differ]] = rows[some[differ]]
+    return originals
 
 
 def _sharing_a_checksum(X: Matrix) -> Array:
