@@ -3,9 +3,10 @@
 import numpy as np
 
 from nearfar._core.seeds import sample_indices
+from nearfar._core.threads import thread_imap
 from nearfar._core.types import Array
 from nearfar._kernels.ranks import entry_sizes
-from nearfar._numerics.blocks import map_merge, spans
+from nearfar._numerics.blocks import spans
 from nearfar._quality.space import TIE, Space
 
 #: The curve needs each sample's distances sorted. All samples are used up to this many.
@@ -27,7 +28,7 @@ def rnx_curve(data: Space, embedding: Space, rng: np.random.Generator) -> Array:
 
     blocks = spans(len(queries), int(np.clip(BLOCK_VALUES // n, 8, DRAWN_SAMPLES // 2)))
     sizes = np.arange(1, n - 1)
-    recall = np.cumsum(map_merge(entering, blocks, np.add))[:-1] / (len(queries) * sizes)
+    recall = np.cumsum(sum(thread_imap(entering, blocks)))[:-1] / (len(queries) * sizes)
     return ((n - 1) * recall - sizes) / (n - 1 - sizes)
 
 
