@@ -1,4 +1,4 @@
-"""PCA and RandomProjection beside scikit-learn, and how often off_data flags a good sample.
+"""The linear methods: speed beside scikit-learn, off_data's false flags, and pursuit's power.
 
 The public sets are read from the folder that NEARFAR_DATA names.
 """
@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from harness import fashion_mnist, report_ratio, timed
+from harness import fashion_mnist, timed
 from scipy import sparse
 from sklearn import decomposition, random_projection
 from sklearn.datasets import load_digits
@@ -23,9 +23,12 @@ def word_counts(n: int, m: int, rng: np.random.Generator) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=(n, m))
 
 
-def compare(job: str, X, ours, peer, label: str = "scikit-learn") -> None:
+def compare(job: str, X, ours, peer) -> None:
     times = [timed(lambda model=model: model.fit_transform(X), 2)[0] for model in (ours, peer)]
-    report_ratio(f"{job}, {X.shape[0]:,} × {X.shape[1]:,}", times[0], label, times[1], 1)
+    print(
+        f"| {job}, {X.shape[0]:,} × {X.shape[1]:,} | {times[1] / times[0]:.1f}× scikit-learn "
+        f"({times[0]:.2f} s against {times[1]:.2f} s) |"
+    )
 
 
 def speed() -> None:
@@ -56,6 +59,24 @@ def flags() -> None:
             print(f"{name}, {model}: {flagged} of {len(X)} held-out samples flagged")
 
 
+def pursuit() -> None:
+    """Hide one source among normal ones, mix them at random, and look for it."""
+    for factor, objective in [("laplace", "max-kurtosis"), ("binary", "min-kurtosis")]:
+        for n, m in [(500, 10), (1000, 30), (2000, 30), (2000, 50), (5000, 50)]:
+            matches = []
+            for seed in range(10):
+                first = np.arange(m) == 0
+                sources, y = nearfar.datasets.make_factor_data(
+                    2 * n, first, factor=factor, noise_scale=~first, random_state=seed
+                )
+                X = sources @ np.random.default_rng(100 + seed).standard_normal((m, m))
+                found = (
+                    nearfar.ProjectionPursuit(1, objective=objective).fit(X[:n]).transform(X[n:])
+                )
+                matches.append(abs(np.corrcoef(found[:, 0], y[n:])[0, 1]))
+            print(f"{objective}, {n:,} × {m}: held-out correlation {np.mean(matches):.2f}")
+
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["speed", "flags"]:
-        {"speed": speed, "flags": flags}[part]()
+    for part in sys.argv[1:] or ["speed", "flags", "pursuit"]:
+        {"speed": speed, "flags": flags, "pursuit": pursuit}[part]()

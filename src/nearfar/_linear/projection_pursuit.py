@@ -147,8 +147,7 @@ class ProjectionPursuit(Projection):
         if self.objective != "noisy":
             noise = math.inf  # No direction has any signal, and kurtosis alone counts.
         elif noise is None:
-            strong = min(self.n_components, X.shape[1] - 1)
-            noise = (moments.variance().sum() - variances[:strong].sum()) / (X.shape[1] - strong)
+            noise = _variance_beyond(variances[: self.n_components], moments.variance())
         sign = -1.0 if self.objective == "min-kurtosis" else 1.0
         signal = np.diag(np.clip(1 - noise / variances, 0, 1))
         index = Index(centred_product(X, moments.mean, whitening.T), sign, signal)
@@ -217,6 +216,13 @@ class _Search:
         kurtosis = np.mean(squares**2, axis=0) / variance**2 * (n + 2) / n - 3
         share = np.clip(1 - self.noise * np.sum(weights**2, axis=1) / variance, 0, 1)
         return self.index.sign * kurtosis + 2 * share**2, kurtosis
+
+
+def _variance_beyond(strong: Array, features: Array) -> float:
+    """Return the mean variance of the axes after the ``strong`` ones, or that of the last."""
+    n_axes = max(1, int(np.count_nonzero(features)))
+    strong = strong[: n_axes - 1]
+    return max(0.0, float(features.sum() - strong.sum())) / (n_axes - len(strong))
 
 
 def _fewest_as_good(values: Array, margin: float) -> Any:

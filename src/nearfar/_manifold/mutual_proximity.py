@@ -6,8 +6,8 @@ from nearfar._core.types import Array
 from nearfar._kernels.neighbor_lists import count_below
 from nearfar._manifold.secondary import Candidates, SecondaryGraph
 
-#: Distances that agree this far are equal: a pair's distance is computed once from each end.
-TIE = 1e-9
+#: Distances that agree this far are equal, so that float32's rounding does not change a rank.
+TIE = 1e-6
 
 
 class MutualProximity(SecondaryGraph):

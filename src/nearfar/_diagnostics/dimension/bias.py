@@ -6,6 +6,7 @@ from a shape's distribution of distances, so nothing here is simulated or fitted
 """
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from scipy import optimize, special, stats
@@ -60,6 +61,7 @@ def corrected(observed: float, shape: Shape, n: int, ceiling: float) -> float:
     if observed <= 1 or observed >= highest:
         return min(observed, ceiling)
 
+    @cache
     def excess(log_d: float) -> float:
         return np.log(reading(shape, np.exp(log_d), n) / observed)
 

@@ -13,7 +13,7 @@ from nearfar._numerics.moments import column_moments
 from nearfar._numerics.principal_axes import principal_axes
 
 #: A variance this many times the next marks a gap. In neighbourhoods of simulated manifolds
-#: (benchmarks/dimension.py, own set), ratios below the true dimension reached 2.35 in one cluster.
+#: (benchmarks/dimension.py, own set), chance gave up to 2.35 below a true dimension of 2 to 8.
 CLEAR_GAP = 2.5
 #: After a drop this large only rounding is left, of float32 or of printed digits.
 END_OF_SPAN = 1e6
