@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -89,7 +89,15 @@ def canonical_axes(weights: Array, deviations: Array, shares: Array) -> Array:
 class Discriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearClassifier):
     """A classifier that also projects onto the axes that separate the classes."""
 
-    _saved: Any = ("classes_", "priors_", "mean_", "coef_", "offset_", "scalings_", "shrinkage_")
+    _saved: ClassVar[tuple[str, ...]] = (
+        "classes_",
+        "priors_",
+        "mean_",
+        "coef_",
+        "offset_",
+        "scalings_",
+        "shrinkage_",
+    )
     priors: Any
 
     def transform(self, X: MatrixLike) -> Array:

@@ -1,6 +1,7 @@
 """How much of each feature's variation the classes or the target explain."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
@@ -8,9 +9,14 @@ from scipy import linalg, sparse
 from nearfar._core.errors import InputError
 from nearfar._core.threads import thread_map
 from nearfar._core.types import Array, Matrix
-from nearfar._core.validation import dense
-from nearfar._numerics.blocks import centre_full_columns, map_merge, row_blocks, spans
-from nearfar._numerics.moments import Moments, column_moments
+from nearfar._numerics.blocks import (
+    centre_full_columns,
+    column_blocks,
+    map_merge,
+    row_blocks,
+    spans,
+)
+from nearfar._numerics.moments import Moments
 
 #: The least share of a feature's variation that counts as unexplained. It keeps the scores and
 #: weights of a feature that equals the label finite, and lies above float64's rounding.
@@ -48,10 +54,10 @@ class Association:
         return ratio(self.explained, self.explained + self.residual)
 
     def f_statistics(self) -> Array:
-        return self.signal_to_noise() * (self.residual_dof / self.explained_dof)
+        return self.signal_to_noise() * (max(self.residual_dof, 0) / self.explained_dof)
 
 
-def ratio(numerator: Array | float, denominator: Array) -> Array:
+def ratio(numerator: Array | float, denominator: Any) -> Array:
     """Divide, with zero where the denominator is not positive."""
     return numerator / np.where(denominator > 0, denominator, np.inf)
 
@@ -62,9 +68,10 @@ def class_association(moments: Moments) -> Association:
     explained, residual = np.empty((2, moments.mean.shape[1]))
 
     def fill(columns: slice) -> None:
-        between = sizes @ class_deviations(moments.mean[:, columns], sizes / sizes.sum()) ** 2
-        explained[columns] = between
-        residual[columns] = _floored(moments.squares[:, columns].sum(axis=0), between)
+        with np.errstate(invalid="ignore", over="ignore"):  # Callers look for missing values.
+            between = sizes @ class_deviations(moments.mean[:, columns], sizes / sizes.sum()) ** 2
+            explained[columns] = between
+            residual[columns] = _floored(moments.squares[:, columns].sum(axis=0), between)
 
     thread_map(fill, spans(len(explained), STRIP))
     return Association(explained, residual, len(sizes) - 1, int(sizes.sum()) - len(sizes))
@@ -76,11 +83,13 @@ def class_deviations(means: Array, weights: Array) -> Array:
     return steps - weights @ steps
 
 
-def target_association(X: Matrix, targets: Array) -> Association:
+def target_association(X: Matrix, moments: Moments, targets: Array) -> Association:
     """Regress each feature on the targets, of shape (samples, targets)."""
-    basis, moments = target_basis(targets), column_moments(X)
-    explained = np.sum(centred_cross_product(X, moments.mean, basis) ** 2, axis=0)
-    explained = np.minimum(explained, moments.squares)
+    basis = target_basis(targets)
+    explained = moments.squares
+    if np.isfinite(explained).all():  # Callers look for missing values.
+        products = centred_cross_product(X, moments.mean, basis)
+        explained = np.minimum(np.sum(products**2, axis=0), moments.squares)
     residual = _floored(moments.squares - explained, explained)
     return Association(explained, residual, basis.shape[1], len(basis) - 1 - basis.shape[1])
 
@@ -98,7 +107,10 @@ def centred_cross_product(X: Matrix, mean: Array, vectors: Array) -> Array:
     if sparse.issparse(X):
         X, rest = centre_full_columns(X, mean)
         return (X.T @ vectors).T - np.outer(vectors.sum(axis=0), rest)
-    return map_merge(lambda rows: vectors[rows].T @ (dense(X[rows]) - mean), row_blocks(X), np.add)
+    if X.shape[1] > X.shape[0]:
+        strips = column_blocks(X)
+        return np.hstack(thread_map(lambda at: vectors.T @ (X[:, at] - mean[at]), strips))
+    return map_merge(lambda rows: vectors[rows].T @ (X[rows] - mean), row_blocks(X), np.add)
 
 
 def _floored(residual: Array, explained: Array) -> Array:

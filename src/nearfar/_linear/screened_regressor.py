@@ -1,0 +1,167 @@
+"""Screening followed by ridge, lasso or partial least squares."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import (
+    ClassNamePrefixFeaturesOutMixin,
+    MultiOutputMixin,
+    RegressorMixin,
+    TransformerMixin,
+)
+from sklearn.utils.validation import check_is_fitted
+
+from nearfar._core.errors import InputError, require_choice
+from nearfar._core.memory import require_memory
+from nearfar._core.seeds import generator
+from nearfar._core.targets import as_target
+from nearfar._core.threads import serial_blas
+from nearfar._core.types import Array, Matrix, MatrixLike, Seed
+from nearfar._core.validation import dense, require_variation
+from nearfar._linear.classifier import LinearModel
+from nearfar._linear.folds import held_out_masks, tuning_rows
+from nearfar._linear.regression_paths import PATHS, small_equivalent
+from nearfar._numerics.blocks import centred_gram, centred_product
+from nearfar._numerics.moments import column_moments
+from nearfar._selection.association import centred_cross_product, ratio
+from nearfar._selection.sizes import best_first, screen_size, size_grid
+
+#: "auto" tries screens for which N·k·min(N, k) is at most this, for N samples of k features:
+#: a few seconds of decomposition. A screen of ``ALWAYS_TRIED`` features is tried for any N.
+MOST_WORK = 3e9
+ALWAYS_TRIED = 1000
+
+
+class ScreenedRegressor(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, MultiOutputMixin, RegressorMixin, LinearModel
+):
+    """Keep the features most correlated with a target, and fit a regularised regression to them.
+
+    The screen's size and the model's penalty, or number of components, are chosen together by
+    cross-validation inside the training data, with the screening repeated in every fold. Features
+    are standardised, and each target is treated on its own. For N samples and k features kept it
+    costs O(N·k·min(N, k)). Source: Fan and Lv (2008); Kabán (2011), section 3.3.
+
+    Parameters
+    ----------
+    n_features : "auto", int, "n/log n", "n-1" or "all"
+    model : "ridge", "lasso" or "pls"
+    random_state : seeds the folds
+
+    Attributes
+    ----------
+    coef_, intercept_ : (m,) and a number; for y of shape (N, targets), (targets, m) and (targets,)
+    n_features_ : (targets,), the screen sizes used
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(80, 500))
+    >>> model = ScreenedRegressor().fit(X, 3 * X[:, 4] - 2 * X[:, 9] + 1)
+    >>> model.coef_[[4, 9]].round(2).tolist(), round(float(model.intercept_), 2)
+    ([3.0, -2.0], 1.0)
+    """
+
+    _saved = ("mean_", "coef_", "offset_", "n_features_")
+
+    def __init__(
+        self, n_features: int | str = "auto", *, model: str = "ridge", random_state: Seed = 0
+    ):
+        self.n_features = n_features
+        self.model = model
+        self.random_state = random_state
+
+    def fit(self, X: MatrixLike, y: Any) -> Self:
+        require_choice("model", self.model, PATHS)
+        X = self._fit_input(X, min_samples=3)
+        y = as_target(y, X.shape[0])
+        targets, moments = y.reshape(len(y), -1).T, column_moments(X)
+        require_variation(moments.squares.any())
+        if not np.ptp(targets, axis=1).any():
+            raise InputError("The target is the same for every sample, so nothing can predict it.")
+        with serial_blas():
+            sizes, settings = self._tune(X, targets)
+            weights = [
+                _Screened(X, target).weights(size, self.model)[setting]
+                for target, size, setting in zip(targets, sizes, settings, strict=True)
+            ]
+        self.mean_, self.offset_, self.n_features_ = moments.mean, y.mean(axis=0), sizes
+        self.coef_ = np.reshape(weights, (*y.shape[1:], -1))
+        return self
+
+    def predict(self, X: MatrixLike) -> Array:
+        """Return predictions, shaped like the y that was fitted."""
+        output = self._output(X)
+        return output[:, 0] if self.coef_.ndim == 1 else output
+
+    def transform(self, X: MatrixLike) -> Array:
+        """Return the projection on each target's direction, in its units: (samples, targets)."""
+        return self._output(X)
+
+    def feature_weights(self) -> pd.DataFrame:
+        """Return the nonzero weights by feature name, largest first, with a column a target."""
+        check_is_fitted(self)
+        return self._weights(None)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.n_features_)
+
+    def _tune(self, X: Matrix, targets: Array) -> tuple[Array, Array]:
+        """Return each target's best screen size, and its best place on the model's path."""
+        automatic, rng = self.n_features == "auto", generator(self.random_state)
+        sizes = _affordable(X.shape) if automatic else [screen_size(self.n_features, X.shape)]
+        rows = tuning_rows(np.zeros(X.shape[0]), rng)
+        X, targets = X[rows] if isinstance(rows, np.ndarray) else X, targets[:, rows]
+        masks = held_out_masks(np.zeros(X.shape[0]), rng)
+        errors = np.sum([self._errors(X, targets, mask, sizes) for mask in masks], axis=0)
+        best = errors.reshape(len(targets), -1).argmin(axis=1)
+        size, setting = np.unravel_index(best, errors.shape[1:])
+        return np.array(sizes)[size], setting
+
+    def _errors(self, X: Matrix, targets: Array, held_out: Array, sizes: list[int]) -> list[Any]:
+        """Return one fold's squared errors, by target, size and setting."""
+        train, test = X[np.flatnonzero(~held_out)], X[np.flatnonzero(held_out)]
+        fits = ((_Screened(train, y[~held_out]), y[held_out]) for y in targets)
+        return [[fit.errors(size, self.model, test, y) for size in sizes] for fit, y in fits]
+
+
+def _affordable(shape: tuple[int, int]) -> list[int]:
+    wide, tall = MOST_WORK / shape[0] ** 2, np.sqrt(MOST_WORK / shape[0])
+    return size_grid(min(shape[1], int(max(wide if wide > shape[0] else tall, ALWAYS_TRIED))))
+
+
+class _Screened:
+    """One training set and one target, with the features' correlations."""
+
+    def __init__(self, X: Matrix, y: Array):
+        moments = column_moments(X)
+        self.X, self.mean, self.scale = X, moments.mean, ratio(1.0, np.sqrt(moments.squares))
+        self.offset, self.length = y.mean(), np.linalg.norm(y - y.mean())
+        self.y = ratio(y - self.offset, self.length)
+        self.correlations = centred_cross_product(X, self.mean, self.y[:, None])[0] * self.scale
+
+    def weights(self, size: int, model: str) -> Array:
+        """Return the weights of all features, as (settings, features)."""
+        kept, path = self._path(size, model)
+        whole = np.zeros((path.shape[1], self.X.shape[1]))
+        whole[:, kept] = path.T
+        return whole
+
+    def errors(self, size: int, model: str, X: Matrix, y: Array) -> Array:
+        kept, path = self._path(size, model)
+        predictions = centred_product(X[:, kept], self.mean[kept], path) + self.offset
+        return np.sum((predictions - y[:, None]) ** 2, axis=0)
+
+    def _path(self, size: int, model: str) -> tuple[Array, Array]:
+        kept = np.sort(best_first(np.abs(self.correlations), self.scale > 0, size))
+        n_samples, scale = self.X.shape[0], self.scale[kept]
+        job = f"Regression on {size:,} features of {n_samples:,} samples"
+        require_memory(40 * size * min(n_samples, 2 * size), job, "Keep fewer features")
+        X = self.X if size == self.X.shape[1] else self.X[:, kept]
+        if n_samples > 2 * size and scale.any():
+            gram = centred_gram(X, self.mean[kept]) * scale * scale[:, None]
+            design, y = small_equivalent(gram, self.correlations[kept])
+        else:
+            design, y = (dense(X) - self.mean[kept]) * scale, self.y
+        return kept, PATHS[model](design, y) * (scale[:, None] * self.length)
