@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn import decomposition
@@ -59,6 +60,15 @@ def test_all_components_lose_nothing(n, m, center, whiten):
     assert_allclose(model.inverse_transform(model.transform(X)), X, atol=1e-9)
     assert model.explained_variance_ratio_.sum() == pytest.approx(1)
     assert not model.off_data(X).any()
+
+
+@given(st.integers(1, 6).flatmap(lambda m: arrays(int, (4, m), elements=st.integers(-1, 1))))
+def test_tables_of_any_rank_have_the_singular_values_of_the_svd(rows):
+    X = np.unique(np.vstack([rows, np.full(rows.shape[1], 2)]), axis=0)
+    square = np.pad(X, [(0, 0), (0, max(0, len(X) - X.shape[1]))], constant_values=3)
+    for table in (X, square):
+        exact = np.linalg.svd(table - table.mean(axis=0), compute_uv=False)
+        assert_allclose(PCA().fit(table).singular_values_, exact, atol=1e-9)
 
 
 @pytest.mark.parametrize("shape", [(300, 6), (6, 300)])

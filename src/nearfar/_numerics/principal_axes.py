@@ -32,7 +32,10 @@ SIGN_TIE = 1e-4
 
 
 def principal_axes(X: Matrix, mean: Array, count: int) -> tuple[Array, Array]:
-    """Return the ``count`` largest singular values of ``X - mean``, and their axes as rows."""
+    """Return the ``count`` largest singular values of ``X - mean``, and their axes as rows.
+
+    ``mean`` is the column means, or zeros.
+    """
     require_memory(
         3 * 8 * count * X.shape[1],
         f"Finding {count:,} components of {X.shape[1]:,} features",
@@ -79,7 +82,7 @@ def _by_gram(X: Matrix, mean: Array, count: int) -> tuple[Array, Array]:
     )
     gram = centred_gram(X, mean)
     # A constant column, or the last axis of centred wide data, is known to have no variance.
-    rank = np.count_nonzero(gram.diagonal()) - int(X.shape[0] <= X.shape[1] and mean.any())
+    rank = min(int(np.count_nonzero(gram.diagonal())), X.shape[0] - int(mean.any()))
     few = (side - count, side - 1) if count <= LANCZOS_SHARE * side else None
     squares, vectors = linalg.eigh(gram, subset_by_index=few, driver="evx" if few else "evd")
     squares, vectors = squares[::-1][:count], vectors[:, ::-1][:, :count]
