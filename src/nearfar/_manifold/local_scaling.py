@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from nearfar._core.errors import require_count
 from nearfar._core.types import Array
-from nearfar._manifold.secondary import Candidates, SecondaryGraph
+from nearfar._manifold.secondary import Candidates, SizedGraph
 
 #: The usual choice in studies of hubness (Schnitzer et al. 2012).
 USUAL_SIZE = 10
 
 
-class LocalScaling(SecondaryGraph):
+class LocalScaling(SizedGraph):
     """Measure each distance against how far the neighbours of its two ends lie.
 
     The distance is d(x, y)/√(σ(x)·σ(y)), with σ the mean distance to the ``size`` nearest samples:
@@ -40,29 +39,13 @@ class LocalScaling(SecondaryGraph):
     ([2, 3], [0.0, 1.94])
     """
 
-    _saved = (*SecondaryGraph._saved, "size_", "scales_")
+    _saved = (*SizedGraph._saved, "scales_")
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        size: int | str = "auto",
-        n_candidates: int | str = "auto",
-        metric: str = "euclidean",
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.size = size
-        self.n_candidates = n_candidates
-        self.metric = metric
-
-    def _least_candidates(self, n_samples: int) -> int:
-        if self.size == "auto":
-            return min(USUAL_SIZE, n_samples - 1)
-        return require_count('size, unless "auto",', self.size)
+    def _usual_size(self, n_samples: int) -> int:
+        return USUAL_SIZE
 
     def _learn(self, own: Candidates) -> None:
-        self.size_ = self._least_candidates(len(own.known))
-        self._require_samples("size", self.size_, len(own.known))
+        super()._learn(own)
         self.scales_ = self._scales(own)
 
     def _scales(self, found: Candidates) -> Array:

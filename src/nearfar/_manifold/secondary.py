@@ -169,6 +169,37 @@ class SecondaryGraph(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         return tags
 
 
+class SizedGraph(SecondaryGraph):
+    """A secondary distance that reads each sample's ``size`` nearest."""
+
+    _saved = (*SecondaryGraph._saved, "size_")
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        size: int | str = "auto",
+        n_candidates: int | str = "auto",
+        metric: str = "euclidean",
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.size = size
+        self.n_candidates = n_candidates
+        self.metric = metric
+
+    def _usual_size(self, n_samples: int) -> int:
+        raise NotImplementedError
+
+    def _least_candidates(self, n_samples: int) -> int:
+        if self.size == "auto":
+            return min(self._usual_size(n_samples), n_samples - 1)
+        return require_count('size, unless "auto",', self.size)
+
+    def _learn(self, own: Candidates) -> None:
+        self.size_ = self._least_candidates(len(own.known))
+        self._require_samples("size", self.size_, len(own.known))
+
+
 def _rows_of(samples: Array, sample_of_row: Array, most: int) -> tuple[Array, Array]:
     """Return how many training rows stand for each of ``samples``, up to ``most``, and which."""
     sizes = np.bincount(sample_of_row)

@@ -4,13 +4,12 @@ import math
 
 import numpy as np
 
-from nearfar._core.errors import require_count
 from nearfar._core.types import Array
 from nearfar._kernels.neighbor_lists import count_shared
-from nearfar._manifold.secondary import Candidates, SecondaryGraph
+from nearfar._manifold.secondary import Candidates, SizedGraph
 
 
-class SharedNeighbors(SecondaryGraph):
+class SharedNeighbors(SizedGraph):
     """Link each row to the samples whose neighbourhoods overlap most with its own.
 
     The distance is 1 - |N(x) ∩ N(y)|/s, where N(x) holds the s samples nearest to x, itself
@@ -40,29 +39,13 @@ class SharedNeighbors(SecondaryGraph):
     ([2, 1], [0.0, 0.5])
     """
 
-    _saved = (*SecondaryGraph._saved, "size_", "neighborhoods_")
+    _saved = (*SizedGraph._saved, "neighborhoods_")
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        size: int | str = "auto",
-        n_candidates: int | str = "auto",
-        metric: str = "euclidean",
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.size = size
-        self.n_candidates = n_candidates
-        self.metric = metric
-
-    def _least_candidates(self, n_samples: int) -> int:
-        if self.size == "auto":
-            return min(max(math.isqrt(n_samples), 2 * self.n_neighbors), n_samples - 1)
-        return require_count('size, unless "auto",', self.size, least=2)
+    def _usual_size(self, n_samples: int) -> int:
+        return max(math.isqrt(n_samples), 2 * self.n_neighbors)
 
     def _learn(self, own: Candidates) -> None:
-        self.size_ = self._least_candidates(len(own.known))
-        self._require_samples("size", self.size_, len(own.known))
+        super()._learn(own)
         self.neighborhoods_ = own.indices[:, : self.size_].astype(np.int32)
 
     def _secondary(self, found: Candidates) -> Array:
