@@ -6,6 +6,7 @@ from typing import Any
 from nearfar._core.errors import InputError
 
 HOMES = {
+    "Autoencoder": "_neural.autoencoder",
     "BayesianLogisticRegression": "_linear.bayesian_logistic",
     "ClassicalMDS": "_manifold.classical_mds",
     "DropMissing": "preprocessing",
@@ -16,6 +17,7 @@ HOMES = {
     "LocalScaling": "_manifold.local_scaling",
     "LocallyLinearEmbedding": "_manifold.locally_linear",
     "Log": "preprocessing",
+    "LogisticPCA": "_neural.logistic_pca",
     "MatchFeatures": "_persistence.steps",
     "MedianOfRatios": "preprocessing",
     "MutualProximity": "_manifold.mutual_proximity",
@@ -31,6 +33,7 @@ HOMES = {
     "StandardizeFeatures": "preprocessing",
     "StandardizeSamples": "preprocessing",
     "UnitLength": "preprocessing",
+    "WidestColumns": "_linear.neighbor_vote",
 }
 
 

@@ -1,0 +1,1 @@
+"""Autoencoders. Only ``runtime``, ``training`` and ``rbm`` import PyTorch, and only to fit."""

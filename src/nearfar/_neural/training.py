@@ -1,0 +1,155 @@
+"""Minibatch training of a whole network, stopped by the error on held-out rows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nearfar._core.progress import track
+from nearfar._core.threads import thread_map
+from nearfar._core.types import Array
+from nearfar._neural.network import Network, Stack
+from nearfar._neural.plan import Plan
+from nearfar._neural.runtime import Feed, as_array, descend, diverged
+from nearfar._neural.samples import Samples
+from nearfar._neural.schedule import Schedule
+
+ACTIVATIONS = {"silu": torch.nn.functional.silu, "logistic": torch.sigmoid}
+
+#: Biases move at this share of the learning rate.
+BIAS_PACE = 0.1
+BETAS = (0.9, 0.99)
+
+#: Weight decay forgets a weight over this many epochs, so it is strong only where data are few.
+MEMORY_EPOCHS = 30
+SHORTEST_MEMORY = 300
+
+#: Inputs have a spread of 1, and so have sound outputs; log-odds reach some tens.
+DIVERGED_SPREAD = 1e4
+
+
+class TrainedStack:
+    """A ``Stack`` as tensors. The shortcut stays fixed.
+
+    A layer's weights are held in units of 1/√inputs, so that one learning rate suits layers of any
+    width. The last layer's unit is also multiplied by ``reach``, the size of its task.
+    """
+
+    def __init__(self, stack: Stack, feed: Feed, reach: float) -> None:
+        self.start = stack
+        self.shortcut = None if stack.shortcut is None else feed.tensor(stack.shortcut)
+        reaches = [1.0] * (len(stack.layers) - 1) + [reach]
+        self.layers = []
+        for (weights, biases), size in zip(stack.layers, reaches, strict=True):
+            alpha, beta = size / math.sqrt(len(weights)), size * BIAS_PACE
+            tensors = (
+                feed.tensor(part).requires_grad_() for part in (weights / alpha, biases / beta)
+            )
+            self.layers.append((*tensors, alpha, beta))
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        values = inputs
+        for depth, (weights, biases, alpha, beta) in enumerate(self.layers):
+            values = ACTIVATIONS[self.start.activation](values) if depth else values
+            values = torch.addmm(biases, values, weights, alpha=alpha, beta=beta)
+        return values if self.shortcut is None else torch.addmm(values, inputs, self.shortcut)
+
+    def result(self) -> Stack:
+        layers = [(as_array(w) * alpha, as_array(b) * beta) for w, b, alpha, beta in self.layers]
+        return replace(self.start, layers=layers)
+
+
+class Trainer:
+    """A network as tensors, with its optimiser and the best weights that it has had."""
+
+    def __init__(self, start: Network, feed: Feed, reach: float, decay: float) -> None:
+        self.feed = feed
+        self.encoder = TrainedStack(start.encoder, feed, reach)
+        self.decoder = TrainedStack(start.decoder, feed, reach)
+        self.low, self.high = (
+            feed.tensor(feed.units.inputs(limit)) for limit in (feed.units.low, feed.units.high)
+        )
+        layers = self.encoder.layers + self.decoder.layers
+        weights, biases = [layer[0] for layer in layers], [layer[1] for layer in layers]
+        self.parameters = weights + biases
+        self.kept = [parameter.detach().clone() for parameter in self.parameters]
+        groups = [{"params": weights, "weight_decay": decay}, {"params": biases, "weight_decay": 0}]
+        self.optimiser = torch.optim.AdamW(groups, betas=BETAS, fused=True)
+
+    def step(self, rows: Array, learning_rate: float) -> None:
+        for group in self.optimiser.param_groups:
+            group["lr"] = learning_rate
+        descend(self.optimiser, self.parameters, self._gradients, self.feed.parts(rows))
+
+    def error(self, rows: Array) -> float:
+        """Return the mean squared error of a row, in the inputs' units."""
+        errors, squares = np.sum(thread_map(self._sums, self.feed.parts(rows)), axis=0) / len(rows)
+        if not squares < DIVERGED_SPREAD**2 * len(self.low):
+            raise diverged("Training")
+        return float(errors)
+
+    def keep(self) -> None:
+        for kept, parameter in zip(self.kept, self.parameters, strict=True):
+            kept.copy_(parameter.detach())
+
+    def restore(self) -> None:
+        for kept, parameter in zip(self.kept, self.parameters, strict=True):
+            parameter.detach().copy_(kept)
+
+    def _gradients(self, rows: Array) -> Sequence[Tensor]:
+        """The residual is the outputs' gradient: of the cross-entropy if they are log-odds, and
+        else of a squared error that forgives overshooting a limit on which the sample lies.
+        """
+        inputs = self.feed.inputs(rows)
+        outputs = self.decoder(self.encoder(inputs))
+        return torch.autograd.grad(outputs, self.parameters, self._residuals(outputs, inputs))
+
+    def _sums(self, rows: Array) -> tuple[float, float]:
+        inputs = self.feed.inputs(rows)
+        with torch.no_grad():
+            outputs = self.decoder(self.encoder(inputs))
+        return float(self._residuals(outputs, inputs).square().sum()), float(outputs.square().sum())
+
+    def _residuals(self, outputs: Tensor, inputs: Tensor) -> Tensor:
+        if self.feed.units.logistic:
+            return torch.lerp(self.low, self.high, outputs.detach().sigmoid()) - inputs
+        return outputs.detach().clamp(self.low, self.high) - inputs
+
+
+def train(
+    start: Network, samples: Samples, plan: Plan, device: torch.device, rng: np.random.Generator
+) -> tuple[Network, float]:
+    """Return the network that did best on the held-out rows, and the epochs that were run."""
+    feed = Feed(samples.X, start.units, device)
+    trainer = Trainer(start, feed, _reach(start, samples), _decay(start, plan))
+    schedule = Schedule(plan.steps, plan.steps_per_epoch, trainer.error(samples.held_out))
+    batches = samples.batches(plan.batch_size, rng)
+    for _ in track(range(plan.steps), "Training steps", plan.steps):
+        trainer.step(next(batches), plan.learning_rate * schedule.advance())
+        if schedule.check_is_due and schedule.improves(trainer.error(samples.held_out)):
+            trainer.keep()
+        if schedule.turns_back():
+            trainer.restore()
+        if schedule.finished:
+            break
+    trainer.restore()
+    network = Network(start.units, trainer.encoder.result(), trainer.decoder.result())
+    return network, schedule.step / plan.steps_per_epoch
+
+
+def _reach(start: Network, samples: Samples) -> float:
+    """Layers beside PCA have only its residual to learn, which for spectra is a thousandth."""
+    if start.decoder.shortcut is None:
+        return 1.0
+    errors = start.map(start.squared_errors, samples.X, samples.held_out)
+    residual = math.sqrt(errors.mean() / np.sum(start.units.scale**2))
+    return float(np.clip(2 * residual, 1e-6, 1.0))
+
+
+def _decay(start: Network, plan: Plan) -> float:
+    """A network with no hidden layers has an exact optimum, which decay would only miss."""
+    memory = max(MEMORY_EPOCHS * plan.steps_per_epoch, SHORTEST_MEMORY)
+    return 1 / (plan.learning_rate * memory) if len(start.sizes) > 2 else 0.0
