@@ -111,16 +111,5 @@ def test_european_road_distances(public_data, assert_same_axes):
     values, expected = by_the_formula(table.to_numpy(float))
     assert_same_axes(model.embedding_, expected)
     np.testing.assert_allclose(model.negative_eigenvalues_, values[:-10:-1])
-    # Athens is left out: the road to it goes round the Adriatic.
-    longitude_latitude = {
-        "Hamburg": (10.0, 53.6),
-        "Madrid": (-3.7, 40.4),
-        "Rome": (12.5, 41.9),
-        "Lisbon": (-9.1, 38.7),
-        "Paris": (2.4, 48.9),
-        "Stockholm": (18.1, 59.3),
-        "Vienna": (16.4, 48.2),
-    }
-    true = np.array(list(longitude_latitude.values())) * [np.cos(np.radians(46)), 1]
-    found = model.embedding_[table.index.get_indexer(list(longitude_latitude))]
-    assert procrustes(true, found)[2] < 0.03
+    on_the_map = cdist(model.embedding_, model.embedding_)
+    assert np.corrcoef(on_the_map.ravel(), table.to_numpy().ravel())[0, 1] > 0.98

@@ -14,6 +14,12 @@ from nearfar import embedding_quality
 from nearfar._quality import curve, space
 
 
+@pytest.fixture(params=["exact tiles", "float32 tiles"])
+def _either_precision(request, monkeypatch):
+    monkeypatch.setattr(space, "TILE_SIDE", 64)
+    monkeypatch.setattr(space, "FEW_SAMPLES", 0 if request.param == "float32 tiles" else 2000)
+
+
 def projected(n, seed=0, m=8):
     X = np.random.default_rng(seed).normal(size=(n, m)) * np.linspace(3, 1, m)
     return X, X[:, :2]
@@ -29,19 +35,20 @@ def recalls(data_ranks, embedding_ranks, k):
     return ((np.maximum(data_ranks, embedding_ranks) <= k).sum(axis=1) - 1) / k
 
 
-@given(st.integers(8, 70), st.integers(1, 30), st.integers(0, 99))
-def test_scores_equal_brute_force_across_tiles(n, k, seed):
+@given(st.integers(8, 70), st.integers(1, 30), st.integers(0, 99), st.sampled_from([0, 2000]))
+def test_scores_equal_brute_force_across_tiles(n, k, seed, few_samples):
     k = min(k, (n - 1) // 2)
     X, Y = projected(n, seed)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(space, "TILE_SIDE", 17)
+        patch.setattr(space, "FEW_SAMPLES", few_samples)
         quality = embedding_quality(X, Y, n_neighbors=k)
     assert quality.trustworthiness == pytest.approx(trustworthiness(X, Y, n_neighbors=k))
     assert quality.continuity == pytest.approx(trustworthiness(Y, X, n_neighbors=k))
     np.testing.assert_allclose(quality.point_recall, recalls(ranks(X), ranks(Y), k))
     d, e = pdist(X), pdist(Y)
     assert quality.stress == pytest.approx(
-        np.linalg.norm(d - e * (d @ e) / (e @ e)) / np.linalg.norm(d)
+        np.linalg.norm(d - e * (d @ e) / (e @ e)) / np.linalg.norm(d), abs=1e-5
     )
 
 
@@ -63,15 +70,17 @@ def test_the_sampled_curve_is_near_the_exact_one(monkeypatch):
 
 
 @pytest.mark.parametrize("turned", [False, True])
+@pytest.mark.usefixtures("_either_precision")
 def test_binary_data_with_ties_and_copies_is_its_own_perfect_embedding(turned):
     X = np.random.default_rng(0).random((300, 8)) < 0.3
     Y = 5 * X @ ortho_group.rvs(8, random_state=0) if turned else X
     quality = embedding_quality(X, Y)
     assert (quality.recall, quality.trustworthiness, quality.continuity) == (1, 1, 1)
-    assert quality.stress < 1e-6
+    assert quality.stress < 1e-4
     np.testing.assert_allclose(quality.rnx, 1)
 
 
+@pytest.mark.usefixtures("_either_precision")
 def test_ties_in_the_embedding_earn_no_credit():
     X, _ = projected(400)
     quality = embedding_quality(X, np.arange(400)[:, None] % 2)
@@ -90,6 +99,7 @@ def test_a_misplaced_sample_has_the_worst_scores():
 
 
 @pytest.mark.parametrize("metric", ["cosine", "correlation", "manhattan"])
+@pytest.mark.usefixtures("_either_precision")
 def test_metrics_agree_with_their_tables(metric):
     X, Y = projected(80)
     table = squareform(pdist(X, metric.replace("manhattan", "cityblock")))
@@ -98,9 +108,10 @@ def test_metrics_agree_with_their_tables(metric):
         trustworthiness(table, Y, n_neighbors=10, metric="precomputed")
     )
     from_table = embedding_quality(table, Y, metric="precomputed")
-    assert quality.to_dict() == pytest.approx(from_table.to_dict())
+    assert quality.to_dict() == pytest.approx(from_table.to_dict(), abs=1e-6)
 
 
+@pytest.mark.usefixtures("_either_precision")
 def test_the_embedding_may_have_its_own_metric():
     X, _ = projected(80)
     Y = X * np.arange(1, 81)[:, None]
@@ -118,12 +129,14 @@ def test_the_embedding_may_have_its_own_metric():
         np.asfortranarray,
     ],
 )
+@pytest.mark.usefixtures("_either_precision")
 def test_the_form_of_the_data_does_not_matter(change):
     X, Y = projected(150)
     expected = embedding_quality(X, Y).to_dict()
     assert embedding_quality(change(X), Y).to_dict() == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.usefixtures("_either_precision")
 def test_tight_clusters_far_apart_keep_their_ranks():
     X, _ = projected(200)
     X[100:, 0] += 1e9
@@ -162,6 +175,7 @@ def test_no_table_of_all_pairs_is_held():
         (np.triu(np.ones((20, 20)), 1), np.eye(20), {"metric": "precomputed"}, "not symmetric"),
     ],
 )
+@pytest.mark.usefixtures("_either_precision")
 def test_bad_input_is_named(X, Y, options, cause):
     with pytest.raises(ValueError, match=cause):
         embedding_quality(X, Y, **options)

@@ -22,9 +22,9 @@ def rnx_curve(data: Space, embedding: Space, rng: np.random.Generator) -> Array:
     queries = sample_indices(n, n if n <= EXACT_SAMPLES else DRAWN_SAMPLES, rng)
 
     def entering(block: slice) -> Array:
-        distances = data.whole_rows(queries[block])
+        keys = data.whole_rows(queries[block])
         other_order = embedding.whole_rows(queries[block]).argsort(axis=1)
-        return entry_sizes(distances, distances.argsort(axis=1), other_order, TIE)
+        return entry_sizes(keys, keys.argsort(axis=1), other_order, TIE)
 
     blocks = spans(len(queries), int(np.clip(BLOCK_VALUES // n, 8, DRAWN_SAMPLES // 2)))
     sizes = np.arange(1, n - 1)
