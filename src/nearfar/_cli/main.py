@@ -1,5 +1,6 @@
 """The ``nearfar`` command, and what becomes of its errors."""
 
+import shlex
 from importlib import import_module
 from typing import Any
 
@@ -24,6 +25,10 @@ class Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         return getattr(import_module(f"nearfar._cli.{cmd_name}"), cmd_name)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["command"] = shlex.join(["nearfar", *args])  # For reports to quote.
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

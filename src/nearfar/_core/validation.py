@@ -56,7 +56,7 @@ def names_of(X: MatrixLike) -> tuple[list[str] | None, list[str] | None]:
 
 
 def as_names(
-    X: MatrixLike, matrix: Matrix, sample_names: Names, feature_names: Names
+    X: MatrixLike, matrix: Matrix, sample_names: Names, feature_names: Names, *, finite: bool = True
 ) -> tuple[list[str] | None, list[str] | None]:
     """Return the names given, or else those that ``X`` carries, and check the values by them."""
     samples, features = names_of(X)
@@ -64,7 +64,8 @@ def as_names(
         samples = _as_texts("sample_names", sample_names, matrix.shape[0])
     if feature_names is not None:
         features = _as_texts("feature_names", feature_names, matrix.shape[1])
-    require_finite(matrix, samples, features)
+    if finite:
+        require_finite(matrix, samples, features)
     return samples, features
 
 

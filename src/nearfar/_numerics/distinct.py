@@ -53,8 +53,11 @@ def nearly_distinct_rows(X: Matrix) -> Distinct:
     n, m = len(exact.first), X.shape[1]
     if n < 3:
         return exact
-    directions = np.random.default_rng(0).normal(size=(m, N_PROBES))
     moments = column_moments(X)
+    spreads = np.sqrt(moments.variance())
+    # Each column counts at its own scale, or one in large units would hide all other differences.
+    spreads = np.maximum(spreads, 0.1 * np.median(spreads[spreads > 0]))
+    directions = np.random.default_rng(0).normal(size=(m, N_PROBES)) / spreads[:, None]
     probes = centred_product(X, moments.mean, directions)[exact.first]
     typical = np.quantile(pdist(probes[:: max(1, n // 200)]), 0.3) / np.sqrt(N_PROBES)
     # In one or two dimensions, unrelated rows come as close as NEAR_COPY by chance.
@@ -65,16 +68,12 @@ def nearly_distinct_rows(X: Matrix) -> Distinct:
     for stagger in np.arange(N_PROBES + 1) / (N_PROBES + 1):
         cells = distinct_rows(np.floor(probes[original] / cell + stagger))
         original = cells.first[cells.inverse]
-    confirmed = _confirmed(X, exact.first, exact.first[original], np.sqrt(moments.variance()))
+    confirmed = _confirmed(X, exact.first, exact.first[original], 10 * NEAR_COPY * spreads)
     return Distinct.from_originals(confirmed[exact.inverse])
 
 
-def _confirmed(X: Matrix, rows: Array, originals: Array, spreads: Array) -> Array:
-    """Undo merges that differ in any column by more than rounding, at that column's own scale.
-
-    One column in large units can make rows look close that differ in all of the others.
-    """
-    tolerance = 10 * NEAR_COPY * np.maximum(spreads, 0.1 * np.median(spreads[spreads > 0]))
+def _confirmed(X: Matrix, rows: Array, originals: Array, tolerance: Array) -> Array:
+    """Undo the merges of rows that differ in any column, and met in the projections by chance."""
     merged = np.flatnonzero(rows != originals)
     for span in spans(len(merged), max(1, BLOCK_VALUES // X.shape[1])):
         some = merged[span]

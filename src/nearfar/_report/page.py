@@ -2,7 +2,6 @@
 
 import base64
 import io
-import math
 import warnings
 from collections.abc import Iterable
 from functools import cache
@@ -13,6 +12,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from nearfar._report.style import styled
+from nearfar._report.words import number
 
 #: Of rasterised layers, such as thousands of points.
 DPI = 200
@@ -33,14 +33,6 @@ def picture(figure: Figure, alt: str, hover: Iterable[tuple[float, float, str]] 
     spots = [(*(100 * to_share.transform((x, y))), text) for x, y, text in hover]
     data = base64.b64encode(svg.getvalue()).decode()
     return Markup(render("picture.html", data=data, alt=alt, spots=spots))
-
-
-def number(value: float | None, form: str = ".3g") -> str:
-    """Format a figure, or a dash where there is none."""
-    if value is None or not math.isfinite(value):
-        return "–"
-    text = format(value, form)
-    return text.lstrip("-") if not text.strip("-0.%") else text.replace("-", "−", value < 0)
 
 
 @cache

@@ -1,0 +1,84 @@
+"""Everything that a goal needs to know, checked once."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from nearfar._analysis.recipes import Recipe, Stage, fit_steps
+from nearfar._core.types import Array, Matrix
+from nearfar._diagnostics.results import Diagnosis
+from nearfar._numerics.distinct import Distinct
+from nearfar._numerics.metrics import Metric
+from nearfar._persistence import assemble_model
+from nearfar.preprocessing import StandardizeSamples, UnitLength
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of ``analyze``, as its docstring describes them."""
+
+    metric: Metric
+    n_neighbors: int
+    recall: float
+    n_components: int
+    n_clusters: int | None
+    preprocessing: Sequence[Any]
+    candidates: Mapping[str, Any]
+    autoencoder: bool
+    time_budget: float | None
+    started: float
+
+    def seconds_left(self) -> float:
+        budget = np.inf if self.time_budget is None else self.time_budget
+        return budget - (time.monotonic() - self.started)
+
+
+@dataclass(frozen=True)
+class Problem:
+    #: The data as given, and after the user's preprocessing fitted on all of it.
+    X: Matrix
+    prepared: Matrix
+    #: Labels or targets; only the rows in ``labelled`` have one.
+    y: Array | None
+    labelled: Array
+    groups: Array | None
+    distinct: Distinct
+    feature_names: list[str]
+    diagnosis: Diagnosis
+    settings: Settings
+    seed: int
+
+    def rng(self, purpose: int = 0) -> np.random.Generator:
+        return np.random.default_rng([self.seed, purpose])
+
+    @property
+    def n_features(self) -> int:
+        return self.prepared.shape[1]
+
+    @property
+    def first_steps(self) -> tuple[Any, ...]:
+        """The user's preprocessing, then what makes Euclidean distance follow their metric."""
+        normalising = {"cosine": [UnitLength()], "correlation": [StandardizeSamples()]}
+        return (*self.settings.preprocessing, *normalising.get(self.settings.metric.name, []))
+
+    def stage(self, train: Array, held: Array, *, supervised: bool = False) -> Stage:
+        """Split the data, with the first steps fitted on the training rows alone."""
+        y = self.y[train] if supervised and self.y is not None else None
+        return Stage(self.X[train], self.X[held], y).through(self.first_steps)
+
+    def own_recipes(self) -> list[Recipe]:
+        return [Recipe(name, (step,)) for name, step in self.settings.candidates.items()]
+
+    def fit(self, recipe: Recipe, rows: Array, y: Array | None = None) -> tuple[list[Any], Matrix]:
+        """Fit a recipe on some rows; return all its steps, and those rows reduced."""
+        return fit_steps((*self.first_steps, *recipe.all_steps), self.X[rows], y)
+
+    def model(self, recipe: Recipe, fitted: list[Any], rows: Array) -> Pipeline:
+        """Join the steps that ``fit`` gave, and any after them, into the model that users get."""
+        n_preparing = len(self.first_steps) + len(recipe.preparation)
+        X = self.X if len(rows) == self.X.shape[0] else self.X[rows]
+        return assemble_model(fitted[:n_preparing], fitted[n_preparing:], X, self.feature_names)

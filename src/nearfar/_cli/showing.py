@@ -1,0 +1,77 @@
+"""A diagnosis and an analysis, as text for the terminal."""
+
+from __future__ import annotations
+
+import shutil
+import textwrap
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from nearfar._diagnostics.results import Diagnosis
+    from nearfar._workflow.analysis import Analysis
+
+COLOURS = {"meaningful": "green", "diluted": "yellow", "noise-like": "red"}
+MOST_CANDIDATES = 5
+
+
+def show_verdict(diagnosis: Diagnosis) -> None:
+    click.secho(f"\nVerdict: {diagnosis.verdict}", bold=True, fg=COLOURS[diagnosis.verdict])
+    say(diagnosis.explanation)
+    _listed("Findings", map(str, diagnosis.findings))
+
+
+def show_evidence(diagnosis: Diagnosis) -> None:
+    from nearfar._report.words import evidence_rows, number
+
+    rows = evidence_rows(diagnosis)
+    width = max(len(row.value) for row in rows)
+    sampled = f" (from {diagnosis.n_queries:,} sampled queries, with 95% intervals)"
+    click.secho(f"\nEvidence{sampled if diagnosis.intervals else ''}", bold=True)
+    for row in rows:
+        say(row.meaning, f"  {row.name:<21}{row.value:<{width}}  ")
+    if diagnosis.metrics:
+        measure = diagnosis.signal.measure if diagnosis.signal else ""
+        click.secho(
+            f"\n{'Metric':<23}contrast  agreement  hubness  {measure:>8}".rstrip(), bold=True
+        )
+    for trial in diagnosis.metrics:
+        figures = trial.relative_contrast, trial.neighbor_agreement, trial.hubness
+        contrast, agreement, hubness = (number(figure, ".2f") for figure in figures)
+        score = "" if trial.neighbor_score is None else f"{trial.neighbor_score:10.2f}"
+        click.echo(f"  {trial.metric:<21}{contrast:>8}{agreement:>11}{hubness:>9}{score}")
+
+
+def show_choice(result: Analysis) -> None:
+    from nearfar._analysis.recipes import NOTHING
+
+    scored = [c for c in result.candidates if c.score is not None and c.status != "dropped"]
+    ranked = sorted(scored, key=lambda candidate: -(candidate.score or 0))
+    width = max(len(candidate.name) for candidate in ranked)
+    form = "6.1%" if result.measure in ("accuracy", "recall") else "6.2f"
+    click.secho(f"\nCandidates, by held-out {result.measure}", bold=True)
+    for at, entry in enumerate(ranked):
+        if at < MOST_CANDIDATES or entry.name in (NOTHING, result.chosen):
+            mark = "*" if entry.name == result.chosen else " "
+            size = f"{entry.n_dimensions:>6,} dim."
+            click.echo(f"{mark} {entry.name:<{width}}  {entry.score:{form}} {size}")
+    failed = (entry for entry in result.candidates if entry.status == "failed")
+    _listed("Failed", (f"{entry.name}: {entry.reason}" for entry in failed))
+    click.secho("\nWhat to do", bold=True)
+    say(f"{result.recommendation} {result.worth}")
+    _listed("Take care", result.warnings)
+
+
+def say(text: str, prefix: str = "") -> None:
+    width = max(len(prefix) + 30, min(shutil.get_terminal_size((100, 24)).columns, 100))
+    indents = {"initial_indent": prefix, "subsequent_indent": " " * len(prefix)}
+    click.echo(textwrap.fill(text, width, break_on_hyphens=False, **indents))  # type: ignore[arg-type]
+
+
+def _listed(heading: str, items: Iterable[str]) -> None:
+    for at, item in enumerate(items):
+        if at == 0:
+            click.secho(f"\n{heading}", bold=True)
+        say(item, "- ")

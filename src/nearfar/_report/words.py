@@ -1,0 +1,92 @@
+"""The diagnosis as sentences and table rows, for the terminal and the page alike."""
+
+import math
+from typing import NamedTuple
+
+from nearfar._diagnostics.results import Diagnosis
+from nearfar._diagnostics.verdict import p_in_words
+
+
+class Row(NamedTuple):
+    name: str
+    value: str
+    meaning: str
+
+
+def number(value: float | None, form: str = ".3g") -> str:
+    """Format a figure, or a dash where there is none."""
+    if value is None or not math.isfinite(value):
+        return "–"
+    text = format(value, form)
+    return text if text.strip("-0.%") else text.lstrip("-")
+
+
+def verdict_parts(diagnosis: Diagnosis) -> tuple[str, str]:
+    """Return the explanation's first sentence, and its grounds."""
+    first, _, grounds = diagnosis.explanation.partition(". ")
+    return f"{first}.", grounds
+
+
+def evidence_rows(d: Diagnosis) -> list[Row]:
+    def figure(name: str, value: float, form: str) -> str:
+        ends = " to ".join(number(end, form) for end in d.intervals.get(name, ()))
+        return number(value, form) + (f" ({ends})" if ends else "")
+
+    hubs, unstable, dimension = d.hubs, d.instability, d.intrinsic_dimension
+    shuffled = number(d.shuffled_relative_variance, ".2g")
+    return [
+        Row(
+            "Neighbour agreement",
+            figure("neighbor_agreement", d.neighbor_agreement, ".2f"),
+            "Between two halves of the features; noise gives 0, and the best is 1.",
+        ),
+        Row(
+            "Relative contrast",
+            figure("relative_contrast", d.relative_contrast, ".2f"),
+            "Mean distance over mean nearest distance; 1 is none.",
+        ),
+        Row(
+            "Relative variance",
+            figure("relative_variance", d.relative_variance, ".2g"),
+            "Var(d²)/E[d²]² over all pairs"
+            + ("." if shuffled == "–" else f"; {shuffled} with each feature shuffled."),
+        ),
+        Row(
+            "Unstable queries",
+            figure("unstable_share", unstable.share, ".0%"),
+            f"Their farthest sample is within {unstable.epsilon:.0%} of their nearest. Chebyshev's "
+            f"lower bound is {unstable.chebyshev_bound:.0%}.",
+        ),
+        Row(
+            "Hubness",
+            number(d.hubness, ".2f"),
+            f"Skewness of neighbour counts among {hubs.n_samples:,} samples; Robin Hood index "
+            f"{hubs.robin_hood:.2f}, antihubs {hubs.antihub_share:.0%}. Top: "
+            + ", ".join(
+                f"{n} ({c})" for n, c in zip(hubs.names[:3], hubs.occurrences, strict=False)
+            )
+            + ".",
+        ),
+        Row(
+            "Intrinsic dimension",
+            f"{'≥ ' if dimension.lower_bound else ''}{dimension.dimension:.0f}",
+            "In how many independent ways the samples vary.",
+        ),
+        *_test_rows(
+            d, figure("neighbor_score", d.signal.neighbor_score, ".2f") if d.signal else ""
+        ),
+    ]
+
+
+def _test_rows(d: Diagnosis, neighbor_score: str) -> list[Row]:
+    rows = []
+    if d.dependence:
+        meaning = "A small p means that features move together."
+        rows.append(Row("Dependence", p_in_words(d.dependence.p_value), meaning))
+    if d.signal and math.isfinite(d.signal.p_value):
+        meaning = "A small p means that some features follow the outcome (permutation test)."
+        rows.append(Row("Signal", p_in_words(d.signal.p_value), meaning))
+    if d.signal:
+        meaning = f"Each sample predicted by its nearest; guessing gives {d.signal.chance:.2f}."
+        rows.append(Row(f"Neighbours' {d.signal.measure}", neighbor_score, meaning))
+    return rows
