@@ -1,0 +1,96 @@
+"""Removal of patterns that run through most genes in many experiments of a panel.
+
+A batch that nobody recorded looks like this. A cascade does not: it moves a minority of genes.
+"""
+
+import numpy as np
+from sklearn.utils.extmath import randomized_svd
+
+from nearfar._core.threads import thread_map
+from nearfar._core.types import Array
+from nearfar._networks.conditions import BLOCK_VALUES, Conditions
+from nearfar._networks.statistics import CLIP, MAD_TO_SD, centre_and_scale
+from nearfar._numerics.blocks import column_blocks
+
+#: Patterns are sought in these numbers, until some are weak. If all are strong, the batches are
+#: so many that a gene's spread over the panel takes them in as noise.
+RANKS = (16, 100)
+#: A pattern must exceed the largest singular value of noise, √rows + √columns, by this factor.
+#: At 1.25 a hub was taken for a batch in 6 of 20 networks with large hubs; at 1.5, in one.
+MARGIN = 1.5
+#: One that rests on fewer experiments than this may be the work of a master regulator.
+FEWEST_EXPERIMENTS = 4
+#: With fewer genes, a cascade can easily move most of them.
+FEWEST_GENES = 50
+ROUNDS = 4
+
+
+def centre_panel(conditions: Conditions) -> tuple[Array, int]:
+    """Take each gene's centre and the hidden batches out of ``conditions.means``, in place.
+
+    Returns each gene's remaining spread over the panel, and the number of patterns removed.
+    """
+    means = conditions.means
+    scale = _recentre(conditions)
+    if np.count_nonzero(scale) < FEWEST_GENES:
+        return scale, 0
+    # The patterns found so far are scores @ loadings, in the units of the data.
+    scores, loadings = np.zeros((len(means), 0)), np.zeros((0, means.shape[1]))
+    for _ in range(ROUNDS):
+        found = _patterns(conditions, scale, scores, loadings)
+        if found.shape[1] == scores.shape[1] == 0:
+            break
+        means += scores @ loadings
+        scores, loadings = found, _robust_loadings(conditions, found)
+        means -= scores @ loadings
+        scale = _recentre(conditions)
+        if not scores.shape[1]:  # Removing only some of too many batches would leave heavy tails.
+            break
+    return scale, scores.shape[1]
+
+
+def _recentre(conditions: Conditions) -> Array:
+    def recentre(columns: slice) -> Array:
+        centre, scale = centre_and_scale(conditions.means[:, columns], conditions.own(columns))
+        conditions.means[:, columns] -= centre
+        return scale
+
+    return np.concatenate(thread_map(recentre, column_blocks(conditions.means, BLOCK_VALUES)))
+
+
+def _patterns(conditions: Conditions, scale: Array, scores: Array, loadings: Array) -> Array:
+    """Return orthonormal scores of the experiments on the patterns that are dense and strong."""
+    unit = np.where(scale > 0, scale, np.inf)
+    # Clipping the residuals hides the large, sparse effects of regulation.
+    table = conditions.means / unit
+    np.clip(table, -CLIP, CLIP, out=table)
+    table[np.arange(len(table)), conditions.gene] = 0
+    if len(loadings):
+        table += scores @ (loadings / unit)
+    table = table[:, scale > 0]
+    table -= table.mean(axis=0)
+    for rank in np.minimum(RANKS, min(table.shape) // 2):
+        left, strength, right = randomized_svd(table, int(rank), n_iter=3, random_state=0)
+        # The length of each pattern, had all genes the loading of the typical one.
+        dense = strength * MAD_TO_SD * np.median(np.abs(right), axis=1) * table.shape[1] ** 0.5
+        strong = dense > MARGIN * np.sqrt(table.shape).sum()
+        if not strong[-1]:
+            return left[:, strong & (1 / np.sum(left**4, axis=0) >= FEWEST_EXPERIMENTS)]
+    return left[:, :0]
+
+
+def _robust_loadings(conditions: Conditions, scores: Array) -> Array:
+    """Regress each gene on the scores, by Huber's method of modified residuals."""
+
+    def regress(columns: slice) -> Array:
+        own = conditions.own(columns)
+        values = np.where(own, 0, conditions.means[:, columns])
+        loadings = scores.T @ values
+        for _ in range(ROUNDS):
+            residuals = values - scores @ loadings
+            centre, scale = centre_and_scale(residuals, own)
+            clipped = np.clip(residuals - centre, -CLIP * scale, CLIP * scale)
+            loadings += scores.T @ np.where(own, 0, clipped)
+        return loadings
+
+    return np.hstack(thread_map(regress, column_blocks(conditions.means, BLOCK_VALUES)))

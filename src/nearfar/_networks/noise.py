@@ -1,0 +1,150 @@
+"""How far each gene would move in each condition by chance."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from nearfar._core.errors import InputError
+from nearfar._core.types import Array
+from nearfar._networks import statistics as st
+from nearfar._networks.conditions import Conditions
+from nearfar._networks.hidden_batches import centre_panel
+from nearfar._numerics.blocks import row_blocks
+
+#: Tied replicates count as this share of the gene's variance, so that they have a logarithm.
+LEAST_SHARE = 1e-6
+#: With fewer genes, those that a perturbation leaves alone may not be the majority.
+FEWEST_TO_CALIBRATE = 30
+#: With fewer unreplicated conditions, a gene's own spread would mostly measure the effects.
+FEWEST_FOR_OWN_SPREAD = 5
+#: A panel's noise is already calibrated, so one condition's is widened only where it stands out
+#: by three standard errors. That of a median of n values of t² is 2.33/√n of it.
+PANEL_TOLERANCE = 3 * 2.33
+#: Widening by more than this factor is worth telling the user.
+RESTLESS = 4
+#: The prior of tails is estimated on this many genes, which is ample.
+TAIL_GENES = 500
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Variances of the conditions' means (0 where nothing can be told), and a dof for each row."""
+
+    variances: Array
+    dof: Array
+    n_hidden_batches: int = 0
+    #: The conditions whose variances were widened, because most genes moved in them.
+    restless: tuple[int, ...] = ()
+
+
+def estimate_noise(conditions: Conditions) -> Noise:
+    """Use the replicates, the spread over a panel, or both. A panel is centred in place."""
+    if conditions.panel:
+        noise = _from_panel(conditions)
+        checked = conditions.replicated or noise.n_hidden_batches
+        return _calibrated(noise, conditions, PANEL_TOLERANCE) if checked else noise
+    if conditions.wild_dof or conditions.size.max() > 1:
+        noise = _from_replicates(conditions, conditions.baseline_variance)
+        if noise.variances.any():
+            return _calibrated(noise, conditions, 0)
+    return _from_few(conditions)
+
+
+def _from_panel(conditions: Conditions) -> Noise:
+    scale, n_patterns = centre_panel(conditions)
+    n_free = len(conditions.size) - 1 - n_patterns
+    dof = st.CLIPPED_EFFICIENCY * n_free
+    # A robust fit does not follow an outlier, so the fit's own error adds to it.
+    inflation = 1 + (1 + n_patterns) / n_free
+    if not conditions.replicated:
+        spread, dof = st.moderate(scale**2 * inflation, dof, conditions.levels)
+        sizes = conditions.size
+        return Noise(np.tile(spread, (len(sizes), 1)), np.full(len(sizes), dof), n_patterns)
+    replicates = _from_replicates(conditions, 0.0)
+    variances = replicates.variances
+    within = variances.mean(axis=0)
+    ratio = np.divide(scale**2, within, out=np.zeros_like(within), where=within > 0)
+    ratio, dof = st.moderate(ratio, dof, conditions.levels)
+    spread = np.where(within > 0, ratio * within, scale**2)
+    # What replicates share, as when they are processed together, shows only between conditions.
+    # What they do not share can cancel, as when every condition has one replicate in each batch.
+    variances *= np.minimum(ratio, 1)
+    variances += np.maximum(spread - within, 0)
+    variances *= inflation
+    # Satterthwaite's rule: the replicates' uncertainty counts only for their share of the variance.
+    share = np.mean(1 / np.maximum(ratio, 1))
+    return Noise(variances, 1 / (share**2 / replicates.dof + 1 / dof), n_patterns)
+
+
+def _from_replicates(conditions: Conditions, baseline_variance: Array | float) -> Noise:
+    """Pool each gene's replicates, and lean on a condition's own as far as the tails are heavy."""
+    own_dof = conditions.size - 1
+    pooled_dof = float(own_dof.sum() + conditions.wild_dof)
+    pooled = (conditions.squares.sum(axis=0) + conditions.wild_squares) / pooled_dof
+    prior_dof = _tail_dof(conditions, pooled)
+    pooled, pooled_dof = st.moderate(pooled, pooled_dof, conditions.levels)
+    variances = conditions.squares + prior_dof * pooled
+    variances /= ((prior_dof + own_dof) * conditions.size)[:, None]
+    for rows in row_blocks(variances):
+        variances[rows] += np.broadcast_to(baseline_variance, len(own_dof))[rows, None] * pooled
+    return Noise(variances, 1 / (1 / (prior_dof + own_dof) + 1 / pooled_dof))
+
+
+def _tail_dof(conditions: Conditions, pooled: Array) -> float:
+    """Measure how much more a gene's variance differs between conditions than normal noise's."""
+    rows, genes = np.flatnonzero(conditions.size > 1), np.flatnonzero(pooled > 0)
+    if len(rows) < 2 or not len(genes):
+        return st.MOST_DOF
+    genes = genes[np.argsort(pooled[genes], kind="stable")][:: -(-len(genes) // TAIL_GENES)]
+    dof = conditions.size[rows, None] - 1
+    shares = conditions.squares[np.ix_(rows, genes)] / (dof * pooled[genes])
+    logs = np.log(np.maximum(shares, LEAST_SHARE)) - st.log_variance_bias(dof)
+    return st.dof_of_spread(logs.var(axis=0, ddof=1).mean() - st.log_variance_noise(dof).mean())
+
+
+def _from_few(conditions: Conditions) -> Noise:
+    """With no replicates, judge a gene by the other conditions and by genes of a like level."""
+    means, own = conditions.means, conditions.own()
+    moves = np.where(own, 0, means).any(axis=0)
+    if len(means) < FEWEST_FOR_OWN_SPREAD:
+        if moves.sum() < FEWEST_TO_CALIBRATE:
+            raise InputError(
+                "With so few genes and perturbations and no replicates, an effect cannot be told "
+                "from noise. Add replicates, or wild types."
+            )
+        typical = np.sqrt(np.sum(np.where(own, 0, means**2), axis=0))[moves]
+        spread, dof = np.zeros(len(moves)), st.MAD_EFFICIENCY * moves.sum()
+        spread[moves] = np.exp(2 * st.trend(np.log(typical), conditions.levels[moves]))
+    else:
+        scale = st.centre_and_scale(means, own)[1]
+        dof = st.MAD_EFFICIENCY * len(means)
+        spread, dof = st.moderate(scale**2, dof, conditions.levels)
+    variances = np.outer(1 + conditions.baseline_variance, spread)
+    informative = (variances > 0) & ~own & (means != 0)
+    if informative.any():
+        # Deviations from a median of the same few values crowd around zero, so look further out.
+        variances *= _excess(means[informative] ** 2 / variances[informative], dof, quantile=0.9)
+    return Noise(variances, np.full(len(means), dof))
+
+
+def _calibrated(noise: Noise, conditions: Conditions, tolerance: float) -> Noise:
+    """Widen the noise of a condition in which the typical gene moves more than it should."""
+    restless = []
+    for row, variances in enumerate(noise.variances):
+        genes = variances > 0
+        if genes.sum() < FEWEST_TO_CALIBRATE:
+            continue
+        excess = _excess(conditions.means[row, genes] ** 2 / variances[genes], noise.dof[row])
+        if excess > 1 + tolerance / genes.sum() ** 0.5:
+            variances *= excess
+        if excess > RESTLESS:
+            restless.append(row)
+    return replace(noise, restless=tuple(restless))
+
+
+def _excess(t_squared: Array, dof: float, quantile: float = 0.5) -> float:
+    """Return the factor by which a quantile of t² exceeds its null value (genomic control)."""
+    position = int(quantile * len(t_squared))
+    expected = special.stdtrit(dof, (1 + quantile) / 2) ** 2
+    return float(np.partition(t_squared, position)[position] / expected)

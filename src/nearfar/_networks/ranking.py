@@ -1,0 +1,88 @@
+"""A score for every pair: the log odds of an edge, from three kinds of evidence.
+
+The weights come from a logistic regression on ten networks of benchmarks/hill_networks.py.
+"""
+
+import numpy as np
+from scipy import special
+
+from nearfar._core.threads import thread_map
+from nearfar._core.types import Array
+from nearfar._networks.conditions import Conditions
+from nearfar._networks.effects import CLEAR, Effects
+from nearfar._networks.pruning import Pairs
+from nearfar._numerics.blocks import row_blocks, spans
+
+#: Without replicates the tails of the noise are unknown, and are taken as Student's t with 4 dof.
+UNREPLICATED_DOF = 4.0
+#: Weights of the log of the regulator's other targets, and of the partial correlation.
+HUB_WEIGHT = 2.0
+CORRELATION_WEIGHT = 6.0
+#: Each target's best regulators get a partial correlation, given the very best.
+SCREENED = 30
+HELD_FIXED = 5
+RIDGE = 0.1
+
+
+def rank_pairs(conditions: Conditions, effects: Effects, pairs: Pairs) -> Array:
+    """Return scores (perturbed genes, genes): log(1 + odds), and 0 where nothing was tested."""
+    odds = effects.shifts / effects.errors
+    odds[pairs.rows, pairs.targets] = pairs.t
+    dof = effects.dof if conditions.replicated else np.full(len(odds), UNREPLICATED_DOF)
+    blocks = row_blocks(odds)
+    for rows in blocks:
+        odds[rows] = _log_odds(odds[rows] ** 2, dof[rows, None], conditions.replicated)
+    untested = np.isinf(effects.errors)
+    odds[untested] = -np.inf
+    if conditions.panel:
+        _add_correlations(odds, conditions, effects)
+    for rows in blocks:
+        odds[rows] = np.logaddexp(0, odds[rows])
+    return odds
+
+
+def _log_odds(t_squared: Array, dof: Array, replicated: bool) -> Array:
+    """Add the surprise of each shift to a prior that favours regulators with other targets."""
+    surprise = (dof + 1) / 2 * np.log1p(t_squared / dof)
+    # The more pairs there are, the larger a shift must be before it counts as a target.
+    threshold = max(CLEAR**2, 2 * np.log(t_squared.shape[1]))
+    likely = special.expit((t_squared - threshold) / 2)
+    other_targets = likely.sum(axis=1, keepdims=True) - likely
+    prior = np.log((other_targets + 0.5) / t_squared.shape[1])
+    # Replicates give a true count of targets. Without them, a hub's weaker targets go uncounted.
+    return surprise + (1 if replicated else HUB_WEIGHT) * prior
+
+
+def _add_correlations(odds: Array, conditions: Conditions, effects: Effects) -> None:
+    """Reward a target that follows its regulator in other experiments too, in the same sense."""
+    profiles = np.ascontiguousarray(conditions.means.T)
+    size = min(SCREENED, len(odds))
+
+    def add(targets: slice) -> None:
+        best = np.argsort(-odds[:, targets].T, axis=1, kind="stable")[:, :size]
+        for target, rows in enumerate(best, start=targets.start):
+            rows = rows[np.isfinite(odds[rows, target])]
+            values = profiles[np.r_[target, effects.genes[rows]]]
+            values[:, conditions.gene == target] = 0
+            sign = np.sign(effects.shifts[rows, target]) * effects.direction[rows]
+            odds[rows, target] += CORRELATION_WEIGHT * sign * partial_correlations(values)
+
+    thread_map(add, spans(odds.shape[1], 64))
+
+
+def partial_correlations(values: Array, held: int = HELD_FIXED, ridge: float = RIDGE) -> Array:
+    """Correlate row 0 with each later row, given the other rows among the first ``held`` after it.
+
+    The rows are taken as centred. The ``ridge`` is added to the diagonal of their correlations.
+    """
+    lengths = np.sqrt(np.einsum("ij,ij->i", values, values))
+    lengths[lengths == 0] = 1
+    top = values[: held + 1] @ values.T / np.outer(lengths[: held + 1], lengths)
+    np.fill_diagonal(top, 1 + ridge)
+    precision = np.linalg.inv(top[:, : held + 1])
+    among_held = -precision[0, 1:] / np.sqrt(precision[0, 0] * np.diag(precision)[1:])
+    rest = top[:, held + 1 :]
+    fitted = np.linalg.solve(top[1:, 1 : held + 1], rest[1:])
+    variances = 1 + ridge - np.sum(rest[1:] * fitted, axis=0)
+    covariances = rest[0] - top[0, 1 : held + 1] @ fitted
+    return np.r_[among_held, covariances * np.sqrt(precision[0, 0] / variances)]

@@ -1,0 +1,179 @@
+"""The methods of Kabán (2011), section 4.2.2: screening, then compressed sensing."""
+
+import numpy as np
+from scipy import optimize, stats
+from sklearn.linear_model import lars_path
+
+from nearfar._core.errors import InputError, counted
+from nearfar._core.memory import require_memory
+from nearfar._core.progress import track
+from nearfar._core.threads import thread_imap
+from nearfar._core.types import Array
+from nearfar._core.validation import dense
+from nearfar._networks.design import WILD_TYPE, Design
+from nearfar._networks.result import Found
+from nearfar._selection.sizes import screen_size
+
+#: Singular values and weights below this, on standardised data, are rounding error.
+NEGLIGIBLE = 1e-7
+#: Genes are solved together in blocks of about this many values, which stay in the cache.
+BLOCK_VALUES = 2**16
+
+
+def by_sensing(design: Design, keep: int | str, noise_aware: bool, rate: float) -> Found:
+    """Regress each perturbed gene on the others, over its own mutants and as many wild types."""
+    samples = _samples_by_gene(design)
+    regulators = np.array(sorted(samples), dtype=np.intp)
+    n_genes = design.genes.count
+    job = f"A network from {len(regulators):,} perturbations of {n_genes:,} genes"
+    require_memory(16 * len(regulators) * n_genes, job, "List fewer regulators (--regulators)")
+    X = design.X.tocsr() if hasattr(design.X, "tocsr") else design.X
+    weights = np.zeros((len(regulators), n_genes))
+
+    def solve(genes: Array) -> None:
+        rows = np.stack([samples[gene] for gene in genes])
+        values = dense(X[rows.ravel()]).reshape(*rows.shape, n_genes)
+        size = screen_size(keep, (rows.shape[1], n_genes - 1))
+        solved = _recover(values, genes, size, rate if noise_aware else None)
+        weights[np.searchsorted(regulators, genes)] = solved
+
+    blocks = _blocks(samples, n_genes)
+    for _ in track(thread_imap(solve, blocks), "Recovering the edges", len(blocks)):
+        pass
+    rows, targets = np.divmod(np.flatnonzero(weights), n_genes)
+    return Found(
+        design=f"{counted(len(regulators), 'perturbed gene')}, each beside its own wild types",
+        regulators=regulators,
+        sources=regulators[rows],
+        targets=targets,
+        signs=np.sign(weights[rows, targets]),
+        scores=np.abs(weights),
+        directed=np.ones(len(rows), dtype=bool),
+        q_values=None,
+        notes=[_caution(noise_aware)],
+    )
+
+
+def basis_pursuit(A: Array, y: Array) -> Array:
+    """Minimise |w|₁ among the least-squares solutions of A·w = y, which are exact if any can be."""
+    left, strength, right = np.linalg.svd(A, full_matrices=False)
+    rank = int(np.sum(strength > NEGLIGIBLE))
+    # The same constraints with orthonormal rows, none of them redundant.
+    rows, goal = right[:rank], left[:, :rank].T @ y / strength[:rank]
+    if rank in (0, A.shape[1]):
+        return goal @ rows
+    solution = optimize.linprog(
+        np.ones(2 * A.shape[1]), A_eq=np.c_[rows, -rows], b_eq=goal, method="highs-ds"
+    )
+    if not solution.success:
+        raise InputError(f"Basis pursuit failed ({solution.message}). Use the method 'auto'.")
+    return solution.x[: A.shape[1]] - solution.x[A.shape[1] :]
+
+
+def basis_pursuit_denoising(A: Array, y: Array, chance: float) -> Array:
+    """Minimise |w|₁ subject to |A·w - y| ≤ ε, for unit columns, by following the lasso path.
+
+    ε is the largest residual that correlates with no column by more than ``chance``, so the
+    noise need not be known (the square-root lasso of Belloni, Chernozhukov and Wang 2011).
+    """
+    penalties, _, path = lars_path(A, y, method="lasso")
+    penalties = penalties * len(y)
+    residuals = y[:, None] - A @ path
+    quiet = np.flatnonzero(penalties <= chance * np.linalg.norm(residuals, axis=0))
+    knot = quiet[0] if len(quiet) else len(penalties) - 1
+    if knot == 0 or not len(quiet):
+        return path[:, knot]
+
+    def excess(share: float) -> float:
+        mix = np.array([1 - share, share])
+        span = slice(knot - 1, knot + 1)
+        return penalties[span] @ mix - chance * np.linalg.norm(residuals[:, span] @ mix)
+
+    share = optimize.brentq(excess, 0, 1) if excess(0) > 0 > excess(1) else 1
+    return (1 - share) * path[:, knot - 1] + share * path[:, knot]
+
+
+def _recover(values: Array, genes: Array, size: int, rate: float | None) -> Array:
+    """Return the weights (genes, all genes) from each gene's samples (genes, N, all genes)."""
+    values -= values[:, :1].copy()
+    values -= np.einsum("gnm->gm", values)[:, None] / values.shape[1]
+    lengths = np.sqrt(np.einsum("gnm,gnm->gm", values, values))
+    lengths[lengths == 0] = 1
+    each = np.arange(len(genes))
+    y = values[each, :, genes] / lengths[each, genes, None]
+    strength = np.abs((y[:, None] @ values)[:, 0]) / lengths
+    strength[each, genes] = -1
+    kept = np.argpartition(-strength, size - 1, axis=1)[:, :size]
+    A = (values[each[:, None], :, kept] / lengths[each[:, None], kept, None]).swapaxes(1, 2)
+    if rate is None:
+        solved = _pursue_all(A, y)
+    else:
+        chance = _chance_correlation(*values.shape[1:], rate)
+        solved = np.stack([basis_pursuit_denoising(*job, chance) for job in zip(A, y, strict=True)])
+    weights = np.zeros(strength.shape)
+    weights[each[:, None], kept] = np.where(np.abs(solved) > NEGLIGIBLE, solved, 0)
+    return weights
+
+
+def _pursue_all(A: Array, y: Array) -> Array:
+    """Independent columns leave one solution, so only the other problems need the LP solver."""
+    solved, unique = np.zeros((len(A), A.shape[2])), np.zeros(len(A), dtype=bool)
+    if A.shape[2] < A.shape[1]:
+        Q, R = np.linalg.qr(A)
+        unique = np.abs(np.einsum("gkk->gk", R)).min(axis=1) > NEGLIGIBLE
+        projected = Q.swapaxes(1, 2) @ y[..., None]
+        solved[unique] = np.linalg.solve(R[unique], projected[unique])[..., 0]
+    for problem in np.flatnonzero(~unique):
+        solved[problem] = basis_pursuit(A[problem], y[problem])
+    return solved
+
+
+def _chance_correlation(n_samples: int, n_genes: int, rate: float) -> float:
+    """Return the correlation that any of the other genes exceeds by chance at ``rate``."""
+    return float(stats.beta.isf(rate / (n_genes - 1), 0.5, (n_samples - 2) / 2) ** 0.5)
+
+
+def _samples_by_gene(design: Design) -> dict[int, Array]:
+    """Give each perturbed gene its mutants and as many wild types, dealt out in row order."""
+    wild = np.flatnonzero(design.perturbed == WILD_TYPE)
+    mutants = np.flatnonzero(design.perturbed != WILD_TYPE)
+    if not len(wild) or not len(mutants):
+        raise InputError(
+            "The paper's methods compare each gene's mutants with wild types, and the data has no "
+            f"{'mutants' if len(wild) else 'wild types'}. Use the method 'auto'."
+        )
+    by_gene: dict[int, list[int]] = {}
+    for row, gene in zip(mutants.tolist(), design.perturbed[mutants].tolist(), strict=True):
+        by_gene.setdefault(gene, []).append(row)
+    samples, dealt, wild_rows = {}, 0, wild.tolist()
+    for gene, rows in by_gene.items():
+        count = min(max(len(rows), 2), len(wild))
+        if design.candidates[gene] and design.varies[gene]:
+            samples[gene] = rows + [wild_rows[(dealt + i) % len(wild)] for i in range(count)]
+        dealt += count
+    too_few = np.array([gene for gene, rows in samples.items() if len(rows) < 3], dtype=np.intp)
+    if len(too_few):
+        raise InputError(
+            "The paper's methods need at least 3 mutants and wild types for each gene, but there "
+            f"are only 2 for {design.named(too_few)}. Use the method 'auto'."
+        )
+    return {gene: np.array(rows) for gene, rows in samples.items()}
+
+
+def _blocks(samples: dict[int, Array], n_genes: int) -> list[Array]:
+    """Group the genes into blocks that have one number of samples."""
+    genes, sizes = np.array(list(samples)), np.array([len(rows) for rows in samples.values()])
+    blocks = []
+    for size in np.unique(sizes):
+        alike, step = genes[sizes == size], max(1, BLOCK_VALUES // (size * n_genes))
+        blocks += np.split(alike, range(step, len(alike), step))
+    return blocks
+
+
+def _caution(noise_aware: bool) -> str:
+    fault = (
+        "Noise-aware recovery keeps few of a gene's targets, and prunes no indirect edges."
+        if noise_aware
+        else "Exact recovery fits the noise too, so most of these edges are likely to be false."
+    )
+    return f"{fault} For edges to follow up, use the method 'auto'."
