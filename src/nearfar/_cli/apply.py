@@ -90,7 +90,12 @@ def _remarks(applied: Applied, dataset: Dataset) -> list[str]:
             f"Off the training data: {len(odd):,} of {counted(len(applied.off_data), 'sample')} "
             f"({examples(odd)}). Do not trust their results; if most are, check the units."
         )
-    if applied.predictions is not None and applied.probabilities and dataset.y is not None:
+    if (
+        applied.predictions is not None
+        and applied.probabilities
+        and dataset.y is not None
+        and dataset.y.dtype == object
+    ):
         known = ~pd.isna(dataset.y)
         right = (applied.predictions[known].astype(str) == dataset.y[known].astype(str)).sum()
         lines.append(f"The prediction is the given label for {right:,} of {known.sum():,}.")

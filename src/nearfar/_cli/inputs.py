@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -19,7 +20,12 @@ Options = Mapping[str, Any]
 
 READING: dict[str, dict[str, Any]] = {
     "--label": {"metavar": "COL", "help": "The column, row or annotation with the classes."},
-    "--target": {"metavar": "COL", "help": "The same, for a measured quantity to predict."},
+    "--target": {
+        "metavar": "COL",
+        "multiple": True,
+        "callback": lambda context, option, names: names or None,
+        "help": "The same, for a measured quantity to predict. Repeatable.",
+    },
     "--labels-from": {
         "type": click.Path(path_type=Path),
         "metavar": "FILE",
@@ -97,9 +103,8 @@ def reading_arguments(options: Options) -> dict[str, Any]:
 
 
 def announce(dataset: Dataset) -> None:
-    click.echo(dataset.summary(), err=True)
-    for note in dataset.notes:
-        click.echo(f"  {note}", err=True)
+    for line in (dataset.summary(), *(f"  {note}" for note in dataset.notes)):
+        click.echo(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line), err=True)  # Names are not commands.
 
 
 def input_paths(file: PathLike, options: Options) -> list[Path]:

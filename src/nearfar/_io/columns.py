@@ -1,21 +1,24 @@
 """The roles of a free-form table's columns: row names, annotations or numbers."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from string import digits
 
 import numpy as np
 
 from nearfar._core.errors import InputError, examples
 from nearfar._core.types import Array, Matrix
 from nearfar._core.validation import dense
-from nearfar._io.names import made_unique, position, positions
+from nearfar._io.names import LEAST_DISTINCT, key, made_unique, position, positions
 from nearfar._io.options import Options
 from nearfar._io.table import Axis, Table, as_texts
-from nearfar._io.vocabulary import ANY_ID, GENE_ID, LABEL, SAMPLE_ID, is_id_name, says
+from nearfar._io.vocabulary import ANY_ID, GENE_ID, INDEX, LABEL, SAMPLE_ID, is_id_name, says
 
 #: This many measurements are distinct, whole and rising by chance at most once in 40,000 times.
 FEWEST_RISING = 8
+#: The share of fractions in a table that makes a column of distinct whole numbers stand out.
+MOSTLY = 0.9
 
 
 @dataclass(frozen=True)
@@ -42,11 +45,15 @@ def table_from_columns(columns: Columns, options: Options, path: Path) -> Table:
     every = Axis(columns.names) if columns.names else Axis.unnamed(len(columns.numeric))
     blank = columns.empty & np.array([not (every.named and name) for name in every.names])
     asked = {at for name in options.wanted for at in positions(name, every.names)}
-    as_y = positions(options.y_name, every.names) if options.y_name is not None else []
+    as_y = [at for name in options.y_names for at in positions(name, every.names)]
+    if _labels_in_header(columns, every, as_y):
+        labels = {every.names[0]: as_texts(every.names)}
+        columns = replace(columns, names=None, annotations=labels, row_names_first=True)
+        return table_from_columns(columns, options, path)
     ids, notes = _id_column(columns, every, np.flatnonzero(~blank), as_y, options, path)
     measured = (columns.numeric | columns.empty) & ~blank
     measured[[*asked, *([] if ids is None else [ids])]] = False
-    text = [at for at in np.flatnonzero(~measured & ~blank) if at != ids]
+    text = [at for at in np.flatnonzero(~measured & ~blank).tolist() if at != ids]
     names = made_unique([every.names[at] or f"column {at + 1}" for at in text])
     annotations = {name: as_texts(columns.texts(at)) for name, at in zip(names, text, strict=True)}
     rows = (
@@ -86,44 +93,64 @@ def _id_column(
     ends = {*free[:3], *free[-2:]}
     plausible = [at for at in free if at in ends or not (columns.numeric[at] or columns.empty[at])]
     merits = {at: _merit_as_ids(columns, every, at, at == present[0]) for at in plausible}
-    best = max(merits, key=merits.__getitem__, default=None)
-    if best is not None and merits[best] > (0, 0):
+    best = max(filter(merits.get, merits), key=merits.__getitem__, default=None)
+    if best is None and free and free[0] == present[0] and _numbers_rows(columns, every, free[0]):
+        best = free[0]
+    if best is None or not columns.numeric[best]:
         return best, ()
-    if free and free[0] == present[0] and not options.features and _numbers_rows(columns, free[0]):
-        name = every.names[free[0]]
-        note = f"Took column {name} for row names. If it is a measurement, use --features all."
-        return free[0], (note,)
-    return None, ()
+    name = every.names[best]
+    if every.named and any(says(pattern, name) for pattern in (SAMPLE_ID, GENE_ID, INDEX)):
+        return best, ()
+    if options.features == "all":
+        return None, ()
+    return best, (f"Took column {name} for row names. If it is a measurement, use --features all.",)
 
 
-def _merit_as_ids(columns: Columns, every: Axis, at: int, first: bool) -> tuple[int, float]:
+def _merit_as_ids(columns: Columns, every: Axis, at: int, first: bool) -> tuple[float, ...]:
     """Rank a column by what its heading says, and then by its share of distinct values."""
-    name = every.names[at] if every.named else "?"
-    if columns.empty[at] or (columns.numeric[at] and not is_id_name(name)):
-        return 0, 0
-    if columns.numeric[at] and not (first or (name and _is_whole(dense(columns.values[:, [at]])))):
-        return 0, 0
+    name, numeric = every.names[at] if every.named else "?", columns.numeric[at]
+    if columns.empty[at] or (numeric and not _may_be_ids(columns, at, name, first)):
+        return ()
     texts = columns.ids(at)
     distinct = len(set(texts)) / len(texts)
-    if distinct <= 0.5 and not (first and says(GENE_ID, name)):
-        return 0, 0
+    if distinct <= LEAST_DISTINCT and not (first and says(GENE_ID, name) and not numeric):
+        return ()
     if says(SAMPLE_ID, name) or says(GENE_ID, name):
-        return 4, distinct
+        return 4, distinct, not numeric
     if says(ANY_ID, name):
-        return 1 if columns.numeric[at] and not name else 3, distinct
-    return (2, first) if (first or distinct == 1) and not says(LABEL, name) else (0, 0)
+        return 1 if numeric and says(INDEX, name) else 3, distinct
+    return (2, first) if (first or distinct == 1) and not says(LABEL, name) else ()
 
 
-def _numbers_rows(columns: Columns, at: int) -> bool:
+def _may_be_ids(columns: Columns, at: int, name: str, first: bool) -> bool:
+    """Fractions under "protein" or "NO" are measurements, whatever else those words can mean."""
+    if first and (not name or says(SAMPLE_ID, name) or key(name) == "id"):
+        return True
+    values = dense(columns.values[:, [at]])
+    return bool(name) and is_id_name(name) and _is_whole(values[~np.isnan(values)])
+
+
+def _numbers_rows(columns: Columns, every: Axis, at: int) -> bool:
     """Tell whether a first column of numbers, whose heading says nothing, holds ids."""
-    ids = dense(columns.values[:, [at]]).ravel()
-    if len(ids) < 3 or not _is_whole(ids) or len(set(ids)) < len(ids) or columns.numeric.sum() < 2:
+    numeric = np.flatnonzero(columns.numeric)
+    if len(numeric) < 2 or numeric[0] != at or says(LABEL, every.names[at]):
+        return False
+    ids, second = dense(columns.values[:, numeric[:2]]).T
+    same_family = len({every.names[column].rstrip(digits) for column in numeric[:2]}) == 1
+    if (every.named and same_family) or not _is_whole(ids) or len(set(ids)) < max(len(ids), 3):
         return False
     steps = np.diff(ids)
     if (steps > 0).all() and (len(ids) >= FEWEST_RISING or (steps == 1).all()):
-        return True
-    others = dense(columns.values[:FEWEST_RISING])[:, columns.numeric][:, 1:]
-    return len(ids) >= FEWEST_RISING and np.mean(others != np.round(others)) > 0.9
+        return not (_is_whole(second) and (np.diff(second) > 0).all())
+    others = dense(columns.values[:FEWEST_RISING])[:, numeric[1:]]
+    return len(ids) >= FEWEST_RISING and np.mean(others != np.round(others)) > MOSTLY
+
+
+def _labels_in_header(columns: Columns, every: Axis, as_y: list[int]) -> bool:
+    """In "label, sick, well, sick" above rows of genes, it is the header that holds the labels."""
+    if as_y != [0] or columns.numeric[0] or 2 * len(set(every.names[1:])) > len(every) - 1:
+        return False
+    return len(set(columns.ids(0))) == columns.values.shape[0]
 
 
 def _is_whole(values: Array) -> bool:

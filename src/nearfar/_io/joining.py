@@ -7,17 +7,17 @@ import numpy as np
 
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.types import Array
-from nearfar._io.names import key, loose_key, positions
+from nearfar._io.names import LEAST_DISTINCT, key, loose_key, positions
 from nearfar._io.options import Options
 from nearfar._io.sheets import Sheet
 from nearfar._io.table import Axis, Table, as_names
-from nearfar._io.vocabulary import LABEL, is_id_name, says
+from nearfar._io.text.numbers import interpret
+from nearfar._io.vocabulary import LABEL, SAMPLE_ID, is_id_name, says
+from nearfar._kernels.cells import WORD
 
 #: With names left over on both sides and less than this share of the shorter list matched, the
 #: two lists are spelled differently, rather than each lacking a few samples.
 LEAST_MATCHED = 0.8
-#: A column can hold the names only if more than this share of its values are distinct.
-LEAST_DISTINCT = 0.5
 
 
 @dataclass(frozen=True)
@@ -48,27 +48,27 @@ def find_join(table: Table, sheets: list[Sheet], options: Options) -> Join:
         for way, axis in axes.items()
         for join in _by_name(sheet, way, axis)
     ]
-    best = max(joins, key=lambda join: join.matched, default=None)
-    if best is not None and _agrees(best, axes[best.samples_in or "rows"]):
-        return best
+    agreeing = [join for join in joins if _agrees(join)]
+    if agreeing:
+        return max(agreeing, key=_merit)
     for sheet in sheets:
         if (join := _by_position(sheet, axes)) is not None:
             return join
+    best = max(joins, key=lambda join: join.matched, default=None)
     raise _mismatch(best if best is not None and best.matched else None, sheets[0], axes)
 
 
 def joined(table: Table, join: Join, options: Options) -> Table:
     """Give the rows of ``table``, which are its samples, the sheet's columns."""
-    present = join.rows >= 0
     known = {
-        name: np.where(present, column[join.rows], None)
+        name: np.append(column, np.array([None]))[join.rows]
         for at, (name, column) in enumerate(join.sheet.by_name().items())
         if at != join.ids or any(positions(asked, [name]) for asked in options.annotations)
     }
-    y_name = _only_label(join, known) if options.y_name is None else options.y_name
+    y_name = options.y_names[0] if options.y_names else _only_label(join, known)
     if len(known) == 1 and _is_bare_list(join) and not positions(y_name, table.rows.annotations):
         known = dict.fromkeys([y_name], *known.values())  # Its one column has no name of its own.
-    for name in (y_name, *options.annotations):
+    for name in (y_name, *options.wanted):
         _require_one_value(join, name)
     own = {name: v for name, v in table.rows.annotations.items() if not positions(name, known)}
     table = replace(table, rows=replace(table.rows, annotations=known | own), y_name=y_name)
@@ -80,7 +80,8 @@ def _is_bare_list(join: Join) -> bool:
 
 
 def _only_label(join: Join, known: dict[str, Array]) -> str:
-    likely = list(known) if len(known) == 1 else [name for name in known if says(LABEL, name)]
+    likely = [name for name in known if len(known) == 1 or not is_id_name(name)]
+    likely = likely if len(likely) == 1 else [name for name in likely if says(LABEL, name)]
     if not known:
         raise InputError(f"{join.sheet.path} names the samples, but has no column of labels.")
     if len(likely) != 1:
@@ -94,7 +95,8 @@ def _only_label(join: Join, known: dict[str, Array]) -> str:
 def _by_name(sheet: Sheet, way: str, axis: Axis) -> Iterator[Join]:
     if not axis.named or len(sheet.columns) < 2:
         return
-    keys = {form: [form(name) for name in axis.names] for form in (str, key, loose_key)}
+    forms: list[Callable[[str], str]] = [str, key, loose_key]
+    keys = {form: [form(name) for name in axis.names] for form in forms}
     for at, column in enumerate(sheet.columns):
         if len(set(column)) <= LEAST_DISTINCT * len(column) and not is_id_name(sheet.header[at]):
             continue
@@ -124,11 +126,19 @@ def _match(keys: dict[Callable[[str], str], list[str]], listed: list[str]) -> Ar
     return rows
 
 
-def _agrees(join: Join, axis: Axis) -> bool:
-    assert join.ids is not None
-    listed = join.sheet.columns[join.ids]
-    shorter = min(len(axis), len(set(listed) - {None}))
+def _agrees(join: Join) -> bool:
+    shorter = min(len(join.rows), len(set(join.sheet.columns[join.ids or 0]) - {None}))
     return join.matched >= max(LEAST_MATCHED * shorter, 1)
+
+
+def _merit(join: Join) -> tuple[float, bool, bool]:
+    """Numbered samples also match a sheet's row numbers, so its heading breaks a tie."""
+    heading = join.sheet.header[join.ids or 0]
+    return (
+        join.matched / len(join.rows),
+        says(SAMPLE_ID, heading),
+        bool(heading) and is_id_name(heading),
+    )
 
 
 def _by_position(sheet: Sheet, axes: dict[str, Axis]) -> Join | None:
@@ -149,15 +159,23 @@ def _by_position(sheet: Sheet, axes: dict[str, Axis]) -> Join | None:
 
 
 def _readings(sheet: Sheet) -> list[Sheet]:
-    """The first line is a label if it recurs or is a number, and a heading if it says so."""
+    """Return the sheet with its first line as a heading, as a sample, or both if it is unclear."""
     if not sheet.may_be_data:
         return [sheet]
-    pairs = zip(sheet.header, sheet.columns, strict=True)
-    if any(says(LABEL, name) and name not in column for name, column in pairs):
+    pairs = list(zip(sheet.header, sheet.columns, strict=True))
+    if any(_is_heading(name, column) for name, column in pairs):
         return [sheet]
-    first = sheet.header[-1]
-    is_label = first in sheet.columns[-1] or first.lstrip("-").replace(".", "", 1).isdigit()
-    return [sheet.headless()] if is_label and len(sheet.header) == 1 else [sheet.headless(), sheet]
+    first = sheet.header[0]  # pandas heads an unnamed series "0".
+    is_label = (
+        len(pairs) == 1 and first != "0" and (first in pairs[0][1] or interpret(first)[1] != WORD)
+    )
+    return [sheet.headless()] if is_label else [sheet.headless(), sheet]
+
+
+def _is_heading(name: str, column: Array) -> bool:
+    if name in column or interpret(name)[1] != WORD:
+        return False
+    return says(LABEL, name) or all(interpret(text)[1] != WORD for text in as_names(column))
 
 
 def _is_names(column: Array) -> bool:
@@ -173,7 +191,9 @@ def _leftover_notes(join: Join, samples: Axis) -> list[str]:
     lacking = [samples.names[at] for at in np.flatnonzero(join.rows < 0)]
     used = {listed[row] for row in join.rows[join.rows >= 0]}
     spare = [sample for sample in dict.fromkeys(listed) if sample and sample not in used]
+    heading = join.sheet.header[join.ids]
     return [
+        f"Joined {name} by its {f'column {heading}' if heading else 'row names'}.",
         *([f"Not in {name}: {examples(lacking)}."] if lacking else []),
         *([f"In {name} but not in the data: {examples(spare)}."] if spare else []),
     ]

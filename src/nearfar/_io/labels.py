@@ -15,7 +15,7 @@ from nearfar._io.names import key, position, positions
 from nearfar._io.options import Options
 from nearfar._io.table import Table, as_texts
 from nearfar._io.text.numbers import NO_LABEL, interpret
-from nearfar._kernels.cells import WORD
+from nearfar._kernels.cells import GARBLED, WORD
 
 #: The name under which "WT" is offered as the label of the samples WT_1, WT_2 and WT_rep3.
 NAME_PREFIX = "name_prefix"
@@ -44,26 +44,21 @@ def take_annotation(table: Table, name: str) -> tuple[Table, str, Array]:
     raise _not_found(table, name)
 
 
-def take_y(table: Table, options: Options) -> tuple[Table, str | None, Array | None]:
-    """Return the table without its label or target, that one's name, and its values."""
-    name = table.y_name if options.y_name is None else options.y_name
-    if name is None:
-        return table, None, None
-    table, name, texts = take_annotation(table, name)
-    unasked = options.y_name is None
-    numeric = options.target is not None or (unasked and _is_quantity(texts))
-    y = _as_numbers(texts, name, table) if numeric else _as_classes(texts)
-    if unasked:
-        table = table.noted(f"Took {name} as the {'target' if numeric else 'label'}.")
-    missing = np.flatnonzero(pd.isna(y))
-    if len(missing) == len(y):
-        raise InputError(f"No sample has a value for {name}. Choose another label or target.")
-    if len(missing):
-        table = table.noted(
-            f"No {name} for {counted(len(missing), 'sample')}, which supervised steps leave out: "
-            f"{examples(table.rows.names[at] for at in missing)}."
-        )
-    return table.noted(*([] if numeric else _near_twins(y))), name, y
+def take_y(table: Table, options: Options) -> tuple[Table, list[str], Array | None]:
+    """Return the table without its label or targets, their names, and their values."""
+    asked = options.y_names or ([] if table.y_name is None else [table.y_name])
+    columns = {}
+    for name in asked:
+        table, stored, texts = take_annotation(table, name)
+        numeric = bool(options.target) or (not options.y_names and _is_quantity(texts))
+        columns[stored] = _as_numbers(texts, stored, table) if numeric else _as_classes(texts)
+        if not options.y_names:
+            table = table.noted(f"Took {stored} as the {'target' if numeric else 'label'}.")
+        table = table.noted(*_gaps(columns[stored], stored, table))
+        table = table.noted(*([] if numeric else _near_twins(columns[stored])))
+    if len(columns) > 1:
+        return table, list(columns), np.column_stack([*columns.values()])
+    return table, list(columns), next(iter(columns.values()), None)
 
 
 def name_prefixes(names: list[str]) -> Array:
@@ -82,8 +77,8 @@ def _as_classes(texts: Array) -> Array:
 
 def _as_numbers(texts: Array, name: str, table: Table) -> Array:
     values, kinds = np.array([interpret(text or "") for text in texts]).T
-    if (kinds == WORD).any():
-        first = int(np.argmax(kinds == WORD))
+    if (wrong := np.isin(kinds, (GARBLED, WORD))).any():
+        first = int(wrong.argmax())
         raise InputError(
             f"The target {name} must be numbers, but is {texts[first]!r} for sample "
             f"{table.rows.names[first]}. For classes, use --label."
@@ -93,7 +88,16 @@ def _as_numbers(texts: Array, name: str, table: Table) -> Array:
 
 def _is_quantity(texts: Array) -> bool:
     values, kinds = np.array([interpret(text) for text in texts if text] or [(0, WORD)]).T
-    return not (kinds == WORD).any() and is_numeric_target(values)
+    return not np.isin(kinds, (GARBLED, WORD)).any() and is_numeric_target(values)
+
+
+def _gaps(y: Array, name: str, table: Table) -> list[str]:
+    lacking = [table.rows.names[at] for at in np.flatnonzero(pd.isna(y))]
+    if len(lacking) == len(y):
+        raise InputError(f"No sample has a value for {name}. Choose another label or target.")
+    count = counted(len(lacking), "sample")
+    note = f"No {name} for {count}, which supervised steps leave out: {examples(lacking)}."
+    return [note] if lacking else []
 
 
 def _near_twins(y: Array) -> list[str]:

@@ -33,7 +33,7 @@ PATTERNS: list[Callable[[str], str]] = [
 ]
 
 
-def without_ignored(table: Table, options: Options) -> Table:
+def without_ignored(table: Table, options: Options, *, pairwise: bool) -> Table:
     """Leave out the features or samples that ``ignore`` names."""
     for name in options.ignore:
         columns = positions(name, table.columns.names)
@@ -44,7 +44,7 @@ def without_ignored(table: Table, options: Options) -> Table:
                 f"There is no column or row {name!r} to ignore. The features are "
                 f"{examples(table.columns.names)}."
             )
-        table = table.without_columns(columns).without_rows(rows)
+        table = table.without_columns(columns).without_rows(columns if pairwise else rows)
     note = f"Left out as asked: {examples(options.ignore, 10)}."
     return table.noted(note) if options.ignore else table
 
@@ -150,18 +150,19 @@ def _named_as_annotations(table: Table) -> list[int]:
     names = table.columns.names
     if not table.columns.named:
         return []
-    patterns = [words.LABEL, words.DESIGN, words.SAMPLE_ID, words.ANY_ID]
-    found = words.matching([*patterns, *[words.COVARIATE] * (len(names) > MOST_CLINICAL)], names)
+    patterns = [words.LABEL, words.DESIGN, *[words.COVARIATE] * (len(names) > MOST_CLINICAL)]
+    found = words.matching(patterns, names)
     if positions("x", names):  # Then "y" is a coordinate.
         found = [at for at in found if names[at].lower() != "y"]
-    found = [at for at in found if names[at] or (at < EDGE and _counts_rows(table, at))]
+    ids = words.matching([words.SAMPLE_ID, words.ANY_ID], names)[: 2 * EDGE]
+    found = sorted({*found, *(at for at in ids if _is_whole(dense(table.values[:, [at]])))})
     # Many such names are a family of features, as the words of a vocabulary are.
     return found if len(found) < min(len(names), 2 * EDGE) else []
 
 
-def _counts_rows(table: Table, column: int) -> bool:
-    values = dense(table.values[:, [column]])
-    return bool((values == np.round(values)).all() and len(np.unique(values)) == len(values))
+def _is_whole(values: Array) -> Array:
+    """Return whether each column holds only whole numbers, where it is not missing."""
+    return np.all((values == np.round(values)) | np.isnan(values), axis=0)
 
 
 def _edges(count: int) -> list[int]:
@@ -191,20 +192,17 @@ def _lying_apart(table: Table, columns: list[int]) -> list[int]:
 
 
 def _like_codes(table: Table) -> list[int]:
-    """Return the columns at either end that hold class codes or ids, where the rest are fractions."""
+    """Return the columns at either end that hold class codes or ids, among fractions."""
     count = len(table.columns)
-    edges = _edges(count) or sorted({0, count - 1})
+    edges = _edges(count) or [0, count - 1]
     if count < 3 or len(table.rows) < 4:
         return []
-    some = dense(table.values[:1000][:, np.union1d(edges, np.arange(count)[:: count // 100 + 1])])
-    is_whole = ((some == np.round(some)) | np.isnan(some)).all(axis=0)
-    if 2 * is_whole.sum() >= len(is_whole):
+    if 2 * _is_whole(dense(table.values[:100])).sum() >= count:
         return []
     columns = dense(table.values[:, edges])
-    whole = ((columns == np.round(columns)) | np.isnan(columns)).all(axis=0)
     levels = [len(np.unique(column)) for column in columns.T]
     return [
         at
-        for at, is_code, distinct in zip(edges, whole, levels, strict=True)
-        if is_code and (2 <= distinct <= MOST_CODES or distinct == len(table.rows))
+        for at, whole, distinct in zip(edges, _is_whole(columns), levels, strict=True)
+        if whole and (2 <= distinct <= MOST_CODES or distinct == len(table.rows))
     ]

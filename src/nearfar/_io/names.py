@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 
 from nearfar._core.errors import InputError, examples
 
+#: A column can hold the names only if more than this share of its values are distinct.
+LEAST_DISTINCT = 0.5
 #: What aligners and counters add to a sample's name when they name its file.
 FILE_ENDING = re.compile(
     r"([._-]?Aligned(\.\w+)*\.out|[._-](sorted|counts?|htseq|[bs]am|cram|cel|txt|tsv|csv|tab|gz))+$",
@@ -20,7 +22,7 @@ def key(name: str) -> str:
 
 def word_key(name: str) -> str:
     """Return "sample_id" for "Sample ID", "sample.id" and "Sample-ID"."""
-    return re.sub(r"[\W_]+", "_", key(name)).strip("_")
+    return re.sub(r"[\W_]+", "_", key(name)).strip("_") or key(name)
 
 
 def without_file_parts(name: str) -> str:

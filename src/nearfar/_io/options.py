@@ -12,7 +12,7 @@ class Options:
     """The arguments of ``read``; ``model_features`` are a saved model's, with their positions."""
 
     label: str | None = None
-    target: str | None = None
+    target: tuple[str, ...] = ()
     labels_from: PathLike | None = None
     annotations: tuple[str, ...] = ()
     samples_in: str | None = None
@@ -31,14 +31,14 @@ class Options:
         require_choice("samples_in", self.samples_in, ("rows", "columns", None))
         require_choice("header", self.header, (True, False, None))
         require_choice("decimal", self.decimal, (".", ",", None))
-        if self.label is not None and self.target is not None:
+        if self.label is not None and self.target:
             raise InputError("Give --label for classes or --target for a quantity, not both.")
 
     @property
-    def y_name(self) -> str | None:
-        return self.target if self.label is None else self.label
+    def y_names(self) -> tuple[str, ...]:
+        return self.target if self.label is None else (self.label,)
 
     @property
     def wanted(self) -> tuple[str, ...]:
         """The names of everything that must be known about each sample."""
-        return self.annotations if self.y_name is None else (self.y_name, *self.annotations)
+        return (*self.y_names, *self.annotations)

@@ -26,10 +26,10 @@ def find_orientation(
     way, reason = (by_sheet, "the sample sheet shows") if by_sheet else _settled(table, options)
     if way is not None:
         return way, None if way == "rows" else f"Each column is a sample, as {reason}."
-    reason = _suggests_genes_in_rows(table)
-    if reason is not None:
+    hint = _suggests_genes_in_rows(table)
+    if hint is not None:
         return "columns", (
-            f"Assumed that each column is a sample, as {reason}. If each row is, use "
+            f"Assumed that each column is a sample, as {hint}. If each row is, use "
             "--samples-in rows."
         )
     return "rows", (

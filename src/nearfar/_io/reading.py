@@ -20,6 +20,7 @@ from nearfar._io.options import Options
 from nearfar._io.orientation import find_orientation
 from nearfar._io.pairwise import as_distances, as_pairwise
 from nearfar._io.sheets import read_sheets
+from nearfar._io.source import require_room
 from nearfar._io.table import Table
 
 
@@ -27,7 +28,7 @@ def read(
     path: PathLike,
     *,
     label: str | None = None,
-    target: str | None = None,
+    target: str | Sequence[str] | None = None,
     labels_from: PathLike | None = None,
     annotations: Sequence[str] = (),
     samples_in: str | None = None,
@@ -48,7 +49,8 @@ def read(
     Time and memory are linear in the size of the file.
 
     ``label`` (classes) or ``target`` (a quantity) names a column, row or annotation, in the file
-    or in the sample sheet ``labels_from``; ``annotations`` names further ones to return.
+    or in the sample sheet ``labels_from``; ``annotations`` names further ones to return. A list of
+    targets gives ``y`` a column for each.
     ``samples_in`` is "rows" or "columns". ``ids`` is the column that names the rows, ``ignore``
     lists features or samples to leave out, and ``features`` is "FIRST:LAST" or "all". ``sheet``
     and ``layer`` choose among a file's tables. ``header``, ``decimal`` ("." or ",") and
@@ -64,7 +66,7 @@ def read(
     """
     options = Options(
         label=_text(label),
-        target=_text(target),
+        target=_texts(target),
         labels_from=labels_from,
         annotations=_texts(annotations),
         samples_in=samples_in,
@@ -84,8 +86,10 @@ def read(
 def read_dataset(path: Path, options: Options) -> Dataset:
     table, pairwise = as_pairwise(read_table(path, options))
     table = _with_samples_in_rows(table, options)
-    table, y_name, y = take_y(leftovers.without_ignored(table, options), options)
-    annotations, used = {}, [y_name]
+    table, y_names, y = take_y(
+        leftovers.without_ignored(table, options, pairwise=bool(pairwise)), options
+    )
+    annotations, used = {}, list(y_names)
     for name in options.annotations:
         table, stored, annotations[name] = take_annotation(table, name)
         used.append(stored)
@@ -98,8 +102,9 @@ def read_dataset(path: Path, options: Options) -> Dataset:
     sample_names, feature_names, notes = _final_names(table, pairwise)
     if feature_names != table.columns.names and table.columns.named:
         _require_same_order(feature_names, table.columns.names, options)
-    X = _as_floats(table.values)
+    X = _as_floats(table.values, path)
     notes += _missing_notes(X)
+    y_name = ", ".join(name.replace(", ", " ") for name in y_names) or None
     return Dataset(
         X, y, sample_names, feature_names, notes, y_name, annotations, pairwise, table.from_array
     )
@@ -144,15 +149,16 @@ def _require_numbers(table: Table, path: Path, options: Options) -> None:
         )
 
 
-def _unused_notes(table: Table, used: list[str | None], options: Options) -> list[str]:
+def _unused_notes(table: Table, used: list[str], options: Options) -> list[str]:
     """Say which annotations were left out, and which could serve as labels."""
     skip = {*used, *(name for asked in options.ignore for name in _annotation_names(table, asked))}
     spare = {name: v for name, v in table.rows.annotations.items() if name not in skip}
     of_features = [name for name in table.columns.annotations if name not in skip]
     notes = []
     if table.free_form and (spare or of_features):
-        notes.append(f"Left out, as annotations: {examples([*spare, *of_features], 10)}.")
-    if used[0] is None and not options.model_features:
+        shown = (f"column {name}" if name.isdigit() else name for name in [*spare, *of_features])
+        notes.append(f"Left out, as annotations: {examples(shown, 10)}.")
+    if not (options.y_names or table.y_name) and not options.model_features:
         if table.rows.named and len(table.rows) <= 1000:
             spare[NAME_PREFIX] = name_prefixes(table.rows.names)
         varied = [name for name, values in spare.items() if 1 < len(set(values)) < len(values)]
@@ -177,6 +183,7 @@ def _final_names(
     for noun, axis, default in axes:
         names = axis.names if axis.named else default(len(axis))
         if not all(names):
+            notes.append(f"Made up names for {counted(names.count(''), noun)} that had none.")
             names = [name or made for name, made in zip(names, default(len(axis)), strict=True)]
         final.append(made_unique(names))
         if final[-1] != names:
@@ -201,10 +208,13 @@ def _require_same_order(unique: list[str], written: list[str], options: Options)
         )
 
 
-def _as_floats(values: Matrix) -> Matrix:
+def _as_floats(values: Matrix, path: Path) -> Matrix:
     dtype = np.float32 if np.can_cast(values.dtype, np.float32) else np.float64
     if sparse.issparse(values):
         return sparse.csr_array(values, dtype=dtype)
+    if values.dtype == dtype and not values.flags.writeable:  # Mapped from disk.
+        return values
+    require_room(values.size * np.dtype(dtype).itemsize, path)
     return np.ascontiguousarray(values, dtype=dtype)
 
 
@@ -220,5 +230,7 @@ def _text(name: object) -> str | None:
     return None if name is None else str(name)
 
 
-def _texts(names: Sequence[str]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(map(str, names))
+def _texts(names: str | Sequence[str] | None) -> tuple[str, ...]:
+    if names is None:
+        return ()
+    return (str(names),) if isinstance(names, str | int) else tuple(map(str, names))

@@ -17,10 +17,11 @@ from nearfar._io.names import made_unique
 from nearfar._io.options import Options
 from nearfar._io.source import ending, library_errors, read_text
 from nearfar._io.table import as_names, as_texts
-from nearfar._io.text.grid import Grid, find_separator, split_text
+from nearfar._io.text.grid import Grid, split_text
 from nearfar._io.text.layout import without_comments
 from nearfar._io.text.numbers import settle_decimal_mark
-from nearfar._kernels.cells import WHOLE
+from nearfar._io.vocabulary import is_id_name
+from nearfar._kernels.cells import COMMA, DOUBTFUL_POINT, POINT, WHOLE
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def _sheets(path: Path, options: Options) -> list[Sheet | None]:
         frame = with_index_as_columns(read_frame(path))
         return [Sheet(path, as_names(frame.columns), [as_texts(c) for _, c in frame.items()])]
     if ending(path) in (".xlsx", ".xlsm"):
-        grids = [sheet_grid(sheet, path) for sheet in open_workbook(path).worksheets]
+        grids = [sheet_grid(sheet, path, None)[0] for sheet in open_workbook(path).worksheets]
         # The measurements may be in the same workbook, and name the samples just as well.
         grids.sort(key=lambda grid: np.count_nonzero(grid.kinds >= WHOLE))
         return [_from_grid(grid, ()) for grid in grids]
@@ -78,13 +79,27 @@ def _sheets(path: Path, options: Options) -> list[Sheet | None]:
         return [Sheet.of(path, *read_cls(text, path))]
     if is_series_matrix(text):
         return [Sheet.of(path, sample_annotations(text))]
-    separator = find_separator(text)
-    grid = split_text(text, path, separator)
-    if separator != "\t":
-        settle_decimal_mark(grid.values, grid.kinds, separator, "," if separator == ";" else ".")
-    # A list of labels such as "B cell" has spaces that separate nothing.
-    whole_lines = [_from_grid(split_text(text, path, "\t"), notes)] if separator != "\t" else []
-    return [_from_grid(grid, notes), *whole_lines]
+    grid = split_text(text, path)
+    if grid.separator == " " and not _starts_with_names(grid):
+        grid = split_text(text, path, "\t")
+    settle_decimal_mark(
+        grid.values, grid.kinds, grid.separator, options.decimal or _sheet_mark(grid)
+    )
+    return [_from_grid(grid, notes)]
+
+
+def _starts_with_names(grid: Grid) -> bool:
+    """In a list of labels such as "B cell", the spaces separate nothing, and first words recur."""
+    firsts = grid.texts(without_comments(grid, grid.filled_rows())[0], 0)
+    return len(set(firsts)) == len(firsts)
+
+
+def _sheet_mark(grid: Grid) -> str:
+    """A sheet has too few numbers for a doubtful one to be worth a refusal."""
+    count = np.bincount(grid.kinds.ravel(), minlength=DOUBTFUL_POINT + 1)
+    if count[COMMA] != count[POINT]:
+        return "," if count[COMMA] > count[POINT] else "."
+    return "," if grid.separator == ";" and not count[DOUBTFUL_POINT] else "."
 
 
 def _from_array(array: Array, path: Path) -> Sheet:
@@ -98,21 +113,21 @@ def _from_array(array: Array, path: Path) -> Sheet:
 
 
 def _from_grid(grid: Grid, notes: tuple[str, ...]) -> Sheet | None:
-    rows, _ = without_comments(grid, grid.filled_rows())
+    rows, comments = without_comments(grid, grid.filled_rows())
     if not len(rows):
         return None
     columns = np.flatnonzero(grid.kinds[rows].any(axis=0))
-    if len(rows) == 1:
+    if len(rows) == 1 and not any(map(is_id_name, grid.texts(rows[0], columns))):
         return Sheet.of(grid.path, {"label": as_texts(grid.plain_texts(rows[0], columns))}, notes)
     if len(columns) == 1:  # An empty line in a list is a sample with no label.
-        rows = np.setdiff1d(
-            np.arange(rows[0], rows[-1] + 1), without_comments(grid, grid.filled_rows())[1]
-        )
+        rows = np.setdiff1d(np.arange(rows[0], rows[-1] + 1), comments)
+    if len(rows) == 1:
+        return None
     header, body = _split_header(grid, rows)
     names = grid.plain_texts(header, columns)
     if grid.widths[header] == grid.widths[body].max() - 1 and columns[-1] == grid.widths[header]:
         names = ["", *names[:-1]]
-    texts = [as_texts(grid.plain_texts(body, column)) for column in columns]
+    texts = [as_texts(grid.plain_texts(body, column)) for column in columns.tolist()]
     return Sheet(grid.path, names, texts, may_be_data=True, notes=notes)
 
 

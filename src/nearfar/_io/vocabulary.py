@@ -14,17 +14,20 @@ GENE_ID = re.compile(
     r"mirna|otu|asv|metabolite|locus|symbol)s?_?(id|ids|name|names|symbol|symbols|tag)?|id_ref|"
     r"(entrez|ensembl)_?(id)?|hugo_symbol|(tracking|target)_id|var_names?"
 )
-ANY_ID = re.compile(r"|id|names?|index|idx|no|nr|row_?(names?|id)?|unnamed_\d+|\w+_id|identifier")
+#: What pandas and R call the row numbers that they write, and read back.
+INDEX = re.compile(r"|#|index|idx|unnamed_\d+")
+ANY_ID = re.compile(rf"{INDEX.pattern}|id|names?|no|nr|row_?(names?|id)?|\w+_id|identifier")
 LABEL = re.compile(
     r"(\w+_)?(labels?|class|target|group|outcome|diagnosis|condition|phenotype|status|type)|"
-    r"y|classes|response|category|subtype|treatment|genotype|celltype|gnd|(class|label)_?\w{0,4}[a-z]"
+    r"y|classes|response|category|subtype|treatment|genotype|celltype|gnd|(class|label)_?(name|code|no)"
 )
 DESIGN = re.compile(r"batch|cluster|replicate|plate|donor|tissue")
 #: These are the features of a small clinical table, and annotations beside thousands of genes.
 COVARIATE = re.compile(r"age|sex|gender|stage|grade|dose|day|time|weight|bmi|survival|purity|rin")
 GENE_ANNOTATION = re.compile(
-    r"(\w+_)?(length|len|width|start|end|strand|chr|chrom|chromosome|position|pos)|"
-    r"(gene|exon|eff|effective|tx)(length|len)|(percent_)?gc(_content|_percent)?|basemean|aveexpr|"
+    r"((gene|exon|exonic|transcript|tx|cds|feature|eff|effective|merged|union|chrom)_?)?"
+    r"(length|len|width|size|start|end|stop|strand|position)(_bp|_kb|_position)?|chr(om(osome)?)?|"
+    r"(percent_)?gc(_content|_percent)?|basemean|aveexpr|"
     r"log2?_?(fc|fold_?change|cpm)|lfcse|p_?val(ue)?|padj|adj_p_val|q_?val(ue)?|fdr|gweight"
 )
 SUMMARY = re.compile(r"(grand_|row_|column_)?(totals?|sum|mean|average)")

@@ -12,7 +12,7 @@ import pandas as pd
 from nearfar._core.files import PathLike, staged_file
 from nearfar._core.types import Array, Matrix
 from nearfar._core.validation import dense
-from nearfar._io.dataset import Dataset
+from nearfar._io.dataset import Dataset, y_columns
 from nearfar._io.names import made_unique
 
 #: A spreadsheet runs a cell that starts with one of these as a formula, unless it is a number.
@@ -61,12 +61,10 @@ def sample_table(
     dataset: Dataset, results: dict[str, Array], Y: Matrix | None, names: Sequence[str] | None
 ) -> pd.DataFrame:
     """Return a row for each sample: its name, any label or target, ``results`` and ``Y``."""
-    headings, columns = ["sample"], [dataset.sample_names]
-    if dataset.y is not None:
-        headings.append("label" if dataset.y_name is None else dataset.y_name)
-        columns.append(list(dataset.y))
-    parts = [pd.DataFrame(dict(enumerate([*columns, *results.values()])))]
-    headings += results
+    known = y_columns(dataset)
+    headings = ["sample", *known, *results]
+    columns = [dataset.sample_names, *known.values(), *results.values()]
+    parts = [pd.DataFrame(dict(enumerate(columns)))]
     if Y is not None:
         parts.append(pd.DataFrame(dense(Y)))
         headings += [f"dim{axis + 1}" for axis in range(Y.shape[1])] if names is None else names

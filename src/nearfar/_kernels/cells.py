@@ -11,8 +11,9 @@ import numpy as np
 from nearfar._core.types import Array
 from nearfar._kernels.jit import kernel
 
-#: Kinds of cell. "1.234" and "1,234" are doubtful: their mark may separate thousands.
-EMPTY, MISSING, WORD, WHOLE, POINT, COMMA, DOUBTFUL_POINT, DOUBTFUL_COMMA = range(8)
+#: Kinds of cell; from WHOLE on they are numbers. A garbled one, such as "<0.01", is meant as a
+#: number but is none. "1.234" and "1,234" are doubtful, as their mark may separate thousands.
+EMPTY, MISSING, GARBLED, WORD, WHOLE, POINT, COMMA, DOUBTFUL_POINT, DOUBTFUL_COMMA = range(9)
 
 NEWLINE, SPACE, QUOTE, PLUS, COMMA_MARK, MINUS, POINT_MARK, ZERO, NINE = b'\n "+,-.09'
 SMALL_E, CAPITAL_E = b"eE"

@@ -20,6 +20,8 @@ QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 ATTRIBUTE = re.compile(rf"@attribute\s+({QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
 TOKEN = re.compile(rf"{QUOTED}|%.*|[{{}}]|[^\s,{{}}%]+")
 START = re.compile(r"(?:%.*\n|\s)*+@relation", re.IGNORECASE)
+#: "0," is two characters, and twelve bytes as a value with its position.
+BYTES_PER_CHARACTER = 6
 
 
 @dataclass(frozen=True)
@@ -54,9 +56,9 @@ def read_arff(text: str, path: Path, options: Options) -> Table:
     numeric = np.array([attribute.numeric for attribute in attributes])
     names = [attribute.name for attribute in attributes]
     columns = Columns(names, values, numeric, np.zeros_like(numeric), column_texts, column_texts)
-    table = table_from_columns(columns, options, path)
-    marked = label is not None and names[label] in table.rows.annotations
-    return replace(table, samples_in="rows", y_name=names[label or 0] if marked else None)
+    y_name = None if label is None else names[label]
+    options = options if options.y_names else replace(options, label=y_name)
+    return replace(table_from_columns(columns, options, path), samples_in="rows", y_name=y_name)
 
 
 def _attribute(found: re.Match[str]) -> Attribute:
@@ -80,7 +82,7 @@ def _read_rows(
     lines: dict[int, str], attributes: list[Attribute], path: Path
 ) -> tuple[Matrix, dict[int, list[str]]]:
     """Return the numbers, sparse if the rows are, and the text of the other attributes."""
-    require_room(12 * sum(map(len, lines.values())) // 2, path)
+    require_room(BYTES_PER_CHARACTER * sum(map(len, lines.values())), path)
     # A sparse row omits a nominal attribute that has its first value.
     first = {at: next(iter(one.levels), "") for at, one in enumerate(attributes)}
     texts: dict[int, list[str]] = {at: [] for at, one in enumerate(attributes) if not one.numeric}

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from nearfar._core.errors import InputError, examples
 from nearfar._core.types import Array
-from nearfar._io.names import position
+from nearfar._io.names import LEAST_DISTINCT, position
 from nearfar._io.options import Options
 from nearfar._io.source import require_room
 from nearfar._io.table import Axis, Table, as_names, as_texts
@@ -95,7 +95,7 @@ def _on_rows(table: Table, name: str, texts: Array) -> Table:
     short = _last_part(name)
     names_them = any(says(pattern, short) for pattern in (SAMPLE_ID, GENE_ID, ANY_ID))
     names_them = names_them or says(ROW_NAMES, name) or says(COLUMN_NAMES, name)
-    distinct = 2 * len(set(texts)) > len(texts)
+    distinct = len(set(texts)) > LEAST_DISTINCT * len(texts)
     if names_them and distinct and not table.rows.named and not says(LABEL, short):
         rows = replace(table.rows, names=as_names(texts), named=True, title=short)
         return replace(table, rows=rows)

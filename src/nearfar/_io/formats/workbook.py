@@ -2,7 +2,7 @@
 
 import csv
 import warnings
-from collections.abc import Iterator
+from collections import Counter
 from dataclasses import replace
 from datetime import datetime, time
 from io import BytesIO, StringIO
@@ -19,20 +19,20 @@ from nearfar._io.source import read_bytes, require_room
 from nearfar._io.table import Table
 from nearfar._io.text.grid import Grid, split_text
 from nearfar._io.text.layout import table_from_grid
-from nearfar._kernels.cells import WHOLE
+from nearfar._io.text.numbers import interpret
+from nearfar._kernels.cells import COMMA, POINT, WHOLE
 
 MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
 
 def read_workbook(path: Path, options: Options) -> Table:
     """Read the sheet that was asked for, or the first that is mostly numbers."""
-    options = replace(options, decimal=options.decimal or ".")
     book = open_workbook(path)
     sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
     if options.sheet is not None:
         sheets = [_named_sheet(book.worksheets, options.sheet, path)]
-    chosen, grid = _first_table(sheets, path, options)
-    table = table_from_grid(grid, options)
+    chosen, grid, mark = _first_table(sheets, path, options.decimal)
+    table = table_from_grid(grid, replace(options, decimal=mark))
     others = [sheet.title for sheet in sheets if sheet is not chosen]
     note = f"Read the sheet {chosen.title}. For another, use --sheet: {examples(others, 10)}."
     return table.noted(note) if others else table
@@ -47,17 +47,27 @@ def open_workbook(path: Path) -> Any:
         return load_workbook(content, read_only=True, data_only=True)
 
 
-def sheet_grid(sheet: Any, path: Path, decimal: str = ".") -> Grid:
+def sheet_grid(sheet: Any, path: Path, decimal: str | None) -> tuple[Grid, str]:
+    """Return the cells, and the decimal mark that all their numbers are written with."""
     sheet.reset_dimensions()  # Some programs declare a wrong size, which would cut the sheet.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        rows = [_trimmed([_cell_text(cell, decimal) for cell in row]) for row in sheet.iter_rows()]
-    rows = _trimmed(rows)
+        rows = _trimmed([_trimmed([*map(_cell_value, row)]) for row in sheet.iter_rows()])
     width = max(map(len, rows), default=0)
     require_room(len(rows) * width, path)
+    mark = decimal or _decimal_mark(rows)
     text = StringIO()
-    writer = csv.writer(text, delimiter="\t", lineterminator="\n")
-    writer.writerows(row + [""] * (width - len(row)) for row in rows)
-    return split_text(text.getvalue(), path, "\t")
+    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
+        [repr(cell).replace(".", mark) if isinstance(cell, float) else cell for cell in row]
+        + [""] * (width - len(row))
+        for row in rows
+    )
+    return split_text(text.getvalue(), path, "\t"), mark
+
+
+def _decimal_mark(rows: list[list[Any]]) -> str:
+    """Numbers pasted from another locale are stored as text."""
+    texts = Counter(interpret(c)[1] for row in rows for c in row if isinstance(c, str))
+    return "," if texts[COMMA] > texts[POINT] else "."
 
 
 def _named_sheet(sheets: list[Any], name: str, path: Path) -> Any:
@@ -68,27 +78,24 @@ def _named_sheet(sheets: list[Any], name: str, path: Path) -> Any:
     return sheets[at]
 
 
-def _first_table(sheets: list[Any], path: Path, options: Options) -> tuple[Any, Grid]:
+def _first_table(sheets: list[Any], path: Path, decimal: str | None) -> tuple[Any, Grid, str]:
     """Notes and sample sheets often come first; they hold more words than numbers."""
     seen = []
-    for sheet, grid in _grids(sheets, path, options):
+    for sheet in sheets:
+        grid, mark = sheet_grid(sheet, path, decimal)
         numbers = np.count_nonzero(grid.kinds >= WHOLE)
+        seen.append((numbers, sheet, grid, mark))
         if 2 * numbers > np.count_nonzero(grid.kinds):
-            return sheet, grid
-        seen.append((numbers, sheet, grid))
+            break
     return max(seen, key=lambda entry: entry[0])[1:]
 
 
-def _grids(sheets: list[Any], path: Path, options: Options) -> Iterator[tuple[Any, Grid]]:
-    return ((sheet, sheet_grid(sheet, path, options.decimal or ".")) for sheet in sheets)
-
-
-def _cell_text(cell: Any, decimal: str) -> str:
+def _cell_value(cell: Any) -> float | str:
     value = cell.value
-    if isinstance(value, float):
-        return repr(value).replace(".", decimal)
     if isinstance(value, datetime):
         return _date_text(value, cell.number_format)
+    if isinstance(value, float):
+        return value
     return "" if value is None else " ".join(str(value).split())
 
 
@@ -100,6 +107,6 @@ def _date_text(moment: datetime, number_format: str) -> str:
 
 
 def _trimmed(items: list[Any]) -> list[Any]:
-    while items and not items[-1]:
+    while items and items[-1] in ("", []):
         items.pop()
     return items

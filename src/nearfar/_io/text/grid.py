@@ -1,6 +1,7 @@
 """Delimited text as a rectangle of cells."""
 
 import csv
+import unicodedata
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -78,8 +79,8 @@ def split_text(text: str, path: Path, separator: str | None = None) -> Grid:
     final_newline = text.endswith("\n")
     content = text.encode() if final_newline else text.encode() + b"\n"
     codes = np.frombuffer(content, np.uint8)
-    most_rows = np.count_nonzero(codes == NEWLINE)
-    most_cells = most_rows + np.count_nonzero(codes == ord(separator))
+    most_rows = int(np.count_nonzero(codes == NEWLINE))
+    most_cells = most_rows + int(np.count_nonzero(codes == ord(separator)))
     require_room(8 * most_cells, path)
     bounds, firsts = np.empty(most_cells + 1, np.int64), np.empty(most_rows + 1, np.int64)
     firsts = firsts[: split_cells(codes, ord(separator), bounds, firsts) + 1]
@@ -146,7 +147,7 @@ def _require_no_swallowed_rows(grid: Grid, rows: Array, cells: list[bytes]) -> N
 
 
 def _unquoted(cell: bytes) -> str:
-    text = cell.decode().strip()
+    text = unicodedata.normalize("NFC", cell.decode().strip())
     quoted = len(text) >= 2 and text[0] == text[-1] == '"'
     return text[1:-1].replace('""', '"').strip() if quoted else text
 

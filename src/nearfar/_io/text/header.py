@@ -9,7 +9,7 @@ from nearfar._io.names import key
 from nearfar._io.options import Options
 from nearfar._io.text.grid import Grid
 from nearfar._io.vocabulary import LABEL, is_id_name, says
-from nearfar._kernels.cells import EMPTY, WHOLE, WORD
+from nearfar._kernels.cells import EMPTY, GARBLED, WHOLE, WORD
 
 #: This many independent numbers are in order by chance once in 20,000 times.
 FEWEST_IN_ORDER = 8
@@ -39,29 +39,50 @@ def find_header(
     full = 2 * np.count_nonzero(kinds, axis=1) > len(numeric)
     wordy = (kinds == WORD).sum(axis=1) > (kinds >= WHOLE).sum(axis=1)
     start = stop = int(np.argmax(full[rows] | _short_header(grid, rows, numeric)))
-    while stop + 1 < len(rows) - 1 and wordy[rows[stop + 1]]:
+    if options.header is False:
+        return Header(None, _with_sparse_rows(grid, rows, start, numeric))
+    while stop + 2 < len(rows) and wordy[rows[stop + 1]]:
         stop += 1
     leading = rows[start : stop + 1].tolist()
     commented = _commented_header(grid, comments, leading[0], rows[-1], wordy)
-    if options.header is False:
-        return Header(None, _with_sparse_rows(grid, rows, start, kinds))
-    if len(leading) > 1 or commented or wordy[leading[0]] or not full[leading[0]]:
+    if start == stop and full[leading[0]] and not wordy[leading[0]]:
+        header = _numeric_header(grid, rows, start, numeric, options)
+        return Header(commented[0], header.body) if commented and header.row is None else header
 
-        def merit(row: int) -> tuple[int, bool]:
-            return len(set(grid.texts(row, numeric)) - {""}), bool(wordy[row])
+    def merit(row: int) -> tuple[int, bool]:
+        return len(set(grid.texts(row, numeric)) - {""}), bool(wordy[row])
 
-        row = max(leading + commented, key=merit) if len(leading + commented) > 1 else leading[0]
-        if commented and not wordy[leading[0]] and len(leading) == 1:
-            return Header(commented[0], rows[start:])
-        return Header(row, rows[stop + 1 :], [other for other in leading if other != row])
-    return _numeric_header(grid, rows, start, numeric, options)
+    row = max(leading + commented, key=merit) if len(leading + commented) > 1 else leading[0]
+    return Header(row, rows[stop + 1 :], [other for other in leading if other != row])
+
+
+def column_names(grid: Grid, header: Header, comments: Array) -> tuple[list[str] | None, bool]:
+    """Return the names, and whether they lacked one for the row names, as R's do."""
+    if header.row is None or not len(header.body):
+        return None, False
+    names, body = grid.row(header.row), header.body
+    width = int(np.median(grid.widths[body]))
+    if header.row in comments:
+        names = names[1:] if len(names) > width else [names[0].lstrip("# "), *names[1:]]
+    last_named = max(at for at, name in enumerate(names) if name or at == 0)
+    used = np.flatnonzero(2 * np.count_nonzero(grid.kinds[body], axis=0) >= len(body))
+    shifted = len(used) > 0 and last_named == used[-1] - 1
+    shifted = shifted and (len(names) < width or _was_padded(grid, body, names[0]))
+    return ["", *names] if shifted else names, bool(shifted)
+
+
+def _was_padded(grid: Grid, body: Array, first_name: str) -> bool:
+    """A spreadsheet pads R's short header at the end, so a sample's name heads the row names."""
+    if is_id_name(first_name) or grid.kinds[body[-1], 0] != WORD:
+        return False
+    return len(set(grid.texts(body, 0))) == len(body)
 
 
 def _short_header(grid: Grid, rows: Array, numeric: Array) -> Array:
     """R's header over one or two columns of numbers fills too few of them to count as full."""
     words = (grid.kinds[rows] == WORD).sum(axis=1)
     short = (words == grid.widths[rows]) & (words == grid.widths[rows[-1]] - 1)
-    return short & (len(numeric) == 2)
+    return short & (len(numeric) <= 2)
 
 
 def _commented_header(
@@ -84,14 +105,14 @@ def _numeric_header(
         note = "Took the first row of numbers for column names. If it is data, use --header no."
         return Header(first, rows[start + 1 :], note=note)
     note = "Found no header, so the first row is data. If it names the columns, use --header yes."
-    return Header(None, _with_sparse_rows(grid, rows, start, grid.kinds[:, numeric]), note=note)
+    return Header(None, _with_sparse_rows(grid, rows, start, numeric), note=note)
 
 
 def _surely_names(grid: Grid, first: int, below: Array, numeric: Array, options: Options) -> bool:
     kinds, under = grid.kinds[first], grid.kinds[below]
     if grid.widths[first] == grid.widths[below].min() - 1 and under[:, grid.widths[first]].any():
         return True
-    if (kinds[numeric] == WORD).any():
+    if (kinds[numeric] == WORD).any() or (kinds[numeric] == GARBLED).all():
         return True
     corner = int(np.argmax(under.any(axis=0)))
     if kinds[corner] == EMPTY and under[:, corner].all():
@@ -101,7 +122,7 @@ def _surely_names(grid: Grid, first: int, below: Array, numeric: Array, options:
     return any(
         (key(name) in asked or is_id_name(name) or says(LABEL, name))
         and name not in grid.texts(below, column)
-        for name, column in zip(grid.texts(first, columns), columns, strict=True)
+        for name, column in zip(grid.texts(first, columns), columns.tolist(), strict=True)
     )
 
 
@@ -114,7 +135,8 @@ def _probably_names(grid: Grid, first: int, below: Array, numeric: Array) -> boo
     whole = (grid.kinds[first, numeric] == WHOLE).all() and len(set(numbers)) > len(numbers) / 2
     if whole and len(numbers) > 2 and (grid.kinds[np.ix_(below, numeric)] > WHOLE).mean() > 0.9:
         return True
-    return any(_heads_ids(grid, first, below, c) for c in np.flatnonzero(grid.kinds[first] == WORD))
+    headings = np.flatnonzero(grid.kinds[first] == WORD).tolist()
+    return any(_heads_ids(grid, first, below, column) for column in headings)
 
 
 def _heads_ids(grid: Grid, first: int, below: Array, column: int) -> bool:
@@ -128,11 +150,13 @@ def _counts_up(rows: Array) -> Array:
 
 
 def _in_order(rows: Array) -> Array:
-    return (rows[:, 1:] > rows[:, :-1]).all(axis=1) | (rows[:, 1:] < rows[:, :-1]).all(axis=1)
+    rising, falling = rows[:, 1:] > rows[:, :-1], rows[:, 1:] < rows[:, :-1]
+    return np.logical_or(rising.all(axis=1), falling.all(axis=1))
 
 
-def _with_sparse_rows(grid: Grid, rows: Array, start: int, kinds: Array) -> Array:
+def _with_sparse_rows(grid: Grid, rows: Array, start: int, numeric: Array) -> Array:
     """Without a header, the first rows may be data that is mostly missing rather than titles."""
     early = rows[:start]
-    data = (kinds[early] >= WHOLE).any(axis=1) & (grid.widths[early] == grid.widths[rows[start]])
+    has_numbers = (grid.kinds[early][:, numeric] >= WHOLE).any(axis=1)
+    data = has_numbers & (grid.widths[early] == grid.widths[rows[start]])
     return np.r_[early[data], rows[start:]]

@@ -1,6 +1,7 @@
 """From a grid of cells, laid out by a person or a program, to a table."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -11,42 +12,46 @@ from nearfar._io.names import made_unique, positions
 from nearfar._io.options import Options
 from nearfar._io.table import Table, as_texts
 from nearfar._io.text.grid import Grid
-from nearfar._io.text.header import Header, find_header
-from nearfar._io.text.numbers import settle_decimal_mark
-from nearfar._io.vocabulary import is_id_name
-from nearfar._kernels.cells import EMPTY, WHOLE, WORD
+from nearfar._io.text.header import column_names, find_header
+from nearfar._io.text.numbers import settle_decimal_mark, settle_truth_values
+from nearfar._kernels.cells import EMPTY, GARBLED, MISSING, WHOLE, WORD
 
 
 def table_from_grid(grid: Grid, options: Options) -> Table:
     """Find the header, the row names, the annotations and the numbers."""
-    marks = settle_decimal_mark(grid.values, grid.kinds, grid.separator, options.decimal)
-    rows, comments = without_comments(grid, grid.filled_rows())
+    notes = [
+        *settle_decimal_mark(grid.values, grid.kinds, grid.separator, options.decimal),
+        *settle_truth_values(grid.values, grid.kinds),
+    ]
+    filled = grid.filled_rows()
+    rows, comments = without_comments(grid, filled)
     numeric = _mostly_numbers(grid, rows)
     header = find_header(grid, rows, comments, numeric, options)
-    names, shifted = _column_names(grid, header)
+    names, shifted = column_names(grid, header, comments)
     body = _without_remarks(grid, header.body, numeric, names)
-    text_rows = _text_rows(grid, body, numeric, options)
-    body = np.setdiff1d(body, text_rows)
-    if not len(body):
-        raise _no_numbers(grid)
-    numeric = _mostly_numbers(grid, body)
+    describing = _text_rows(grid, body, numeric, options)
+    beside, body = np.r_[header.beside, body[describing]].astype(int), body[~describing]
+    columns = replace(_columns(grid, body, beside, names), row_names_first=shifted)
+    used = np.r_[body, beside, -1 if header.row is None else header.row]
+    notes += filter(None, [header.note, _skipped_note(grid, filled[~np.isin(filled, used)])])
+    table = table_from_columns(columns, options, grid.path)
+    return replace(table, notes=(*notes, *table.notes))
+
+
+def _columns(grid: Grid, body: Array, beside: Array, names: list[str] | None) -> Columns:
+    numeric, width = _mostly_numbers(grid, body), grid.kinds.shape[1]
     _require_whole_rows(grid, body, numeric, names)
-    beside = np.array([*header.beside, *text_rows], dtype=int)
-    columns = Columns(
-        names=names and (names + [""] * grid.kinds.shape[1])[: grid.kinds.shape[1]],
-        values=grid.values[body[0] : body[-1] + 1] if _is_run(body) else grid.values[body],
-        numeric=np.isin(np.arange(grid.kinds.shape[1]), numeric),
-        empty=~((grid.kinds[body] >= WORD).any(axis=0)),
+    is_run = body[-1] - body[0] == len(body) - 1
+    return Columns(
+        names=names and (names + [""] * width)[:width],
+        values=grid.values[body[0] : body[-1] + 1] if is_run else grid.values[body],
+        numeric=np.isin(np.arange(width), numeric),
+        empty=np.max(grid.kinds[body], axis=0) <= MISSING,
         texts=lambda column: grid.plain_texts(body, column),
-        ids=lambda column: grid.texts(body, column),
+        ids=cache(lambda column: grid.texts(body, column)),
         annotations=_annotation_rows(grid, beside, numeric),
         unread=describe_words(grid, body, numeric),
-        row_names_first=shifted,
     )
-    used = np.r_[body, beside, -1 if header.row is None else header.row]
-    notes = [*marks, header.note, _skipped_note(grid, np.setdiff1d(grid.filled_rows(), used))]
-    table = table_from_columns(columns, options, grid.path)
-    return replace(table, notes=(*filter(None, notes), *table.notes))
 
 
 def without_comments(grid: Grid, rows: Array) -> tuple[Array, Array]:
@@ -65,7 +70,8 @@ def without_comments(grid: Grid, rows: Array) -> tuple[Array, Array]:
 
 def describe_words(grid: Grid, rows: Array, columns: Array) -> Array | None:
     """Return, for these rows and all columns, the words that stand in ``columns``."""
-    at, which = np.nonzero((grid.kinds[rows] == WORD)[:, columns])
+    kinds = grid.kinds[rows][:, columns]
+    at, which = np.nonzero((kinds == WORD) | (kinds == GARBLED))
     if not len(at):
         return None
     words = np.full((len(rows), grid.kinds.shape[1]), None)
@@ -83,60 +89,32 @@ def _mostly_numbers(grid: Grid, rows: Array) -> Array:
     return columns
 
 
-def _column_names(grid: Grid, header: Header) -> tuple[list[str] | None, bool]:
-    """Return the names, and whether they lacked one for the row names, as R's do."""
-    if header.row is None or not len(header.body):
-        return None, False
-    names = grid.row(header.row)
-    width = int(np.median(grid.widths[header.body]))
-    if names[0] == "#" and len(names) > width:
-        names = names[1:]
-    elif (
-        names[0].startswith("#") and header.row not in without_comments(grid, grid.filled_rows())[0]
-    ):
-        names[0] = names[0].lstrip("# ")
-    filled = np.flatnonzero(grid.kinds[header.body].any(axis=0))
-    last_named = max(at for at, name in enumerate(names) if name or at == 0)
-    # A spreadsheet pads the short header, which leaves the last column without a name.
-    padded = bool(names[0]) and not is_id_name(names[0]) and grid.kinds[header.body[-1], 0] == WORD
-    padded = padded and len(set(grid.texts(header.body, 0))) == len(header.body)
-    shifted = last_named == filled[-1] - 1 and (len(names) < width or padded)
-    shifted = shifted and _mostly_filled(grid, header.body, filled[-1])
-    return ["", *names] if shifted else names, bool(shifted)
-
-
-def _mostly_filled(grid: Grid, rows: Array, column: int) -> bool:
-    return 2 * np.count_nonzero(grid.kinds[rows, column]) >= len(rows)
-
-
 def _without_remarks(grid: Grid, body: Array, numeric: Array, names: list[str] | None) -> Array:
-    """Drop subheadings and footnotes: rows with no values that are short, or at either end."""
-    if not len(body):
-        return body
-    bare = ~grid.kinds[body][:, numeric].any(axis=1)
-    lone = (np.count_nonzero(grid.kinds[body], axis=1) == 1) & (grid.kinds[body] == WORD).any(
-        axis=1
-    )
-    bare |= lone & (len(numeric) > 1)
+    """Drop subheadings, units and footnotes: rows with no values that are short, or at an end."""
+    kinds = grid.kinds[body]
+    held = np.max(kinds[:, numeric], axis=1, initial=EMPTY)
+    lone_word = (np.count_nonzero(kinds, axis=1) == 1) & (kinds == WORD).any(axis=1)
+    nameless = ~kinds[:, : numeric[0]].any(axis=1) & (numeric[0] > 0)
+    bare = (held == EMPTY) | (nameless & (held == MISSING)) | (lone_word & (len(numeric) > 1))
     at_an_end = np.logical_and.accumulate(bare) | np.logical_and.accumulate(bare[::-1])[::-1]
     remark = bare & (at_an_end | (grid.widths[body] <= numeric[-1]))
-    named = set(names or ()) - {""}  # A triangle of distances has a row with no values.
-    for at in np.flatnonzero(remark):
+    for at in np.flatnonzero(remark).tolist():
         first = grid.texts(body[at], 0)[0]
-        cut_off = body[at] == len(grid.kinds) - 1 and not grid.final_newline and first.isalnum()
-        remark[at] = first not in named and not cut_off
+        in_triangle = bool(first) and first in (names or ())  # Its first row has no distances.
+        cut_off = body[at] == len(grid.kinds) - 1 and not grid.final_newline and " " not in first
+        remark[at] = not (in_triangle or (cut_off and not first.startswith("`")))
     return body[~remark]
 
 
 def _text_rows(grid: Grid, body: Array, numeric: Array, options: Options) -> Array:
-    """Return the rows that annotate the columns: those of words, and those asked for."""
+    """Mark the rows that annotate the columns: those of words, and those asked for."""
     kinds = grid.kinds[body][:, numeric]
     words = (kinds == WORD).sum(axis=1)
     wordy = (words > (kinds >= WHOLE).sum(axis=1)) & (words > 1)
     doubtful = np.flatnonzero((words > 0) & ~wordy)
     for name in options.wanted:
         wordy[doubtful[positions(name, grid.texts(body[doubtful], 0))]] = True
-    return body[wordy]
+    return wordy
 
 
 def _annotation_rows(grid: Grid, rows: Array, numeric: Array) -> dict[str, Array]:
@@ -174,10 +152,6 @@ def _skipped_note(grid: Grid, rows: Array) -> str | None:
     rest = f" and {len(rows) - 3:,} more" if len(rows) > 3 else ""
     noun = "line" if len(rows) == 1 else "lines"
     return f"Skipped as titles or comments: {noun} {examples(shown)}{rest}."
-
-
-def _is_run(rows: Array) -> bool:
-    return rows[-1] - rows[0] == len(rows) - 1
 
 
 def _no_numbers(grid: Grid) -> InputError:

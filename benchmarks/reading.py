@@ -1,0 +1,79 @@
+"""How fast CSV files read beside pandas, and how often new samples are flagged as off the data.
+
+Run: python benchmarks/reading.py [speed] [growth] [off-data]
+"""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from harness import fashion_mnist, report, report_ratio, timed
+
+import nearfar
+from nearfar._persistence.steps import OffDataCheck
+
+SHAPES = {"wide": (60, 50_000), "tall": (50_000, 60)}
+TARGETS = {"wide": 2.0, "tall": 0.5}
+DIGITS = {"17 digits": "%r", "4 decimals": "%.4f"}
+
+
+def write_csv(path: Path, shape: tuple[int, int], form: str) -> np.ndarray:
+    """Write samples with names and labels, and return the numbers as Python reads them."""
+    X = np.random.default_rng(0).normal(size=shape)
+    template = ",".join([form] * shape[1])
+    rows = [template % tuple(row.tolist()) for row in X]
+    header = ",".join(["sample", "label", *(f"g{j}" for j in range(shape[1]))])
+    lines = (f"s{i},{'ab'[i % 2]},{row}\n" for i, row in enumerate(rows))
+    path.write_text(header + "\n" + "".join(lines))
+    return np.array(rows[0].split(","), dtype=float)
+
+
+def speed(folder: Path) -> None:
+    path = folder / "table.csv"
+    for name, shape in SHAPES.items():
+        for digits, form in DIGITS.items():
+            first_row = write_csv(path, shape, form)
+            ours, data = timed(lambda: nearfar.read(path, label="label"))
+            theirs, _ = timed(lambda: pd.read_csv(path), repeats=2)
+            assert data.X.shape == shape
+            assert np.array_equal(data.X[0], first_row)
+            report_ratio(
+                f"{shape[0]:,} × {shape[1]:,}, {digits}", ours, "pandas", theirs, TARGETS[name]
+            )
+
+
+def growth(folder: Path) -> None:
+    path = folder / "table.csv"
+    for name, (n, m) in SHAPES.items():
+        times = []
+        for shape in ((n, m), (n, 10 * m) if name == "wide" else (10 * n, m)):
+            write_csv(path, shape, "%.4f")
+            times.append(timed(lambda: nearfar.read(path, label="label"), repeats=2)[0])
+        ratio = times[1] / times[0]
+        measured = f"{ratio:.1f}× as long ({times[1]:.3g} s against {times[0]:.3g} s)"
+        report(f"ten times as {name}", measured, "about 10×", ratio < 13)
+
+
+def off_data(folder: Path) -> None:
+    """Flag a held-out third of each set as it is, and with its units changed."""
+    sets = {"Fashion-MNIST": fashion_mnist(3000)[0]}
+    for name in ("colon", "breast", "leukaemia", "prostate", "srbct", "riboflavin"):
+        sets[name] = nearfar.read(Path(os.environ["NEARFAR_DATA"]) / f"{name}.csv.gz").X
+    for name, X in sets.items():
+        shares = []
+        for seed in range(20):
+            new, train = np.split(np.random.default_rng(seed).permutation(X), [len(X) // 3])
+            check = OffDataCheck().fit(train)
+            shares.append([check.off_data(part).mean() for part in (new, 10 * new)])
+        same, scaled = 100 * np.mean(shares, axis=0)
+        print(f"| {name} | {same:.1f}% of held-out samples | {scaled:.1f}% of them × 10 |")
+
+
+if __name__ == "__main__":
+    jobs = {"speed": speed, "growth": growth, "off-data": off_data}
+    with tempfile.TemporaryDirectory() as scratch:
+        for job in sys.argv[1:] or jobs:
+            jobs[job](Path(scratch))

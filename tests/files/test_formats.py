@@ -1,0 +1,247 @@
+"""Binary formats, each written by its own library."""
+
+import gzip
+from datetime import datetime
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from scipy import io, sparse
+
+import nearfar
+from nearfar._core.errors import InputError
+
+anndata = pytest.importorskip("anndata")
+h5py = pytest.importorskip("h5py")
+zarr = pytest.importorskip("zarr")
+
+
+def test_a_workbook_with_notes_a_title_and_gene_names_made_into_dates(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Exported in", 2024, "by us"])
+    sheet = book.create_sheet("Counts")
+    rows = [["Liver"], [], ["gene", "a", "b"], [datetime(2024, 3, 1), 1.234, 0], ["NA", "3", 0.0]]
+    for row in rows:
+        sheet.append([None, *row])
+    sheet["B4"].number_format = "d-mmm"
+    book.create_sheet("Other").append([7, 9, 8])
+    book.save(tmp_path / "book.xlsx")
+    data = nearfar.read(tmp_path / "book.xlsx")
+    assert (data.feature_names, data.X.tolist()) == (["1-Mar", "NA"], [[1.234, 3], [0, 0]])
+    assert any("Counts" in note and "--sheet" in note for note in data.notes)
+    assert nearfar.read(tmp_path / "book.xlsx", sheet="other ").X.tolist() == [[7, 9, 8]]
+    with pytest.raises(InputError, match="Its sheets are Sheet, Counts, Other"):
+        nearfar.read(tmp_path / "book.xlsx", sheet="none")
+
+
+def test_a_workbook_of_numbers_stored_as_text_with_commas(tmp_path):
+    pd.DataFrame({"a": ["1,5", "2,25"], "b": [1.234, "3,5"]}).to_excel(tmp_path / "book.xlsx")
+    assert nearfar.read(tmp_path / "book.xlsx").X.tolist() == [[1.5, 1.234], [2.25, 3.5]]
+
+
+@pytest.mark.parametrize("ending", ["parquet", "feather"])
+@pytest.mark.parametrize("index", [True, False])
+def test_columnar_files(ending, index, tmp_path, frame, labels, same_as):
+    table = frame.assign(label=pd.Categorical(labels), batch=pd.array([1, 2] * 5, "Int64"))
+    getattr(table if index else table.reset_index(), f"to_{ending}")(tmp_path / f"t.{ending}")
+    data = nearfar.read(tmp_path / f"t.{ending}", label="label")
+    same_as(data, frame)
+    assert list(data.y) == labels
+
+
+def test_a_parquet_column_of_embeddings(tmp_path, frame):
+    X = frame.to_numpy(np.float32)
+    pd.DataFrame({"id": 2**60 + np.arange(10), "vector": list(X)}).to_parquet(tmp_path / "t.pq")
+    data = nearfar.read(tmp_path / "t.pq")
+    np.testing.assert_array_equal(data.X, X)
+    assert data.sample_names[1] == str(2**60 + 1)
+
+
+def test_images_are_flattened_and_a_large_array_stays_on_disk(tmp_path, monkeypatch):
+    images = np.random.default_rng(0).integers(256, size=(5, 3, 4), dtype=np.uint8)
+    np.save(tmp_path / "images.npy", images)
+    data = nearfar.read(tmp_path / "images.npy")
+    np.testing.assert_array_equal(data.X, images.reshape(5, 12))
+    assert data.from_array
+    monkeypatch.setenv("NEARFAR_MEMORY", "1MB")
+    np.save(tmp_path / "large.npy", np.ones((600, 300), order="F"))
+    assert not nearfar.read(tmp_path / "large.npy").X.flags.writeable
+
+
+@pytest.mark.parametrize(("ending", "dtype"), [("fvecs", "<f4"), ("ivecs", "<i4"), ("bvecs", "u1")])
+def test_vector_files(ending, dtype, file):
+    X = np.arange(12).reshape(4, 3).astype(dtype)
+    content = b"".join((3).to_bytes(4, "little") + row.tobytes() for row in X)
+    np.testing.assert_array_equal(nearfar.read(file(content, f"v.{ending}")).X, X)
+
+
+def save_arrays(path, arrays):
+    if path.suffix == ".npz":
+        np.savez_compressed(path, **arrays)
+    elif path.suffix == ".mat":
+        cells = {k: v.astype(object) if k == "genes" else v for k, v in arrays.items()}
+        io.savemat(path, {"study": cells})
+    elif path.suffix == ".h5":
+        with h5py.File(path, "w") as file:
+            for name, array in arrays.items():
+                file[f"study/{name}"] = array.astype("S") if array.dtype.kind == "U" else array
+    else:
+        group = zarr.open_group(path, mode="w", zarr_format=2)
+        for name, array in arrays.items():
+            group[name] = array
+
+
+@pytest.mark.parametrize("ending", [".npz", ".mat", ".h5", ".zarr"])
+@pytest.mark.parametrize("turned", [True, False])
+def test_named_arrays(ending, turned, tmp_path, frame, labels, same_as):
+    X, path = frame.to_numpy(), tmp_path / f"data{ending}"
+    names = {"samples": frame.index.to_numpy(str), "genes": frame.columns.to_numpy(str)}
+    other = np.arange(140.0).reshape(7, 20)
+    save_arrays(path, {"other": other, "X": X.T if turned else X, "y": np.array(labels), **names})
+    data = nearfar.read(path)
+    same_as(data, frame)
+    assert list(data.y) == labels
+    np.testing.assert_array_equal(nearfar.read(path, layer="other").X, other)
+    with pytest.raises(InputError, match=r"no array 'z'\. It has .*other"):
+        nearfar.read(path, layer="z")
+
+
+def test_a_bare_zarr_array(tmp_path, frame):
+    zarr.save_array(tmp_path / "store", frame.to_numpy())
+    np.testing.assert_array_equal(nearfar.read(tmp_path / "store").X, frame)
+
+
+@pytest.mark.parametrize("ending", ["npz", "mtx", "mat"])
+def test_sparse_data_stays_sparse(ending, tmp_path):
+    X, path = sparse.random_array((6, 9), density=0.3, rng=0).tocsc(), tmp_path / f"X.{ending}"
+    {"npz": sparse.save_npz, "mtx": io.mmwrite, "mat": lambda p, X: io.savemat(p, {"X": X})}[
+        ending
+    ](path, X)
+    np.testing.assert_allclose(nearfar.read(path).X.toarray(), X.toarray(), rtol=1e-15)
+
+
+def test_matlab_7_3_has_its_axes_reversed(tmp_path, frame, labels):
+    path, S = tmp_path / "data.mat", sparse.csc_array(np.triu(frame))
+    with h5py.File(path, "w", userblock_size=512) as file:
+        file["X"] = frame.to_numpy().T
+        cells = []
+        for number, label in enumerate(labels):
+            cell = file.create_dataset(
+                f"#refs#/{number}", data=[[ord(c)] for c in label], dtype="u2"
+            )
+            cell.attrs["MATLAB_class"] = np.bytes_("char")
+            cells.append(cell.ref)
+        file.create_dataset("labels", data=[cells], dtype=h5py.ref_dtype)
+        file["labels"].attrs["MATLAB_class"] = np.bytes_("cell")
+        file["S/data"], file["S/ir"], file["S/jc"] = S.data, S.indices.astype("u8"), S.indptr
+        file["S"].attrs["MATLAB_sparse"] = 10
+    with path.open("r+b") as stream:
+        stream.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+    data = nearfar.read(path)
+    np.testing.assert_array_equal(data.X, frame)
+    assert list(data.y) == labels
+    np.testing.assert_array_equal(nearfar.read(path, layer="S").X.toarray(), np.triu(frame))
+
+
+def test_loom(tmp_path, frame, labels, same_as):
+    with h5py.File(tmp_path / "cells.loom", "w") as file:
+        file["matrix"] = frame.to_numpy().T
+        file["row_attrs/Gene"], file["col_attrs/CellID"] = list(frame), list(frame.index)
+        file["col_attrs/ClusterName"] = labels
+    data = nearfar.read(tmp_path / "cells.loom", label="clustername")
+    same_as(data, frame)
+    assert list(data.y) == labels
+
+
+def test_all_blocks_of_a_pandas_store_are_read(tmp_path):
+    with h5py.File(tmp_path / "store.h5", "w") as file:
+        group = file.create_group("df")
+        group.attrs.update(pandas_type="frame", nblocks=2)
+        group["axis0"], group["axis1"] = ["a", "b", "c"], ["r", "s"]
+        group["block0_items"], group["block0_values"] = ["a", "c"], [[0.5, 2.5], [3.5, 5.5]]
+        group["block1_items"], group["block1_values"] = ["b"], [[1], [4]]
+    assert nearfar.read(tmp_path / "store.h5").X.tolist() == [[0.5, 1, 2.5], [3.5, 4, 5.5]]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("ending", ["h5ad", "zarr", "h5ad.gz"])
+def test_anndata(ending, tmp_path, frame, labels, same_as):
+    cells, path = anndata.AnnData(frame), tmp_path / f"cells.{ending}"
+    cells.obs["Cell type"], cells.obs["depth"] = labels, np.arange(10) / 3
+    cells.layers["counts"] = sparse.csc_matrix(np.triu(frame))
+    cells.obsm["X_pca"] = frame.to_numpy()[:, :2]
+    cells.write_zarr(path) if ending == "zarr" else cells.write_h5ad(path)
+    if ending.endswith("gz"):
+        path.write_bytes(gzip.compress(path.read_bytes()))
+    data = nearfar.read(path, label="cell type")
+    same_as(data, frame)
+    assert list(data.y) == labels
+    counts = nearfar.read(path, layer="counts", target="depth")
+    np.testing.assert_array_equal(counts.X.toarray(), np.triu(frame))
+    np.testing.assert_array_equal(counts.y, np.arange(10) / 3)
+    assert nearfar.read(path, layer="X_pca").X.shape == (10, 2)
+    with pytest.raises(InputError, match="It has X, counts, X_pca"):
+        nearfar.read(path, layer="raw")
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_cell_rangers_hdf5(version, tmp_path):
+    counts = sparse.csc_array(np.array([[1, 0], [0, 2], [3, 4]]))
+    with h5py.File(tmp_path / "cells.h5", "w") as file:
+        group = file.create_group("matrix" if version == 3 else "hg19")
+        for part in ("data", "indices", "indptr", "shape"):
+            group[part] = getattr(counts, part)
+        group["barcodes"] = ["AAA-1", "CCC-1"]
+        group["features/name" if version == 3 else "gene_names"] = ["A", "B", "CD3"]
+        if version == 3:
+            group["features/feature_type"] = [*["Gene Expression"] * 2, "Antibody Capture"]
+    data = nearfar.read(tmp_path / "cells.h5")
+    np.testing.assert_array_equal(data.X.toarray(), counts.toarray()[: 5 - version].T)
+    assert data.sample_names == ["AAA-1", "CCC-1"]
+
+
+@pytest.mark.parametrize(
+    "ending", ["xlsx", "parquet", "feather", "npy", "npz", "fvecs", "h5", "h5ad", "mat", "mtx"]
+)
+@pytest.mark.parametrize("damage", ["cut off", "empty", "text"])
+def test_a_damaged_file_gets_a_message(ending, damage, tmp_path, frame):
+    path, X = tmp_path / f"data.{ending}", frame.to_numpy()
+    {
+        "xlsx": frame.to_excel,
+        "parquet": frame.to_parquet,
+        "feather": frame.to_feather,
+        "npy": lambda path: np.save(path, X),
+        "fvecs": lambda path: np.full((10, 6), 5, "<i4").tofile(path),
+        "h5ad": anndata.AnnData(frame).write_h5ad,
+        "mtx": lambda path: io.mmwrite(path, sparse.coo_array(X)),
+    }.get(ending, lambda path: save_arrays(path, {"X": X}))(path)
+    whole = path.read_bytes()
+    path.write_bytes(
+        {"cut off": whole[: 2 * len(whole) // 3], "empty": b"", "text": b"a,b\n1,2"}[damage]
+    )
+    with pytest.raises(InputError, match=path.name):
+        nearfar.read(path)
+
+
+def test_pickled_arrays_are_never_loaded(tmp_path):
+    np.save(tmp_path / "objects.npy", np.array([{}, {}]))
+    with pytest.raises(InputError, match="can run code"):
+        nearfar.read(tmp_path / "objects.npy")
+    np.savez(tmp_path / "both.npz", X=np.ones((2, 3)), y=np.array([{}, {}]))
+    assert any("Skipped y" in note for note in nearfar.read(tmp_path / "both.npz").notes)
+
+
+def test_a_declared_size_past_the_limit_is_refused_before_it_is_allocated(tmp_path, file):
+    with h5py.File(tmp_path / "huge.h5", "w") as store:
+        store.create_dataset("X", (10**6, 10**6), "f8", chunks=(10, 10))
+    header = "%%MatrixMarket matrix coordinate real general\n2000000000 9 1\n1 1 1\n"
+    for path in (tmp_path / "huge.h5", file(header, "huge.mtx")):
+        with pytest.raises(InputError, match="over the limit"):
+            nearfar.read(path)
+
+
+@pytest.mark.parametrize(("name", "remedy"), [("a.xls", "as .xlsx"), ("a.rds", "write.csv")])
+def test_formats_that_are_not_read_name_a_way_out(name, remedy, file):
+    with pytest.raises(InputError, match=remedy):
+        nearfar.read(file("?", name))

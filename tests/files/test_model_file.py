@@ -1,0 +1,144 @@
+import io
+import json
+import pickle
+import zipfile
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import nearfar
+from nearfar._core.errors import InputError
+from nearfar._persistence.encoding import Decoder, Encoder
+from nearfar._persistence.types import HOMES, model_class
+from nearfar.preprocessing import StandardizeFeatures
+
+
+@pytest.fixture
+def saved(tmp_path, frame):
+    nearfar.save(StandardizeFeatures().fit(frame), tmp_path / "model.nearfar")
+    return tmp_path / "model.nearfar"
+
+
+def rewrite(path, name, change):
+    with zipfile.ZipFile(path) as archive:
+        parts = {part: archive.read(part) for part in archive.namelist()}
+    parts[name] = change(parts[name])
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for part, content in parts.items():
+            archive.writestr(part, content)
+
+
+def test_every_public_estimator_has_a_type():
+    public = {name: getattr(nearfar, name) for name in nearfar.__all__ if name[0].isupper()}
+    public |= {name: getattr(nearfar.preprocessing, name) for name in nearfar.preprocessing.__all__}
+    assert {name: model_class(name) for name in public if name in HOMES} == public
+
+
+def test_every_kind_of_value_comes_back():
+    value = {
+        1: (None, True, 2**70, -0.1, np.inf, "é", [np.float32(0.5)]),
+        "arrays": [
+            np.ones((2, 0)),
+            np.array(["a"]),
+            np.eye(2, dtype="i1").T,
+            np.array([None, "b"]),
+        ],
+    }
+    encoder = Encoder()
+    document = json.dumps(encoder.encode([value, sparse.eye_array(3)]), allow_nan=False)
+    back, identity = Decoder(encoder.arrays.__getitem__).decode(json.loads(document))
+    np.testing.assert_equal(back, value)
+    assert [a.dtype for a in back["arrays"]] == [a.dtype for a in value["arrays"]]
+    np.testing.assert_array_equal(identity.toarray(), np.eye(3))
+
+
+def test_a_nested_pipeline_comes_back_and_saves_to_the_same_bytes(tmp_path, frame):
+    inner = make_pipeline(nearfar.preprocessing.UnitLength(), "passthrough")
+    model = make_pipeline(StandardizeFeatures(), inner, nearfar.PCA(2)).fit(frame)
+    nearfar.save(model, tmp_path / "a")
+    loaded = nearfar.load(tmp_path / "a")
+    np.testing.assert_array_equal(loaded.transform(frame.iloc[:, ::-1]), model.transform(frame))
+    nearfar.save(loaded, tmp_path / "b")
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+
+
+def test_what_cannot_be_saved_leaves_the_old_file(saved, frame):
+    before = saved.read_bytes()
+    namesake = type("PCA", (nearfar.PCA,), {})
+    for model, message in [
+        (nearfar.PCA(), "not fitted"),
+        (make_pipeline(StandardScaler()).fit(frame), "StandardScaler cannot be saved"),
+        (namesake(2).fit(frame), "cannot be saved"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            nearfar.save(model, saved)
+    assert saved.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (b'"format": 1', b'"format": 2', "format 2.*Upgrade"),
+        (b"StandardizeFeatures", b"os.system", "type 'os.system'"),
+        (b'"scale_"', b'"transform"', "damaged"),
+        (b'"array": 1', b'"array": 7', "damaged"),
+        (b'"parameters": {}', b'"parameters": {"a": 1}', "damaged"),
+        (b'"parameters": {}', b'"parameters": ' + b"[" * 10**5, "damaged"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_an_altered_document_is_refused(old, new, message, saved):
+    rewrite(saved, "model.json", lambda text: text.replace(old, new))
+    with pytest.raises(InputError, match=message):
+        nearfar.load(saved)
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return open, (str(self.path), "w")
+
+
+def test_no_code_is_run(saved, tmp_path):
+    trap, stream = Trap(tmp_path / "sprung"), io.BytesIO()
+    np.save(stream, np.array([trap]))
+    rewrite(saved, "arrays/0.npy", lambda _: stream.getvalue())
+    (tmp_path / "pickled").write_bytes(pickle.dumps(trap))
+    for path in (saved, tmp_path / "pickled"):
+        with pytest.raises(InputError, match="not a nearfar model"):
+            nearfar.load(path)
+    assert not trap.path.exists()
+
+
+def test_no_cut_or_changed_byte_gives_another_model(saved, frame):
+    whole, expected = saved.read_bytes(), nearfar.load(saved).transform(frame)
+    changed = [whole[:at] + bytes([whole[at] ^ 4]) + whole[at + 1 :] for at in range(len(whole))]
+    refused = 0
+    for content in [*changed, *(whole[:size] for size in range(0, len(whole), 50))]:
+        saved.write_bytes(content)
+        try:
+            loaded = nearfar.load(saved)
+        except InputError:
+            refused += 1
+        else:
+            np.testing.assert_array_equal(loaded.transform(frame), expected)
+    assert refused > len(whole) / 2
+
+
+def test_sizes_are_checked_before_anything_is_unpacked(saved, monkeypatch):
+    rewrite(
+        saved,
+        "arrays/0.npy",
+        lambda npy: npy.replace(b"(5,), }" + b" " * 11, b"(500000000000,), }"),
+    )
+    with pytest.raises(InputError, match="size that its header gives"):
+        nearfar.load(saved)
+    monkeypatch.setenv("NEARFAR_MEMORY", "1MB")
+    rewrite(saved, "arrays/0.npy", lambda _: bytes(2 * 10**6))
+    with pytest.raises(InputError, match=r"over the limit of 1\.0 MB"):
+        nearfar.load(saved)
