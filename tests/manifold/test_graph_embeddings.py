@@ -47,6 +47,15 @@ def test_a_small_far_clump_leaves_the_rest_as_it_was(swiss_roll, model):
     assert np.isfinite(Y).all()
 
 
+def test_an_outlier_is_named_and_does_not_hide_a_short_circuit(swiss_roll):
+    X, _ = swiss_roll(700)
+    expected = Isomap().fit(X).n_neighbors_
+    for model in LocallyLinearEmbedding(), Isomap():
+        with pytest.warns(UserWarning, match=r"1 sample lies far .*\(row index 700\)"):
+            model.fit(np.vstack([X, [1e4, 0, 0]]))
+    assert model.n_neighbors_ <= expected
+
+
 def test_a_point_between_two_pieces_goes_to_the_nearer(model):
     X = np.random.default_rng(0).random((160, 2))
     X[80:, 0] += 2

@@ -59,9 +59,9 @@ def test_max_min_landmarks_equal_brute_force():
 def test_iteration_finds_the_leading_eigenpairs(spectrum):
     basis = ortho_group.rvs(300, random_state=0)
     table = basis * spectrum @ basis.T
-    values, vectors = leading_eigenpairs(table.__matmul__, 300, 4, 4)
+    values, vectors = leading_eigenpairs(table.__matmul__, 300, 4, 4, 1e-12)
     np.testing.assert_allclose(values, spectrum[:4], atol=1e-9)
-    np.testing.assert_allclose(table @ vectors, vectors * values, atol=1e-8)
+    np.testing.assert_allclose(table @ vectors, vectors * values, atol=1e-7)
     np.testing.assert_allclose(vectors.T @ vectors, np.eye(4), atol=1e-10)
 
 

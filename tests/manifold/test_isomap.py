@@ -128,6 +128,21 @@ def test_precomputed_distances_equal_features(swiss_roll):
     np.testing.assert_allclose(model.transform(cdist(new, X)), expected.transform(new), atol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:1 sample lies far")
+def test_a_far_outlier_blurs_no_other_axis(swiss_roll, assert_same_axes):
+    X = np.vstack([swiss_roll(600)[0], [3e4, 0, 0]])
+    expected = manifold.Isomap(n_neighbors=7, eigen_solver="dense").fit_transform(X)
+    assert_same_axes(Isomap(n_neighbors=7).fit_transform(X)[:, 1:], expected[:, 1:], 1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:1 sample lies far")
+def test_an_outlier_that_would_leave_one_spot_is_named(swiss_roll):
+    X, _ = swiss_roll(300)
+    X[17, 0] = 1e12
+    with pytest.raises(ValueError, match="row index 17"):
+        Isomap().fit(X)
+
+
 def test_a_line_fills_one_dimension_only():
     steps = np.arange(400.0)
     model = Isomap(n_neighbors=4).fit(np.outer(steps, [3, 4]))

@@ -45,14 +45,18 @@ def test_the_saved_model_gives_the_written_data(table, method):
     if method in ("autoencoder", "logistic-pca") and not find_spec("torch"):
         pytest.skip("needs PyTorch")
     quick = ["--set", "max_epochs=2"] if method == "autoencoder" else []
-    run("--method", method, "--label", "kind", *quick)
+    known = ["--label", "kind"]
+    if method == "screened-regressor":
+        table["kind"], known = table["gene3"] * 2, ["--target", "kind"]
+        table.to_csv("data.csv", index_label="sample")
+    run("--method", method, *known, *quick)
     expected = nearfar.load("out/model.nearfar").transform(table.drop(columns="kind"))
     if METHODS[method].graph:
         np.testing.assert_allclose(sparse.load_npz("out/graph.npz").toarray(), expected.toarray())
         assert pd.read_csv("out/samples.csv")["sample"].tolist() == table.index.tolist()
     else:
         np.testing.assert_allclose(reduced().drop(columns="kind"), expected, atol=1e-6)
-        assert reduced()["kind"].to_dict() == table["kind"].to_dict()
+        assert reduced()["kind"].to_dict() == pytest.approx(table["kind"].to_dict())
 
 
 def test_options_reach_the_estimator(table):
@@ -94,6 +98,7 @@ def test_screening_keeps_names_and_places_unlabelled_samples(table):
         ("--method tsne", "not one of pca"),
         ("--method fisher-lda", "--label"),
         ("--method fisher-lda --target gene0", "--label"),
+        ("--method screened-regressor --label kind", "--target"),
         ("--method fisher-lda --label kind --dims 2", "--dims does not apply"),
         ("--method pca --neighbors 5", "--neighbors does not apply"),
         ("--method pca --set colour=red", "whiten"),

@@ -43,6 +43,7 @@ METHODS = {
     "screening": Method("Screening", "n_features", ("--label", "--target")),
     "fisher-lda": Method("FisherLDA", None, ("--label",)),
     "screened-lda": Method("ScreenedLDA", None, ("--label",)),
+    "screened-regressor": Method("ScreenedRegressor", None, ("--target",)),
     "shared-neighbors": Method("SharedNeighbors", None, graph=True),
     "mutual-proximity": Method("MutualProximity", None, graph=True),
     "local-scaling": Method("LocalScaling", None, graph=True),
@@ -165,7 +166,9 @@ def _value(text: str) -> Any:
 
 def _match_to_data(model: Any, method: str, dataset: Dataset, options: dict[str, Any]) -> None:
     needs = METHODS[method].needs
-    if needs and (dataset.y is None or (options["target"] and "--target" not in needs)):
+    if needs and (
+        dataset.y is None or ("--target" if options["target"] else "--label") not in needs
+    ):
         raise InputError(
             f"{method} learns from what is known of each sample. Name that column with "
             f"{' or '.join(needs)}, or choose a method that needs none, such as pca."

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from nearfar._core.errors import InputError, counted, require_count
+from nearfar._core.errors import InputError, counted, examples, require_count
 from nearfar._core.estimator import Estimator
 from nearfar._core.threads import serial_blas
 from nearfar._core.types import Array, Matrix, MatrixLike
@@ -22,6 +22,9 @@ from nearfar._numerics.metrics import require_distance_table
 from nearfar._numerics.neighbors import kneighbors
 
 TABLES = ("precomputed", "scalar_products")
+#: A sample is outlying when its nearest neighbour is this many times as far as the last one is for
+#: nine samples in ten. One at 15 times that took modified LLE's error on a roll from 0.001 to 0.2.
+OUTLYING = 5.0
 
 
 class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -157,7 +160,18 @@ class GraphEmbedding(Embedding):
             )
         self._require_enough(len(samples))
         self.copy_radius_ = samples.copy_radius
+        self._note_outliers(samples)
         return samples
+
+    def _note_outliers(self, samples: Samples) -> None:
+        usual = np.quantile(samples.distances[:, -1], 0.9)
+        far = samples.rows.first[samples.distances[:, 0] > OUTLYING * usual]
+        if len(far):
+            self._warn(
+                f"{counted(len(far), 'sample lies', 'samples lie')} far from all others (row index "
+                f"{examples(far)}). One such sample can distort the whole map: compare it with a "
+                "map made without."
+            )
 
     def _pieces(self, samples: Samples) -> list[Array]:
         """Return the members of each piece, largest first, and report if there are several."""

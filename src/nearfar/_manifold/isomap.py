@@ -30,6 +30,8 @@ REPORTED_DIMENSIONS = 10
 #: "auto" takes as many landmarks as fill this share of the memory budget, within these limits.
 LANDMARK_SHARE = 0.15
 FEWEST_LANDMARKS, MOST_LANDMARKS = 64, 1024
+#: The usual edge must be this many units of the paths, so that rounding changes it by under 1%.
+FEWEST_UNITS = 100
 
 
 class Isomap(GraphEmbedding):
@@ -164,6 +166,7 @@ class Isomap(GraphEmbedding):
         rng: np.random.Generator,
     ) -> GraphMap:
         paths, used = Geodesics(graph), self.n_components
+        _require_resolution(paths, graph, samples.rows.first[members])
         count = max(used, REPORTED_DIMENSIONS)
         if n_landmarks is None or n_landmarks >= len(members):
             return exact_map(paths, count=count, used=used).as_given(paths, used)
@@ -205,6 +208,16 @@ class Isomap(GraphEmbedding):
                 paths, nodes, self.projection_[chosen], seeds, distances[rows]
             )
         return coordinates
+
+
+def _require_resolution(paths: Geodesics, graph: Matrix, rows: Array) -> None:
+    if np.median(graph.data) < FEWEST_UNITS * paths.unit:
+        farthest = rows[np.minimum.reduceat(graph.data, graph.indptr[:-1]).argmax()]
+        raise InputError(
+            "Some samples lie millions of times farther apart than the usual neighbours, which "
+            "would all fall on one spot of the map. The most isolated is row index "
+            f"{farthest}. Remove such outliers, or codes for missing values, or take logs."
+        )
 
 
 def _project(

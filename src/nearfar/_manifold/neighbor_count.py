@@ -28,6 +28,9 @@ FLAT_ENOUGH = 0.002
 MUTUAL_GAIN = 2.0
 #: Larger graphs are judged from fewer landmarks, for speed.
 LARGE_GRAPH = 100_000
+#: Edges are judged at no more than this many times the ninth decile of the neighbourhoods' radii.
+#: The paths to one far outlier would otherwise fit any map well, and hide all the others.
+LONGEST_EDGE = 5.0
 PIECES_JUDGED = 8
 MOST_DIMENSIONS = 10
 
@@ -78,7 +81,9 @@ def _rough_maps(
 ) -> tuple[list[Array], list[GraphMap]]:
     """Return all the pieces, and maps of the largest."""
     pieces = members_of(piece_labels(samples.indices[:, :k]))
-    graph = undirected_graph(samples.distances[:, :k], samples.indices[:, :k], mutual=mutual)
+    distances = samples.distances[:, :k]
+    longest = LONGEST_EDGE * np.quantile(distances[:, -1], 0.9)
+    graph = undirected_graph(np.minimum(distances, longest), samples.indices[:, :k], mutual=mutual)
     axes = int(np.clip(dimension, 2, MOST_DIMENSIONS))
     return pieces, [_rough_map(piece, axes) for piece in subgraphs(graph, pieces[:PIECES_JUDGED])]
 

@@ -10,9 +10,11 @@ from nearfar._core.types import Array
 
 Product = Callable[[Array], Array]
 
-#: Residuals, as a share of the largest eigenvalue, at which iteration stops: for the axes that
-#: are used, and for those whose eigenvalue alone is reported (its error is about the square).
-TOLERANCE, LOOSE_TOLERANCE = 1e-10, 1e-4
+#: Iteration stops at this residual, as a share of its own eigenvalue, for an axis that is used,
+TOLERANCE = 1e-8
+#: and at this share of the largest where the eigenvalue alone is reported: its error is about the
+#: square of that.
+LOOSE_TOLERANCE = 1e-3
 SPARE_VECTORS = 6
 #: Iteration takes about eight blocks. It cannot gain on a table that is not much larger.
 BLOCKS_TO_REPAY = 16
@@ -46,7 +48,7 @@ def classical_scaling(
         image = product(vectors - np.outer(share, vectors.sum(axis=0)))
         return root * (image - share @ image)
 
-    values, vectors = leading_eigenpairs(centred, len(weights), count, used)
+    values, vectors = leading_eigenpairs(centred, len(weights), count, used, noise)
     real = values > noise * max(values[0], 0)
     spread = np.sqrt(np.where(real, values, 1))
     projection = real * root * vectors / spread
@@ -55,21 +57,24 @@ def classical_scaling(
     return Scaling(values, real * vectors * spread / root, projection, offset)
 
 
-def leading_eigenpairs(product: Product, size: int, count: int, used: int) -> tuple[Array, Array]:
+def leading_eigenpairs(
+    product: Product, size: int, count: int, used: int, noise: float
+) -> tuple[Array, Array]:
     """Return the largest eigenvalues and their vectors, padded with zeros to ``count``."""
     if size <= BLOCKS_TO_REPAY * (count + SPARE_VECTORS):
         values, vectors = linalg.eigh(product(np.eye(size)), driver="evd")
         values, vectors = values[::-1][:count], vectors[:, ::-1][:, :count]
         missing = count - len(values)
         return np.pad(values, (0, missing)), np.pad(vectors, ((0, 0), (0, missing)))
-    return _block_lanczos(product, size, count, used)
+    return _block_lanczos(product, size, count, used, noise)
 
 
-def _block_lanczos(product: Product, size: int, count: int, used: int) -> tuple[Array, Array]:
+def _block_lanczos(
+    product: Product, size: int, count: int, used: int, noise: float
+) -> tuple[Array, Array]:
     """Iterate a block at a time: a product is bound by reading the table, so this is faster than
     ARPACK's single vectors, and it cannot miss a repeated eigenvalue.
     """
-    tolerances = np.where(np.arange(count) < used, TOLERANCE, LOOSE_TOLERANCE)
     basis, projected = np.empty((0, size)), np.empty((0, 0))
     block = np.random.default_rng(0).standard_normal((count + SPARE_VECTORS, size))
     while True:
@@ -80,10 +85,17 @@ def _block_lanczos(product: Product, size: int, count: int, used: int) -> tuple[
         projected[new] = image @ basis.T
         block = image - projected[new] @ basis
         values, vectors = linalg.eigh(projected, lower=True, driver="evd")
-        scale, values, vectors = np.abs(values).max(), values[::-1], vectors[:, ::-1][:, :count]
+        values, vectors = values[::-1], vectors[:, ::-1][:, :count]
         residuals = np.linalg.norm(vectors[new].T @ block, axis=1)
-        if len(basis) == size or np.all(residuals <= tolerances * scale):
+        if len(basis) == size or _converged(values, residuals, used, noise):
             return values[:count], basis.T @ vectors
+
+
+def _converged(values: Array, residuals: Array, used: int, noise: float) -> bool:
+    scale = np.abs(values).max()
+    # An axis that is surely noise will be dropped, and need not be precise.
+    enough = np.maximum(TOLERANCE * np.abs(values[:used]), noise * scale - values[:used])
+    return bool(np.all(residuals[:used] <= enough) and residuals.max() <= LOOSE_TOLERANCE * scale)
 
 
 def _orthonormal(block: Array, basis: Array) -> Array:

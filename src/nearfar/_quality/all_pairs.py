@@ -12,8 +12,8 @@ from nearfar._core.types import Array
 from nearfar._kernels.ranks import count_under, lower_by, product_sums, recount
 from nearfar._numerics.blocks import spans
 from nearfar._numerics.neighbor_bounds import Bounds
-from nearfar._numerics.neighbors import _Search, kneighbors
 from nearfar._numerics.neighbor_tiles import Blocks
+from nearfar._numerics.neighbors import _Search, kneighbors
 from nearfar._quality.space import TIE, Space
 
 

@@ -46,7 +46,9 @@ class Space:
     def tile(self, rows: slice, columns: slice) -> Array:
         if not self.rough:
             return self._table(np.r_[rows], columns)
-        tile = self.coordinates[rows] @ self.coordinates[columns].T
+        # Of an array with itself NumPy makes a triangle and mirrors it, which takes longer.
+        left = self.coordinates[rows].copy() if rows == columns else self.coordinates[rows]
+        tile = left @ self.coordinates[columns].T
         squares_from_products(tile, self.sizes[rows], self.sizes[columns])
         return tile
 
