@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 from nearfar._core.errors import InputError, counted, require_choice, require_count
 from nearfar._core.types import Array, Seed
@@ -22,10 +23,10 @@ from nearfar._neural.samples import (
 )
 from nearfar._neural.starts import beside_principal, principal_network, random_start
 
-#: A network beats PCA when its held-out error is lower by this share, and by this many standard
-#: errors. The held-out rows also chose the weights, so a smaller lead is often luck.
+#: A network beats PCA when its held-out error is lower by this share, with this confidence.
+#: The held-out rows also chose the weights, so a smaller lead is often luck.
 CLEAR_GAIN = 0.01
-STANDARD_ERRORS = 2
+CONFIDENCE = 0.99
 #: An error below this share of the variance is rounding.
 EXACT = 1e-12
 
@@ -92,7 +93,7 @@ class Autoencoder(NetworkModel):
         init: str = "pca",
         activation: str = "auto",
         max_epochs: int | None = None,
-        learning_rate: float = 0.05,
+        learning_rate: float = 0.04,
         device: str = "auto",
         random_state: Seed = 0,
     ) -> None:
@@ -188,6 +189,13 @@ def _pca(samples: Samples, rows: Array, n_components: int) -> Network:
 
 
 def _clearly_lower(errors: Array, rival: Array, units: Units) -> bool:
-    gains = rival - errors
-    luck = STANDARD_ERRORS * gains.std(ddof=1) / np.sqrt(len(gains))
-    return gains.mean() > max(luck, CLEAR_GAIN * rival.mean(), EXACT * np.sum(units.scale**2))
+    """Either the mean gain or the typical one must be sure, since one outlier can blur the mean."""
+    gains, rounding = rival - errors, EXACT * np.sum(units.scale**2)
+    sure = _surely_positive(gains) or _surely_positive(gains / (rival + errors + rounding))
+    return sure and gains.mean() > max(CLEAR_GAIN * rival.mean(), rounding)
+
+
+def _surely_positive(values: Array) -> bool:
+    """Student's one-sided test of the mean."""
+    n = len(values)
+    return values.mean() > stdtrit(n - 1, CONFIDENCE) * values.std(ddof=1) / np.sqrt(n)

@@ -12,7 +12,7 @@ from nearfar._neural.plan import plan_training
 from nearfar._neural.samples import Samples, input_axes, logistic_units
 from nearfar._neural.starts import logistic_start, principal_network
 
-LEARNING_RATE = 0.05
+LEARNING_RATE = 0.1
 
 
 class LogisticPCA(NetworkModel):

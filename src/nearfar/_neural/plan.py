@@ -18,16 +18,16 @@ WIDTH_PER_FEATURE = 32
 MOST_WEIGHTS = 2**22
 
 #: A batch is about a hundredth of the training rows, as a power of two between these limits.
-SMALLEST_BATCH, LARGEST_BATCH = 32, 256
+SMALLEST_BATCH, LARGEST_BATCH = 32, 512
 
 #: The automatic length: this many epochs, but within the limits on steps and on arithmetic.
-EPOCHS = 40
+EPOCHS = 30
 FEWEST_STEPS, MOST_STEPS = 4000, 40_000
 MOST_OPERATIONS = 3e13
 
 #: Bytes for each weight: the start and result in float64, and in float32 the weight, its best
 #: value, Adam's two moments and the gradients of a batch's parts.
-BYTES_PER_WEIGHT = 48
+BYTES_PER_WEIGHT = 56
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from nearfar._core.progress import track
 from nearfar._core.types import Array
 from nearfar._neural.network import Layer, Network, Stack, Units
 from nearfar._neural.plan import Plan
-from nearfar._neural.runtime import Feed, as_array, descend, diverged
+from nearfar._neural.runtime import Feed, as_array, descend
 from nearfar._neural.samples import Samples
 
 #: Each machine takes this share of the steps planned for fine-tuning.
@@ -105,8 +105,6 @@ def _train(
             (rows, np.random.default_rng(rng.integers(2**63))) for rows in feed.parts(next(batches))
         ]
         descend(optimiser, machine.parameters, gradients, parts)
-        if not machine.hidden_biases.isfinite().all():
-            raise diverged("Pretraining")
 
 
 def _unrolled(machines: list[Machine], units: Units) -> Network:

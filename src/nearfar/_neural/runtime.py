@@ -87,10 +87,3 @@ def descend(
 
 def as_array(tensor: Tensor) -> Array:
     return tensor.detach().cpu().numpy().astype(np.float64)
-
-
-def diverged(stage: str) -> InputError:
-    return InputError(
-        f"{stage} diverged: the network's outputs grew without limit, so there is no model. "
-        "Lower learning_rate (try a tenth of it), or use PCA."
-    )

@@ -11,6 +11,10 @@ CHECK_SOONEST, CHECK_LATEST = 5, 250
 PATIENCE = 10
 GAIN = 0.002
 
+#: An error that stays this close to its best is no sign of overfitting. Networks often rest at
+#: PCA's error before they find a curve, so such a plateau is given a fifth of all the steps.
+LEVEL = 1.01
+
 
 class Schedule:
     """Warm up, hold the rate until progress stalls or half the steps are spent, then cool to zero.
@@ -24,7 +28,7 @@ class Schedule:
         self.end, self.cooling_from = steps, steps // 2
         self.warm_up = max(1, min(WARM_UP, steps // 20))
         self.interval = min(max(steps_per_epoch, CHECK_SOONEST), CHECK_LATEST)
-        self.best = self.at_last_gain = error
+        self.best = self.latest = self.at_last_gain = error
 
     def advance(self) -> float:
         """Count a step, and return its share of the full learning rate."""
@@ -44,13 +48,15 @@ class Schedule:
         """Note a held-out error, and return whether it is the best so far."""
         if error < (1 - GAIN) * self.at_last_gain:
             self.last_gain, self.at_last_gain = self.step, error
-        improved, self.best = error < self.best, min(error, self.best)
+        improved = error < self.best
+        self.best, self.latest = min(error, self.best), error
         return improved
 
     def turns_back(self) -> bool:
         """Begin to cool early if progress has stalled, and return whether that happened now."""
         patience = max(PATIENCE * self.interval, self.last_gain // 2)
-        if self.step >= self.cooling_from or self.step - self.last_gain < patience:
+        wait = max(patience, self.end // 5) if self.latest < LEVEL * self.best else patience
+        if self.step >= self.cooling_from or self.step - self.last_gain < wait:
             return False
         self.cooling_from, self.end = self.step, self.step + max(self.last_gain, patience)
         return True

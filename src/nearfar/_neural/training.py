@@ -8,40 +8,48 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nearfar._core.errors import InputError
 from nearfar._core.progress import track
 from nearfar._core.threads import thread_map
 from nearfar._core.types import Array
 from nearfar._neural.network import Network, Stack
 from nearfar._neural.plan import Plan
-from nearfar._neural.runtime import Feed, as_array, descend, diverged
+from nearfar._neural.runtime import Feed, as_array, descend
 from nearfar._neural.samples import Samples
 from nearfar._neural.schedule import Schedule
+from nearfar._neural.starts import GAINS
 
 ACTIVATIONS = {"silu": torch.nn.functional.silu, "logistic": torch.sigmoid}
 
 #: Biases move at this share of the learning rate.
 BIAS_PACE = 0.1
 BETAS = (0.9, 0.99)
+#: At the PCA start the encoder's gradient is rounding error, which Adam's usual 1e-8 would turn
+#: into full steps, so that data differing in its last digit would give another model.
+EPSILON = 1e-3
 
 #: Weight decay forgets a weight over this many epochs, so it is strong only where data are few.
-MEMORY_EPOCHS = 30
-SHORTEST_MEMORY = 300
+MEMORY_EPOCHS = 8
+SHORTEST_MEMORY = 200
+#: It fades as the held-out error falls below this share of the variance: a clean curve needs none.
+NOISY = 0.1
 
-#: Inputs have a spread of 1, and so have sound outputs; log-odds reach some tens.
-DIVERGED_SPREAD = 1e4
+#: Inputs have a spread of 1, and so have sound outputs; log-odds reach tens or hundreds.
+DIVERGED_SPREAD = {False: 1e3, True: 1e5}
 
 
 class TrainedStack:
     """A ``Stack`` as tensors. The shortcut stays fixed.
 
-    A layer's weights are held in units of 1/√inputs, so that one learning rate suits layers of any
+    A layer's weights are held in units of gain/√inputs, so that one learning rate suits layers of any
     width. The last layer's unit is also multiplied by ``reach``, the size of its task.
     """
 
     def __init__(self, stack: Stack, feed: Feed, reach: float) -> None:
         self.start = stack
         self.shortcut = None if stack.shortcut is None else feed.tensor(stack.shortcut)
-        reaches = [1.0] * (len(stack.layers) - 1) + [reach]
+        gain = GAINS[stack.activation] if len(stack.layers) > 1 else 1.0
+        reaches = [gain] * (len(stack.layers) - 1) + [gain * reach]
         self.layers = []
         for (weights, biases), size in zip(stack.layers, reaches, strict=True):
             alpha, beta = size / math.sqrt(len(weights)), size * BIAS_PACE
@@ -65,7 +73,7 @@ class TrainedStack:
 class Trainer:
     """A network as tensors, with its optimiser and the best weights that it has had."""
 
-    def __init__(self, start: Network, feed: Feed, reach: float, decay: float) -> None:
+    def __init__(self, start: Network, feed: Feed, reach: float) -> None:
         self.feed = feed
         self.encoder = TrainedStack(start.encoder, feed, reach)
         self.decoder = TrainedStack(start.decoder, feed, reach)
@@ -76,19 +84,23 @@ class Trainer:
         weights, biases = [layer[0] for layer in layers], [layer[1] for layer in layers]
         self.parameters = weights + biases
         self.kept = [parameter.detach().clone() for parameter in self.parameters]
-        groups = [{"params": weights, "weight_decay": decay}, {"params": biases, "weight_decay": 0}]
-        self.optimiser = torch.optim.AdamW(groups, betas=BETAS, fused=True)
+        groups = [{"params": weights}, {"params": biases}]
+        self.optimiser = torch.optim.AdamW(groups, betas=BETAS, eps=EPSILON * reach**2, weight_decay=0, fused=True)
 
-    def step(self, rows: Array, learning_rate: float) -> None:
+    def step(self, rows: Array, learning_rate: float, decay: float) -> None:
         for group in self.optimiser.param_groups:
             group["lr"] = learning_rate
+        self.optimiser.param_groups[0]["weight_decay"] = decay
         descend(self.optimiser, self.parameters, self._gradients, self.feed.parts(rows))
 
     def error(self, rows: Array) -> float:
         """Return the mean squared error of a row, in the inputs' units."""
         errors, squares = np.sum(thread_map(self._sums, self.feed.parts(rows)), axis=0) / len(rows)
-        if not squares < DIVERGED_SPREAD**2 * len(self.low):
-            raise diverged("Training")
+        if not squares < DIVERGED_SPREAD[self.feed.units.logistic] ** 2 * len(self.low):
+            raise InputError(
+                "Training diverged: the network's outputs grew without limit, so there is no "
+                "model. Lower learning_rate (try a tenth of it), or use PCA."
+            )
         return float(errors)
 
     def keep(self) -> None:
@@ -124,11 +136,12 @@ def train(
 ) -> tuple[Network, float]:
     """Return the network that did best on the held-out rows, and the epochs that were run."""
     feed = Feed(samples.X, start.units, device)
-    trainer = Trainer(start, feed, _reach(start, samples), _decay(start, plan))
+    trainer = Trainer(start, feed, _reach(start, samples))
     schedule = Schedule(plan.steps, plan.steps_per_epoch, trainer.error(samples.held_out))
     batches = samples.batches(plan.batch_size, rng)
     for _ in track(range(plan.steps), "Training steps", plan.steps):
-        trainer.step(next(batches), plan.learning_rate * schedule.advance())
+        rate = plan.learning_rate * schedule.advance()
+        trainer.step(next(batches), rate, _decay(start, plan, schedule.best))
         if schedule.check_is_due and schedule.improves(trainer.error(samples.held_out)):
             trainer.keep()
         if schedule.turns_back():
@@ -149,7 +162,9 @@ def _reach(start: Network, samples: Samples) -> float:
     return float(np.clip(2 * residual, 1e-6, 1.0))
 
 
-def _decay(start: Network, plan: Plan) -> float:
-    """A network with no hidden layers has an exact optimum, which decay would only miss."""
+def _decay(start: Network, plan: Plan, error: float) -> float:
+    """Decay would make a linear network miss its optimum, and undo a logistic one's pretraining."""
+    if len(start.encoder.layers) == 1 or start.encoder.activation == "logistic":
+        return 0.0
     memory = max(MEMORY_EPOCHS * plan.steps_per_epoch, SHORTEST_MEMORY)
-    return 1 / (plan.learning_rate * memory) if len(start.sizes) > 2 else 0.0
+    return min(error / (NOISY * len(start.units.mean)), 1.0) / (plan.learning_rate * memory)
