@@ -17,12 +17,13 @@ from nearfar._persistence.steps import OffDataCheck
 
 SHAPES = {"wide": (60, 50_000), "tall": (50_000, 60)}
 TARGETS = {"wide": 2.0, "tall": 0.5}
-DIGITS = {"17 digits": "%r", "4 decimals": "%.4f"}
+DIGITS = {"17 digits": "%r", "4 decimals": "%.4f", "counts": "%d"}
 
 
 def write_csv(path: Path, shape: tuple[int, int], form: str) -> np.ndarray:
     """Write samples with names and labels, and return the numbers as Python reads them."""
     X = np.random.default_rng(0).normal(size=shape)
+    X = np.exp(3 + 2 * X) if form == "%d" else X
     template = ",".join([form] * shape[1])
     rows = [template % tuple(row.tolist()) for row in X]
     header = ",".join(["sample", "label", *(f"g{j}" for j in range(shape[1]))])

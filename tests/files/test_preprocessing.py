@@ -82,6 +82,12 @@ def test_dropping_keeps_the_names_of_the_rest():
     pd.testing.assert_frame_equal(result, table[["b"]])
 
 
+def test_dropping_warns_where_no_feature_is_complete():
+    with pytest.warns(UserWarning, match="the 1 with the fewest"):
+        result = steps.DropMissing().fit_transform([[np.nan, np.nan], [1, np.nan], [3, 4]])
+    assert result.tolist() == [[2], [1], [3]]
+
+
 def test_flat_rows_and_columns_give_zeros():
     flat = np.array([[0.1, 0.1, 0.1], [0.0, 0.0, 0.0]])
     assert not steps.StandardizeSamples().fit_transform(flat).any()
@@ -96,7 +102,6 @@ def test_flat_rows_and_columns_give_zeros():
         (steps.Log(offset=0), [[0, 3]], "zeros"),
         (steps.Log(offset=-1), [[5, 3]], "at least 0"),
         (steps.MedianOfRatios(), [[-1, 3]], "not counts"),
-        (steps.DropMissing(), [[np.nan, 1], [1, np.nan]], "--missing impute"),
         (steps.Impute(), [[np.nan]], "Every value is missing"),
         (steps.StandardizeFeatures(), sparse.eye_array(40_000), "over the limit.*--unit-length"),
     ],

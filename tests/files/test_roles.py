@@ -1,5 +1,7 @@
 """Which way a table runs, and which of its numbers are names, labels or measurements."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -51,6 +53,17 @@ def test_rows_that_look_like_genes_are_assumed_to_be(corner, file, frame, same_a
     same_as(nearfar.read(path), frame)
     assert said(nearfar.read(path), "Assumed that each column", "--samples-in rows")
     same_as(nearfar.read(path, samples_in="rows"), frame.T)
+
+
+def test_a_row_of_class_codes_that_was_not_named_is_neither_a_sample_nor_a_feature(
+    file, wide, same_as
+):
+    same_as(nearfar.read(file(wide.assign(label=[0, 1] * 6).T.to_csv())), wide)
+
+
+def test_a_gene_with_no_name_is_kept(file):
+    data = nearfar.read(file("gene,a,b,c\n,7,0,3\nMYC,1,2,5\n"))
+    assert (data.feature_names, data.X[:, 0].tolist()) == (["x0", "MYC"], [7, 0, 3])
 
 
 def test_gene_annotations_are_not_samples(file, frame, same_as):
@@ -182,7 +195,9 @@ def distances(frame):
     return pd.DataFrame(np.linalg.norm(X[:, None] - X, axis=2), frame.index, frame.index)
 
 
-@pytest.mark.parametrize("form", ["full", "shuffled", "lower", "strictly lower", "upper", "no ids"])
+@pytest.mark.parametrize(
+    "form", ["full", "shuffled", "lower", "strictly lower", "upper", "no ids", "ragged"]
+)
 def test_a_square_table_of_distances(form, file, distances, same_as):
     lower = np.tri(10, dtype=bool)
     text = {
@@ -191,6 +206,7 @@ def test_a_square_table_of_distances(form, file, distances, same_as):
         "lower": distances.where(lower).to_csv(),
         "strictly lower": distances.where(~lower.T).to_csv(),
         "upper": distances.where(lower.T).to_csv(),
+        "ragged": re.sub(",+$", "", distances.where(lower).to_csv(), flags=re.MULTILINE),
         "no ids": distances.to_csv(index=False),
     }[form]
     data = nearfar.read(file(text))

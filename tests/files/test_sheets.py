@@ -21,6 +21,7 @@ GROUPS = ["wt", "wt", "ko", "ko"]
         ",group\nko_4 ,ko\nwt.1,wt\nX3.KO,ko\nWT.2,wt\n",
         "file,group\n/d/KO_4.bam,ko\n/d/WT-1.bam,wt\n/d/3 KO.bam,ko\n/d/WT-2.bam,wt\n",
         "Our samples,\n\n# 2024\nsample,group\nKO_4,ko\nWT-1,wt\n3 KO,ko\nWT-2,wt\nWT-9,wt\n",
+        "sample,KO_04,WT-01,3 KO,WT-02\ngroup,ko,wt,ko,wt\n",
         "sample,group\nKO_4,ko\nKO_4,ko\nWT-1,wt\n3 KO,ko\nWT-2,wt\n",
     ],
 )
@@ -29,6 +30,11 @@ def test_a_sheet_is_joined_by_name_and_turns_the_table(sheet, label, file):
     data = nearfar.read(file(COUNTS), labels_from=file(sheet, "sheet.txt"), label=label)
     assert (list(data.y), data.X[:, 1].tolist()) == (GROUPS, [5, 6, 7, 9])
     assert any("Left out" in note and "width" in note for note in data.notes)
+
+
+def test_a_column_that_the_sheet_lacks_and_that_is_not_named_as_samples_are(file):
+    sheet = file("id,group\nWT-1,wt\nWT-2,wt\n3 KO,ko\nKO_4,ko\n", "sheet.csv")
+    assert list(nearfar.read(file(COUNTS.replace("width", "score")), labels_from=sheet).y) == GROUPS
 
 
 def test_samples_that_the_sheet_lacks_have_no_label(file):

@@ -95,6 +95,8 @@ def test_rs_short_header_leaves_the_first_column_to_the_row_names(
 def test_rs_header_with_numbers_for_names_or_padded_by_a_spreadsheet(file):
     data = nearfar.read(file('"a" "b"\n"1" 5 6\n"2" 5 8\n'))
     assert (data.sample_names, data.X.tolist()) == (["1", "2"], [[5, 6], [5, 8]])
+    data = nearfar.read(file("a,b\nr,1,\ns,2,\nt,4,5\n"))
+    np.testing.assert_array_equal(data.X, [[1, NAN], [2, NAN], [4, 5]])
     data = nearfar.read(file("a,b,c,\nr,1,2,3\ns,4,5,6\n"))
     assert (data.feature_names, data.X.tolist()) == (["a", "b", "c"], [[1, 2, 3], [4, 5, 6]])
 

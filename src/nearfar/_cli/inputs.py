@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from nearfar._core.errors import counted, examples
+from nearfar._core.errors import InputError, counted, examples
 
 if TYPE_CHECKING:
     from nearfar._core.files import PathLike
@@ -134,9 +134,14 @@ def preprocessing_steps(options: Options) -> list[Any]:
 
 
 def _announce_dropped(dataset: Dataset) -> None:
-    from nearfar.preprocessing._missing import incomplete_features
+    from nearfar.preprocessing._missing import count_missing
 
-    names = [dataset.feature_names[at] for at in incomplete_features(dataset.X).nonzero()[0]]
+    names = [dataset.feature_names[at] for at in count_missing(dataset.X).nonzero()[0]]
+    if len(names) == len(dataset.feature_names):
+        raise InputError(
+            "Every feature has a missing value, so dropping them would leave none. Use --missing "
+            "impute, or leave the emptiest samples out with --ignore."
+        )
     if names:
         dropped = counted(len(names), "feature")
         click.echo(f"  Dropping {dropped} with missing values: {examples(names)}.", err=True)

@@ -53,9 +53,12 @@ def table_from_columns(columns: Columns, options: Options, path: Path) -> Table:
     ids, notes = _id_column(columns, every, np.flatnonzero(~blank), as_y, options, path)
     measured = (columns.numeric | columns.empty) & ~blank
     measured[[*asked, *([] if ids is None else [ids])]] = False
-    text = [at for at in np.flatnonzero(~measured & ~blank).tolist() if at != ids]
-    names = made_unique([every.names[at] or f"column {at + 1}" for at in text])
-    annotations = {name: as_texts(columns.texts(at)) for name, at in zip(names, text, strict=True)}
+    others = [at for at in np.flatnonzero(~measured & ~blank).tolist() if at != ids]
+    names = made_unique([every.names[at] or f"column {at + 1}" for at in others])
+    annotations = {
+        name: np.array([text or None for text in columns.texts(at)], dtype=object)
+        for name, at in zip(names, others, strict=True)
+    }
     rows = (
         Axis.unnamed(columns.values.shape[0], annotations)
         if ids is None

@@ -42,9 +42,10 @@ def find_join(table: Table, sheets: list[Sheet], options: Options) -> Join:
     fixed = options.samples_in or table.samples_in
     axes = {"rows": table.rows, "columns": table.columns}
     axes = {fixed: axes[fixed]} if fixed else axes
+    wide = [sheet.turned() for sheet in sheets if len(sheet.columns) > len(sheet) + 1]
     joins = [
         join
-        for sheet in sheets
+        for sheet in sheets + wide
         for way, axis in axes.items()
         for join in _by_name(sheet, way, axis)
     ]
@@ -128,7 +129,7 @@ def _match(keys: dict[Callable[[str], str], list[str]], listed: list[str]) -> Ar
 
 def _agrees(join: Join) -> bool:
     shorter = min(len(join.rows), len(set(join.sheet.columns[join.ids or 0]) - {None}))
-    return join.matched >= max(LEAST_MATCHED * shorter, 1)
+    return join.matched >= max(LEAST_MATCHED * shorter, min(len(join.rows), 2))
 
 
 def _merit(join: Join) -> tuple[float, bool, bool]:

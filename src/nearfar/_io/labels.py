@@ -66,7 +66,8 @@ def name_prefixes(names: list[str]) -> Array:
 
 
 def _known(texts: Array) -> Array:
-    return np.array([None if t is None or t.lower() in NO_LABEL else t for t in texts], object)
+    gaps = {text for text in set(texts) if text is None or text.lower() in NO_LABEL}
+    return np.array([None if text in gaps else text for text in texts], dtype=object)
 
 
 def _as_classes(texts: Array) -> Array:

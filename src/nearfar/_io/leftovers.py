@@ -64,8 +64,15 @@ def gene_annotations(table: Table, listed: Array | None) -> list[int]:
     patterns = [words.GENE_ANNOTATION, words.GENE_ID, words.ANY_ID]
     named = words.matching(patterns, names) if table.rows.named else []
     found = sorted({*named, *np.flatnonzero(_no_values(table.turned())).tolist()})
-    found = [at for at in found if listed is None or not listed[at]]
+    if listed is not None:
+        found = [at for at in sorted({*found, *_unnumbered(names, listed)}) if not listed[at]]
     return found if len(found) < len(names) else []
+
+
+def _unnumbered(names: list[str], listed: Array) -> list[int]:
+    """Where every sample that is listed has a number in its name, a name with none is no sample."""
+    numbered = np.array([any(map(str.isdigit, name)) for name in names])
+    return np.flatnonzero(~numbered).tolist() if numbered[listed].all() else []
 
 
 def without_summaries(table: Table) -> Table:
@@ -155,9 +162,16 @@ def _named_as_annotations(table: Table) -> list[int]:
     if positions("x", names):  # Then "y" is a coordinate.
         found = [at for at in found if names[at].lower() != "y"]
     ids = words.matching([words.SAMPLE_ID, words.ANY_ID], names)[: 2 * EDGE]
-    found = sorted({*found, *(at for at in ids if _is_whole(dense(table.values[:, [at]])))})
+    found = sorted({*found, *(at for at in ids if _holds_ids(table, at))})
     # Many such names are a family of features, as the words of a vocabulary are.
     return found if len(found) < min(len(names), 2 * EDGE) else []
+
+
+def _holds_ids(table: Table, column: int) -> bool:
+    """A column with no name holds ids only if it counts the rows: genes lack names too."""
+    values = dense(table.values[:, [column]])
+    counts_rows = len(values) > 2 and (np.diff(values[:, 0]) == 1).all()
+    return bool(_is_whole(values).all() and (table.columns.names[column] or counts_rows))
 
 
 def _is_whole(values: Array) -> Array:

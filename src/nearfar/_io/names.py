@@ -31,9 +31,12 @@ def without_file_parts(name: str) -> str:
 
 
 def loose_key(name: str) -> str:
-    """Return a sample's name without what tools do to it: R makes "1-a.bam" into "X1.a.bam"."""
+    """Return a sample's name without what tools do to it.
+
+    R makes "1-a.bam" into "X1.a.bam", and a spreadsheet makes "007" into "7".
+    """
     bare = without_file_parts(name) if FILE_ENDING.search(name) else name
-    return re.sub(r"^x(?=\d)", "", word_key(bare))
+    return re.sub(r"^x(?=\d)|(?<!\d)0+(?=\d)", "", word_key(bare))
 
 
 def positions(wanted: str, names: Iterable[str]) -> list[int]:
@@ -43,7 +46,9 @@ def positions(wanted: str, names: Iterable[str]) -> list[int]:
     loose = word_key(wanted)
     if found or not loose:
         return found
-    near = [at for at, name in enumerate(names) if _may_be(name, loose)]
+    # A quick test first, as a table can have a million names.
+    start = loose.partition("_")[0]
+    near = [at for at, name in enumerate(names) if start in name.lower() or not name.isascii()]
     return [at for at in near if key(names[at]) == key(wanted)] or [
         at for at in near if _spaced(names[at]) == _spaced(wanted)
     ]
@@ -77,11 +82,6 @@ def made_unique(names: Sequence[str]) -> list[str]:
         taken.add(numbered)
         unique.append(numbered)
     return unique
-
-
-def _may_be(name: str, loose: str) -> bool:
-    """A quick test, as a table can have a million names."""
-    return not name.isascii() or loose.partition("_")[0] in name.lower()
 
 
 def _spaced(name: str) -> str:

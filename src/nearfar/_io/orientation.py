@@ -57,6 +57,12 @@ def _describes(name: str, samples: Axis, features: Axis) -> bool:
     return bool(positions(name, samples.annotations) or positions(name, features.names))
 
 
+def _label_names(samples: Axis, features: Axis) -> list[str]:
+    """Return the names that suggest a label: of an annotation, or of a feature at either end."""
+    names = [*samples.annotations, *features.names[:2], *features.names[-2:]]
+    return [name for name in names if says(LABEL, name) and len(name) > 1]
+
+
 def _suggests_genes_in_rows(table: Table) -> str | None:
     rows, columns = table.rows, table.columns
     if says(GENE_ID, rows.title):
@@ -67,8 +73,10 @@ def _suggests_genes_in_rows(table: Table) -> str | None:
         return None
     if rows.named and look_like_genes(rows.names):
         return "the row names look like genes"
-    labels = [name for name in columns.annotations if says(LABEL, name)]
-    if labels and not any(says(LABEL, name) for name in rows.annotations):
+    if any(says(GENE_ID, name) for name in columns.annotations):
+        return "the rows are headed as genes"
+    labels = _label_names(columns, rows)
+    if labels and not _label_names(rows, columns):
         return f"{labels[0]!r} has a value for each of them"
     long = len(rows) > GENES_PER_SAMPLE * len(columns) and not says(SAMPLE_ID, rows.title)
     if long and rows.named and len(matching([GENE_ANNOTATION], columns.names)) == 1:

@@ -6,8 +6,10 @@ import numpy as np
 
 from nearfar._core.errors import InputError
 from nearfar._core.types import Array
+from nearfar._core.validation import dense
 from nearfar._io.names import loose_key
 from nearfar._io.table import Table
+from nearfar._numerics.blocks import row_blocks
 
 #: The two triangles, and the diagonal and zero, may differ by this share of the largest value.
 ROUNDING = 1e-4
@@ -21,7 +23,8 @@ def as_pairwise(table: Table) -> tuple[Table, str | None]:
     order = _column_order(table)
     if order is None or (table.unread is not None and table.unread.astype(bool).any()):
         return table, None
-    values, mirrored = _mirrored(table.values[:, order].astype(np.float64))
+    in_order = (np.diff(order) == 1).all()
+    values, mirrored = _mirrored(table.values if in_order else table.values[:, order])
     kind = _kind(values)
     if kind is None:
         return table, None
@@ -46,8 +49,9 @@ def as_distances(table: Table, kind: str | None, convert: bool) -> tuple[Table, 
         return table.noted(note), kind
     if kind is None:
         return table, None
-    own, values = np.diag(table.values), (table.values + table.values.T) / 2
-    distances = np.sqrt(np.maximum(own[:, None] + own - 2 * values, 0))
+    values = dense(table.values)
+    own = np.diag(values)
+    distances = np.sqrt(np.maximum(own[:, None] + own - (values + values.T), 0))
     return replace(table, values=distances).noted(
         "Turned the similarities s into distances √(s_ii + s_jj - 2 s_ij), for --metric "
         "precomputed. New samples for a saved model must be given as such distances."
@@ -65,6 +69,8 @@ def _column_order(table: Table) -> Array | None:
 
 
 def _mirrored(values: Array) -> tuple[Array, bool]:
+    if not (np.isnan(values[0, -1]) or np.isnan(values[-1, 0])):
+        return values, False
     missing = np.isnan(values)
     apart = ~np.eye(len(values), dtype=bool)
     if not (missing != missing.T)[apart].all():
@@ -76,12 +82,14 @@ def _mirrored(values: Array) -> tuple[Array, bool]:
 
 
 def _kind(values: Array) -> str | None:
-    if not np.isfinite(values).all() or np.ptp(values) == 0:
+    least, most = float(values.min()), float(values.max())
+    if not -np.inf < least < most < np.inf:
         return None
-    tolerance = ROUNDING * np.abs(values).max()
-    if np.abs(values - values.T).max() > tolerance:
-        return None
-    own = np.diag(values)
-    if np.abs(own).max() <= tolerance and values.min() >= -tolerance:
+    tolerance = ROUNDING * max(-least, most)
+    for rows in row_blocks(values):
+        if np.abs(dense(values[rows]) - dense(values[:, rows]).T).max() > tolerance:
+            return None
+    own = dense(np.diag(values))
+    if np.abs(own).max() <= tolerance and least >= -tolerance:
         return "distances"
     return "similarities" if (own >= values.max(axis=1) - tolerance).all() else None

@@ -23,6 +23,9 @@ from nearfar._io.sheets import read_sheets
 from nearfar._io.source import require_room
 from nearfar._io.table import Table
 
+#: Sample names such as WT_1 tell the group only in studies small enough to be named by hand.
+MOST_NAMED_BY_HAND = 1000
+
 
 def read(
     path: PathLike,
@@ -159,8 +162,10 @@ def _unused_notes(table: Table, used: list[str], options: Options) -> list[str]:
         shown = (f"column {name}" if name.isdigit() else name for name in [*spare, *of_features])
         notes.append(f"Left out, as annotations: {examples(shown, 10)}.")
     if not (options.y_names or table.y_name) and not options.model_features:
-        if table.rows.named and len(table.rows) <= 1000:
-            spare[NAME_PREFIX] = name_prefixes(table.rows.names)
+        if table.rows.named and len(table.rows) <= MOST_NAMED_BY_HAND:
+            spare[f"{NAME_PREFIX} (the sample names without their numbers)"] = name_prefixes(
+                table.rows.names
+            )
         varied = [name for name, values in spare.items() if 1 < len(set(values)) < len(values)]
         notes += [f"For --label or --target there is: {examples(varied, 12)}."] if varied else []
     return notes

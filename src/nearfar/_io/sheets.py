@@ -1,6 +1,6 @@
 """Sample sheets: files that say something about each sample."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +47,11 @@ class Sheet:
         columns = [np.r_[first[at : at + 1], column] for at, column in enumerate(self.columns)]
         names = [str(number + 1) for number in range(len(columns))]
         return Sheet(self.path, names, columns, notes=self.notes)
+
+    def turned(self) -> "Sheet":
+        """Return the sheet that has a sample in each row, if this has one in each column."""
+        first, *samples = self.headless().columns
+        return replace(self, header=as_names(first), columns=list(np.column_stack(samples)))
 
     def by_name(self) -> dict[str, Array]:
         return dict(zip(made_unique(self.header), self.columns, strict=True))

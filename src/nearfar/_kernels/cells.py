@@ -5,6 +5,7 @@ of 17-digit numbers and is slow on wide tables, and the exact ones take several 
 """
 
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 
@@ -21,6 +22,9 @@ SMALL_E, CAPITAL_E = b"eE"
 #: Digits that fit in 64 bits, and powers of ten whose products neither overflow nor underflow.
 MOST_DIGITS = 19
 MOST_POWER = 250
+
+#: A call that passes an array counts references, which doubled the time of a short cell.
+inlined = partial(kernel, inline="always")
 
 
 def _power_of_ten(exponent: int) -> tuple[float, float]:
@@ -56,7 +60,7 @@ def split_cells(text: Array, separator: int, bounds: Array, firsts: Array) -> in
     return row
 
 
-@kernel
+@inlined
 def _past_quoted(text: Array, opening: int, separator: int) -> int:
     """Skip a quoted cell. A quote that does not enclose a whole cell is an ordinary character."""
     at = opening + 1
@@ -88,7 +92,7 @@ def parse_cells(text: Array, bounds: Array, firsts: Array, values: Array, kinds:
             values[row, column], kinds[row, column] = np.nan, EMPTY
 
 
-@kernel
+@inlined
 def _number(text: Array, at: int, stop: int) -> tuple[float, int]:
     if at == stop:
         return np.nan, EMPTY
@@ -115,7 +119,7 @@ def _number(text: Array, at: int, stop: int) -> tuple[float, int]:
     return sign * value, POINT if text[mark] == POINT_MARK else COMMA
 
 
-@kernel
+@inlined
 def _exponent(text: Array, at: int, stop: int) -> int:
     """Read "e-12", or nothing; anything else gives an exponent that is out of range."""
     invalid = -2 * MOST_POWER
@@ -135,7 +139,7 @@ def _exponent(text: Array, at: int, stop: int) -> int:
     return sign * exponent
 
 
-@kernel
+@inlined
 def _scaled(digits: np.uint64, exponent: int) -> float:
     """Return the float nearest to digits × 10^exponent, or NaN where it is too close to call.
 
@@ -155,7 +159,7 @@ def _scaled(digits: np.uint64, exponent: int) -> float:
     return value if value == product + (rest - error) else np.nan
 
 
-@kernel
+@inlined
 def _halves(value: float) -> tuple[float, float]:
     """Split a float into two of 26 bits, whose products are exact."""
     spread = value * (2.0**27 + 1)

@@ -1,5 +1,6 @@
 """Missing values, which are NaN or infinite."""
 
+import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -57,7 +58,8 @@ class DropMissing(Impute):
     """Drop each feature that has a missing or infinite value in the training samples.
 
     ``kept_`` holds the other features' positions. Where a new sample lacks one of those, it gets
-    the training median, so that every sample has a result. Cost: a sort of each column.
+    the training median, so that every sample has a result. If no feature is complete, the most
+    complete are kept, with a warning. Cost: a sort of each column.
 
     >>> DropMissing().fit_transform([[1.0, 5.0], [float("nan"), 6.0]]).tolist()
     [[5.0], [6.0]]
@@ -70,24 +72,25 @@ class DropMissing(Impute):
         return super().get_feature_names_out(input_features)[self.kept_]
 
     def _learn(self, X: Matrix) -> None:
-        complete = ~incomplete_features(X)
-        if not complete.any():
-            raise InputError(
-                "Every feature has a missing value, so dropping them would leave none. "
-                "Fill them in instead (--missing impute; in Python, Impute)."
-            )
         super()._learn(X)
-        self.kept_ = np.flatnonzero(complete)
+        gaps = count_missing(X)
+        self.kept_ = np.flatnonzero(gaps == gaps.min())
+        if gaps.min():
+            warnings.warn(
+                f"Every feature has a missing value, so the {len(self.kept_):,} with the fewest "
+                "were kept and filled in. To keep all of them, use Impute.",
+                stacklevel=3,
+            )
 
     def _change(self, X: Matrix) -> Matrix:
         return super()._change(X)[:, self.kept_]
 
 
-def incomplete_features(X: Matrix) -> Array:
-    """Return whether each column has a missing or infinite value."""
+def count_missing(X: Matrix) -> Array:
+    """Return the number of missing or infinite values in each column."""
     if sparse.issparse(X):
-        return np.bincount(X.indices[~np.isfinite(X.data)], minlength=X.shape[1]) > 0
-    return ~np.isfinite(X).all(axis=0)
+        return np.bincount(X.indices[~np.isfinite(X.data)], minlength=X.shape[1])
+    return X.shape[0] - np.isfinite(X).sum(axis=0)
 
 
 def _column_medians(X: Matrix) -> Array:

@@ -2,18 +2,28 @@
 
 import csv
 import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from nearfar._core.errors import InputError
 from nearfar._core.threads import thread_map
 from nearfar._core.types import Array
 from nearfar._io.source import require_room
-from nearfar._io.text.numbers import interpret
-from nearfar._kernels.cells import COMMA, EMPTY, NEWLINE, WHOLE, WORD, parse_cells, split_cells
+from nearfar._io.text.numbers import WORD_STARTS, interpret
+from nearfar._kernels.cells import (
+    COMMA,
+    EMPTY,
+    NEWLINE,
+    QUOTE,
+    WHOLE,
+    WORD,
+    parse_cells,
+    split_cells,
+)
 from nearfar._numerics.blocks import row_blocks
 
 #: In order of preference. A space stands for any run of spaces.
@@ -44,7 +54,7 @@ class Grid:
 
     def texts(self, rows: Array | int, columns: Array | int) -> list[str]:
         """Return the text of the cells at these positions, which broadcast."""
-        return [_unquoted(cell) for cell in self.raw_cells(rows, columns)]
+        return _decoded(self.raw_cells(rows, columns))
 
     def raw_cells(self, rows: Array | int, columns: Array | int) -> list[bytes]:
         rows, columns = np.broadcast_arrays(np.atleast_1d(rows), columns)
@@ -62,6 +72,12 @@ class Grid:
                 texts[at] = f"{values[at]:.17g}" if values[at] % 1 == 0 else str(values[at])
         return texts
 
+    def first_bytes(self, rows: Array, columns: Array | int) -> Array:
+        """Return the first byte of each of these cells, after any opening quote."""
+        codes = np.frombuffer(self.content, np.uint8)
+        starts = self.bounds[self.firsts[rows] + columns]
+        return codes[np.where(codes[starts] == QUOTE, starts + 1, starts)]
+
     def row(self, row: int) -> list[str]:
         return self.texts(row, np.arange(self.firsts[row + 1] - self.firsts[row]))
 
@@ -70,7 +86,7 @@ class Grid:
         return self.content.count(b"\n", 0, self.bounds[self.firsts[row]]) + 1
 
     def filled_rows(self) -> Array:
-        return np.flatnonzero((self.kinds != EMPTY).any(axis=1))
+        return np.flatnonzero(self.kinds.max(axis=1) != EMPTY)
 
 
 def split_text(text: str, path: Path, separator: str | None = None) -> Grid:
@@ -92,7 +108,9 @@ def split_text(text: str, path: Path, separator: str | None = None) -> Grid:
         row_blocks(values, 2**18),
     )
     grid = Grid(path, separator, content, bounds, firsts, values, kinds, final_newline)
-    _read_words(grid, check_quotes=shape[0] < most_rows)
+    if shape[0] < most_rows:
+        _require_no_swallowed_rows(grid)
+    _read_words(grid)
     return grid
 
 
@@ -121,33 +139,42 @@ def _some_lines(text: str) -> list[str]:
     return [line for line in lines if not line.startswith("#")] or lines
 
 
-def _read_words(grid: Grid, *, check_quotes: bool) -> None:
-    """Give the cells that are not plain numbers a second, slower reading."""
-    read_cell = cache(lambda cell: interpret(_unquoted(cell)))
+def _read_words(grid: Grid) -> None:
+    """Give a second, slower reading to the cells that are neither plain numbers nor plain words."""
+    for rows, columns in _words(grid):
+        doubtful = ~WORD_STARTS[grid.first_bytes(rows, columns)]
+        rows, columns = rows[doubtful], columns[doubtful]
+        which, cells = pd.factorize(np.array(grid.raw_cells(rows, columns), dtype=object))
+        readings = np.array([*map(interpret, _decoded(list(cells)))]).reshape(-1, 2)
+        grid.values[rows, columns], grid.kinds[rows, columns] = readings[which].T
+
+
+def _words(grid: Grid) -> Iterator[tuple[Array, Array]]:
     for block in row_blocks(grid.kinds):
-        rows, columns = np.nonzero(grid.kinds[block] == WORD)
-        if not len(rows):
-            continue
-        rows += block.start
-        cells = grid.raw_cells(rows, columns)
-        grid.values[rows, columns], grid.kinds[rows, columns] = np.array([*map(read_cell, cells)]).T
-        if check_quotes:
-            _require_no_swallowed_rows(grid, rows, cells)
+        rows, columns = np.divmod(np.flatnonzero(grid.kinds[block] == WORD), grid.kinds.shape[1])
+        yield rows + block.start, columns
 
 
-def _require_no_swallowed_rows(grid: Grid, rows: Array, cells: list[bytes]) -> None:
+def _require_no_swallowed_rows(grid: Grid) -> None:
     """Two stray quotes on different lines would make one cell of the rows between them."""
     row_of_separators = max(grid.kinds.shape[1] - 1, 2)
-    for row, cell in zip(rows, cells, strict=True):
-        if b"\n" in cell and cell.count(grid.separator.encode()) >= row_of_separators:
-            raise InputError(
-                f"Line {grid.line(row)} of {grid.path} has a quotation mark that is not closed on "
-                "that line, and hides the rows after it. Remove it, or close it."
-            )
+    for rows, columns in _words(grid):
+        for row, cell in zip(rows, grid.raw_cells(rows, columns), strict=True):
+            if b"\n" in cell and cell.count(grid.separator.encode()) >= row_of_separators:
+                raise InputError(
+                    f"Line {grid.line(row)} of {grid.path} has a quotation mark that is not closed "
+                    "on that line, and hides the rows after it. Remove it, or close it."
+                )
 
 
-def _unquoted(cell: bytes) -> str:
-    text = unicodedata.normalize("NFC", cell.decode().strip())
+def _decoded(cells: list[bytes]) -> list[str]:
+    """Return cells without their quotes and outer spaces, and with accents in one form."""
+    joined = unicodedata.normalize("NFC", b"\0".join(cells).decode())
+    texts = list(map(str.strip, joined.split("\0"))) if cells else []
+    return list(map(_unquoted, texts)) if '"' in joined else texts
+
+
+def _unquoted(text: str) -> str:
     quoted = len(text) >= 2 and text[0] == text[-1] == '"'
     return text[1:-1].replace('""', '"').strip() if quoted else text
 

@@ -65,9 +65,11 @@ def column_names(grid: Grid, header: Header, comments: Array) -> tuple[list[str]
     if header.row in comments:
         names = names[1:] if len(names) > width else [names[0].lstrip("# "), *names[1:]]
     last_named = max(at for at, name in enumerate(names) if name or at == 0)
-    used = np.flatnonzero(2 * np.count_nonzero(grid.kinds[body], axis=0) >= len(body))
-    shifted = len(used) > 0 and last_named == used[-1] - 1
-    shifted = shifted and (len(names) < width or _was_padded(grid, body, names[0]))
+    filled = np.count_nonzero(grid.kinds[body], axis=0)
+    beyond = filled[last_named + 1 :]
+    shifted = len(beyond) > 0 and beyond[0] > 0 and not beyond[1:].any()
+    if shifted and len(names) >= width:
+        shifted = 2 * beyond[0] >= len(body) and _was_padded(grid, body, names[0])
     return ["", *names] if shifted else names, bool(shifted)
 
 
@@ -129,7 +131,7 @@ def _surely_names(grid: Grid, first: int, below: Array, numeric: Array, options:
 def _probably_names(grid: Grid, first: int, below: Array, numeric: Array) -> bool:
     numbers, data = grid.values[first, numeric], grid.values[np.ix_(below, numeric)]
     if len(numbers) > 1 and numbers[0] in (0, 1) and _counts_up(numbers[None]).all():
-        return not _counts_up(data).any()
+        return not _counts_up(data).any() and (len(numbers) > 2 or bool((data % 1).any()))
     if len(numbers) >= FEWEST_IN_ORDER and _in_order(numbers[None]).all():
         return not _in_order(data).any()
     whole = (grid.kinds[first, numeric] == WHOLE).all() and len(set(numbers)) > len(numbers) / 2

@@ -56,10 +56,9 @@ def _columns(grid: Grid, body: Array, beside: Array, names: list[str] | None) ->
 
 def without_comments(grid: Grid, rows: Array) -> tuple[Array, Array]:
     """Set apart the rows that start with "#", unless that is how the samples are named."""
-    codes = np.frombuffer(grid.content, np.uint8)
-    starts = grid.bounds[grid.firsts[rows]]
-    first = codes[starts + (codes[starts] == ord('"'))]
-    marked = (first == ord("#")) & (grid.kinds[rows, 0] == WORD)
+    marked = (grid.first_bytes(rows, 0) == ord("#")) & (grid.kinds[rows, 0] == WORD)
+    if not marked.any():
+        return rows, rows[:0]
     with_numbers = (grid.kinds[rows] >= WHOLE).any(axis=1)
     commonest_width = np.bincount(grid.widths[rows], minlength=1).argmax()
     like_data = with_numbers & (grid.widths[rows] == commonest_width)
@@ -71,7 +70,7 @@ def without_comments(grid: Grid, rows: Array) -> tuple[Array, Array]:
 def describe_words(grid: Grid, rows: Array, columns: Array) -> Array | None:
     """Return, for these rows and all columns, the words that stand in ``columns``."""
     kinds = grid.kinds[rows][:, columns]
-    at, which = np.nonzero((kinds == WORD) | (kinds == GARBLED))
+    at, which = np.divmod(np.flatnonzero((kinds == WORD) | (kinds == GARBLED)), len(columns))
     if not len(at):
         return None
     words = np.full((len(rows), grid.kinds.shape[1]), None)
@@ -130,6 +129,8 @@ def _annotation_rows(grid: Grid, rows: Array, numeric: Array) -> dict[str, Array
 def _require_whole_rows(grid: Grid, body: Array, numeric: Array, names: list[str] | None) -> None:
     """A short row is a cut-off file, and a long one has a separator inside a name."""
     widths = grid.widths[body]
+    if names and len(body) == len(names) - 1 and (np.diff(widths) == 1).all():
+        return  # The lower triangle of a square table.
     usual = int(np.bincount(np.r_[widths, [len(names)] if names else []].astype(int)).argmax())
     width = max(usual, len(names or ()))
     needed = numeric[numeric < width].max(initial=0) + 1

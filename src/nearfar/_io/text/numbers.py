@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from string import ascii_lowercase
 
 import numpy as np
 
@@ -35,6 +36,13 @@ SPACED_THOUSANDS = re.compile(r"[+-]?\d{1,3}([ '’]\d{3})+([.,]\d+)?")
 
 DECORATED = re.compile(r"[(<>≤≥~]?=? ?[+-]?[\d.,]*\d ?[)%*-]?")
 TRUTH = {"true": 1.0, "false": 0.0}
+#: Whether a cell that starts with this byte is surely a word.
+WORD_STARTS = np.array(
+    [
+        chr(code).lower() in set(ascii_lowercase) - {w[:1] for w in (*NO_NUMBER, *TRUTH, "inf")}
+        for code in range(256)
+    ]
+)
 
 
 def interpret(cell: str) -> tuple[float, int]:
@@ -57,7 +65,7 @@ def interpret(cell: str) -> tuple[float, int]:
 
 def settle_truth_values(values: Array, kinds: Array) -> tuple[str, ...]:
     """Read TRUE and FALSE as numbers, in place, where they are the data and not annotations."""
-    words = np.nonzero(kinds == WORD)
+    words = np.divmod(np.flatnonzero(kinds == WORD), kinds.shape[1])
     truths = tuple(axis[~np.isnan(values[words])] for axis in words)
     if len(truths[0]) <= np.count_nonzero(kinds >= WHOLE):
         values[truths] = np.nan
