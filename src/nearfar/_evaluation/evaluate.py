@@ -70,7 +70,7 @@ def evaluate(
     numeric, rng = _predicts_numbers(estimator), generator(random_state)
     n_splits = require_count("n_splits", n_splits)
     n_permutations = require_count("n_permutations", n_permutations, least=0)
-    study = Study.of(as_samples(X, estimator), y, numeric, groups, test_size)
+    study = Study.of(as_samples(X, y, estimator), y, numeric, groups, test_size)
     test_sets = study.design.test_sets(n_splits, rng)
     estimator = seeded(estimator, rng)
     scores = _score(estimator, study, test_sets, partial(track, description="Splits"))

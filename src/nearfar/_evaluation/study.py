@@ -54,7 +54,7 @@ class Study:
         return replace(self, y=self.y[order], design=design)
 
 
-def as_samples(X: MatrixLike, estimator: Any) -> MatrixLike:
+def as_samples(X: MatrixLike, y: Any, estimator: Any) -> MatrixLike:
     """Check data for our estimators here, where rows still have their own numbers and names.
 
     Other estimators may want text, missing values or column names, so they get what was given.
@@ -64,8 +64,14 @@ def as_samples(X: MatrixLike, estimator: Any) -> MatrixLike:
         X = X.X if hasattr(X, "obs_names") else X
         return X.tocsr() if sparse.issparse(X) else X if hasattr(X, "iloc") else np.asarray(X)
     matrix = as_matrix(X, finite=False)
+    kept = _labelled(y, matrix.shape[0])
     if not first.__sklearn_tags__().input_tags.allow_nan:
-        require_finite(matrix, *names_of(X))
+        samples, features = names_of(X)
+        if not kept.all():
+            samples = np.array(samples or [f"index {row}" for row in range(len(kept))])[
+                kept
+            ].tolist()
+        require_finite(matrix if kept.all() else rows_of(matrix, kept), samples, features)
     return X if hasattr(X, "iloc") and not all_ours(estimator) else matrix
 
 

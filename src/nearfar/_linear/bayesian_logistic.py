@@ -3,34 +3,32 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy import special
 
-from nearfar._core.memory import require_memory
 from nearfar._core.targets import encode_labels
 from nearfar._core.threads import serial_blas, thread_map
-from nearfar._core.types import Array, Matrix, MatrixLike
-from nearfar._core.validation import dense, require_variation
-from nearfar._kernels.logistic import coordinate_steps
+from nearfar._core.types import MatrixLike
+from nearfar._core.validation import require_variation
 from nearfar._linear.classifier import LinearClassifier, class_priors
+from nearfar._linear.logistic_lasso import TOLERANCE, Lasso
 from nearfar._numerics.moments import column_moments
-from nearfar._selection.association import centred_cross_product, ratio
-from nearfar._selection.sizes import best_first
+from nearfar._selection.association import ratio
 
-#: The objective is not convex, and a feature can enter and leave for ever; it gets this many tries.
-MOST_ENTRIES = 3
-#: Features enter one at a time up to this many, and then in batches of half the model's size.
-SINGLE_ENTRIES = 32
-MOST_NEWTON_STEPS = 200
-#: In log odds for one standard deviation of a feature: while the model grows, and at the end.
-TOLERANCES = (3e-2, 1e-5)
+#: The bounds on a penalty's share of the one before. Steps are long where the fit asks for far
+#: less than it was given, and otherwise short, so as not to miss a narrow dip.
+LONG_STEP, SHORT_STEP = 0.4, 0.85
+#: The path ends once the penalty asked for exceeds the one given by this factor over its best.
+OVERSHOOT = 1.5
+BISECTIONS = 5
+MOST_STEPS = 200
 
 
 class BayesianLogisticRegression(LinearClassifier):
     """Logistic regression that chooses its own features (Cawley and Talbot 2006).
 
     It finds a local minimum of ``log loss + W·log Σ|w|`` over standardised features, where W
-    weights are nonzero: an L1 penalty of ``λ = W / Σ|w|``. More than two classes are fitted one
-    against the rest. Each feature that enters costs a pass over the data and O(N·W²).
+    weights are nonzero: the L1 regression whose penalty is ``λ = W / Σ|w|``. Where no penalty
+    reproduces itself exactly, as with a weak signal, it takes the one that comes nearest. More than two
+    classes are fitted one against the rest. It costs about a hundred steps of O(N·(m + W²)).
 
     Parameters
     ----------
@@ -66,93 +64,55 @@ class BayesianLogisticRegression(LinearClassifier):
         shifts, binary = np.log(self.priors_ * len(codes) / sizes), len(sizes) == 2
         with serial_blas():
             fits = thread_map(
-                lambda code: _Regression(X, self.mean_, scale, codes == code).solve(),
+                lambda code: _self_consistent(Lasso.empty(X, self.mean_, scale, codes == code)),
                 range(binary, len(sizes)),
             )
-        self.coef_ = np.array([weights for weights, _ in fits]) * scale
-        self.offset_ = [bias for _, bias in fits] + (np.diff(shifts) if binary else shifts)
+        self.coef_ = np.array([fit.all_weights() for fit in fits]) * scale
+        self.offset_ = [fit.bias for fit in fits] + (np.diff(shifts) if binary else shifts)
         return self
 
 
-class _Regression:
-    """One class against the rest. Only the ``active`` columns are ever standardised."""
+def _self_consistent(empty: Lasso) -> Lasso:
+    """Return the fit with the smallest penalty that equals its own ``W / Σ|w|``.
 
-    def __init__(self, X: Matrix, mean: Array, scale: Array, labels: Array):
-        self.X, self.mean, self.scale, self.labels = X, mean, scale, labels.astype(np.float64)
-        self.active, self.weights = np.empty(0, dtype=np.intp), np.empty(0)
-        self.columns = np.empty((X.shape[0], 0))
-        self.bias = float(special.logit(self.labels.mean()))
+    Resetting λ after every coordinate step reaches such a point too, but often cycles instead.
+    """
+    penalty = float(empty.slopes().max())
+    if penalty < TOLERANCE:
+        return empty
+    fit, least = empty.solved(penalty * SHORT_STEP), np.inf
+    nearest, above = fit, None
+    for _ in range(MOST_STEPS):
+        excess = _asked(fit) / fit.penalty
+        if excess < least:
+            nearest, least = fit, excess
+        if excess <= 1:
+            above = fit
+        if excess > OVERSHOOT * max(least, 1):
+            break
+        fit = fit.solved(fit.penalty * min(max(excess, LONG_STEP), SHORT_STEP))
+    return nearest if above is None else _settled(above)
 
-    def solve(self) -> tuple[Array, float]:
-        entries = np.zeros(self.X.shape[1], dtype=int)
-        for tolerance in TOLERANCES:
-            self._settle(tolerance)
-            while len(entering := self._entering(entries < MOST_ENTRIES)):
-                entries[entering] += 1
-                self._add(entering)
-                self._settle(tolerance)
-                if not len(self.active):  # Not even the best feature pays for its penalty.
-                    entries[:] = MOST_ENTRIES
-        weights = np.zeros(self.X.shape[1])
-        weights[self.active] = self.weights
-        return weights, self.bias
 
-    def _entering(self, allowed: Array) -> Array:
-        """Return the features with the steepest gradients, among those above ``λ(W+1)/W``."""
-        errors, count = self._probabilities() - self.labels, len(self.active)
-        slopes = np.abs(centred_cross_product(self.X, self.mean, errors[:, None])[0] * self.scale)
-        allowed[self.active] = False
-        allowed &= slopes > ((count + 1) / np.abs(self.weights).sum() if count else TOLERANCES[-1])
-        batch = 1 if count < SINGLE_ENTRIES else count // 2
-        return best_first(slopes, allowed, min(batch, int(allowed.sum())))
+def _asked(fit: Lasso) -> float:
+    return len(fit.weights) / np.abs(fit.weights).sum() if len(fit.weights) else np.inf
 
-    def _add(self, new: Array) -> None:
-        size = 24 * self.X.shape[0] * (len(self.active) + len(new))
-        require_memory(size, "Bayesian logistic regression", "Screen the features first")
-        standardised = (dense(self.X[:, new]) - self.mean[new]) * self.scale[new]
-        self.columns = np.hstack([self.columns, standardised])
-        self.active = np.r_[self.active, new]
-        self.weights = np.r_[self.weights, np.zeros(len(new))]
 
-    def _settle(self, tolerance: float) -> None:
-        for _ in range(MOST_NEWTON_STEPS):
-            # The tangent of W·log Σ|w|. The first feature's first step has no penalty.
-            penalty = float(ratio(len(self.active), np.abs(self.weights).sum()))
-            moved = self._move(*self._newton_target(penalty), penalty)
-            if not (kept := self.weights != 0).all():
-                self.active, self.weights = self.active[kept], self.weights[kept]
-                self.columns = self.columns[:, kept]
-            if moved < tolerance:
-                return
+def _settled(fit: Lasso) -> Lasso:
+    """Close in on the crossing from above. Often it is the jump at which a feature enters."""
+    below = SHORT_STEP * _asked(fit)
+    for _ in range(BISECTIONS):
+        middle = fit.solved(np.sqrt(below * fit.penalty))
+        fit, below = (middle, below) if _asked(middle) <= middle.penalty else (fit, middle.penalty)
+    return _reset(fit) or fit
 
-    def _newton_target(self, penalty: float) -> tuple[Array, float]:
-        """Minimise the quadratic model. Centring by its weights takes the bias out of it."""
-        probabilities = self._probabilities()
-        errors = probabilities - self.labels
-        curvature = (probabilities * (1 - probabilities)).clip(1e-10)
-        centre = curvature @ self.columns / curvature.sum()
-        centred = self.columns - centre
-        gradient = errors @ centred
-        centred *= np.sqrt(curvature)[:, None]
-        weights = coordinate_steps(centred.T @ centred, gradient, self.weights, penalty)
-        shift = errors.sum() / curvature.sum() + centre @ (weights - self.weights)
-        return weights, self.bias - shift
 
-    def _move(self, weights: Array, bias: float, penalty: float) -> float:
-        """Go toward the target as far as lowers the L1 objective; return the distance."""
-        here = self._objective(self.weights, self.bias, penalty) + 1e-9
-        for _ in range(20):
-            if self._objective(weights, bias, penalty) <= here:
-                break
-            weights, bias = (weights + self.weights) / 2, (bias + self.bias) / 2
-        distance = np.abs(np.r_[weights - self.weights, bias - self.bias]).max()
-        self.weights, self.bias = weights, bias
-        return float(distance)
-
-    def _objective(self, weights: Array, bias: float, penalty: float) -> float:
-        logits = self.columns @ weights + bias
-        loss = np.logaddexp(0, logits).sum() - self.labels @ logits
-        return float(loss + penalty * np.abs(weights).sum())
-
-    def _probabilities(self) -> Array:
-        return special.expit(self.columns @ self.weights + self.bias)
+def _reset(fit: Lasso) -> Lasso | None:
+    """Reset λ on the features held, unless another then passes the bar ``λ(W+1)/W`` for entry."""
+    for _ in range(MOST_STEPS):
+        fit = fit.settled(_asked(fit))
+        if not len(fit.weights) or fit.slopes().max() > fit.penalty * (1 + 1 / len(fit.weights)):
+            return None
+        if abs(_asked(fit) / fit.penalty - 1) < TOLERANCE:
+            break
+    return fit

@@ -5,39 +5,46 @@ column of weights for each setting, from the simplest model to the most flexible
 """
 
 import warnings
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy import linalg
+from sklearn import linear_model
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import lars_path, ridge_regression
 
 from nearfar._core.types import Array
+
+Path = Callable[[Array, Array], Array]
 
 #: Ridge penalties, for each feature; the features' Gram matrix has a trace of one for each.
 RIDGE_PENALTIES = np.logspace(2, -9, 34)
 #: Lasso penalties, as shares of the smallest that keeps no feature.
 LASSO_PENALTIES = np.logspace(0, -4, 33)
-#: The lasso's path stops after this many steps.
+#: The most by which one feature's lasso penalty exceeds another's.
+UNTYING = 1e-4
 MOST_LASSO_STEPS = 1000
 MOST_COMPONENTS = 20
 
 
-def ridge_path(X: Array, y: Array) -> Array:
+def ridge_path(X: Array, y: Array, n_features: int) -> Array:
     copies = np.tile(y[:, None], len(RIDGE_PENALTIES))
-    return ridge_regression(X, copies, RIDGE_PENALTIES * X.shape[1], solver="svd").T
+    return linear_model.ridge_regression(X, copies, RIDGE_PENALTIES * n_features, solver="svd").T
 
 
 def lasso_path(X: Array, y: Array) -> Array:
-    # LARS stops at a fixed small penalty, which is meant for a target of about this size.
-    size = 1e3 * len(y)
+    # LARS goes astray on exact ties, such as copied columns, so no two are left the same length.
+    # It also stops at a fixed small penalty, so the target is enlarged.
+    lengths, size = np.linspace(1, 1 - UNTYING, X.shape[1]), 1e3 * len(y)
     with warnings.catch_warnings():
-        # It warns when it drops a copied feature, or stops on a perfect fit; both are expected.
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        knots, _, weights = lars_path(X, y * size, method="lasso", max_iter=MOST_LASSO_STEPS)
+        warnings.simplefilter("ignore", ConvergenceWarning)  # It warns on reaching a perfect fit.
+        knots, _, weights = linear_model.lars_path(
+            X * lengths, y * size, method="lasso", max_iter=MOST_LASSO_STEPS
+        )
     place = np.interp(-LASSO_PENALTIES * knots[0], -knots, np.arange(len(knots)))
-    before, after = np.floor(place).astype(int), np.ceil(place).astype(int)
-    return (weights[:, before] + (weights[:, after] - weights[:, before]) * (place - before)) / size
+    before, after = weights[:, np.floor(place).astype(int)], weights[:, np.ceil(place).astype(int)]
+    return (before + (after - before) * (place % 1)) * (lengths[:, None] / size)
 
 
 def pls_path(X: Array, y: Array) -> Array:
@@ -53,7 +60,19 @@ def pls_path(X: Array, y: Array) -> Array:
     return np.cumsum(weights, axis=1)
 
 
-PATHS = {"ridge": ridge_path, "lasso": lasso_path, "pls": pls_path}
+def rotated(path: Path, X: Array, y: Array) -> Array:
+    """Run a path that rotations leave alone on the few principal components of wide data."""
+    if X.shape[1] <= X.shape[0] or not X.any():
+        return path(X, y)
+    roots, axes = _spectrum(X @ X.T)
+    return X.T @ (axes / roots @ path(axes * roots, y))
+
+
+PATHS: dict[str, Path] = {
+    "ridge": lambda X, y: rotated(partial(ridge_path, n_features=X.shape[1]), X, y),
+    "lasso": lasso_path,
+    "pls": partial(rotated, pls_path),
+}
 
 
 def small_equivalent(gram: Array, products: Array) -> tuple[Array, Array]:
@@ -61,8 +80,13 @@ def small_equivalent(gram: Array, products: Array) -> tuple[Array, Array]:
 
     All three models depend on the data through these alone.
     """
-    values, axes = linalg.eigh(gram, check_finite=False)
-    kept = values > 1e-12 * values[-1]
-    roots, axes = np.sqrt(values[kept]), axes[:, kept]
+    roots, axes = _spectrum(gram)
     X, y = (axes * roots).T, products @ axes / roots
     return np.r_[X, -X] / np.sqrt(2), np.r_[y, -y] / np.sqrt(2)
+
+
+def _spectrum(gram: Array) -> tuple[Array, Array]:
+    """Return the roots of the eigenvalues that are more than rounding, and their vectors."""
+    values, axes = linalg.eigh(gram, check_finite=False)
+    kept = values > 1e-12 * values[-1]
+    return np.sqrt(values[kept]), axes[:, kept]

@@ -40,7 +40,9 @@ class Residuals:
         require_memory(5 * 8 * min(shape) ** 2, job, "Keep fewer features")
         self.wide = shape[1] > shape[0]
         self.dof = max(shape[0] - len(self.means), 1)
-        self._spans = spans(max(shape), max(min(shape), BLOCK_VALUES // min(shape)))
+        # A Z that fits one block is kept. Otherwise every thread holds a block, so they are small.
+        values = BLOCK_VALUES if shape[0] * shape[1] <= BLOCK_VALUES else BLOCK_VALUES // 8
+        self._spans = spans(max(shape), max(min(shape), values // min(shape)))
         if sparse.issparse(self.X):
             self.X = self.X[self.rows][:, self.columns].asformat("csc" if self.wide else "csr")
 
