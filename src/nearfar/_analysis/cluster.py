@@ -1,11 +1,9 @@
 """The goal ``cluster``: a representation with stable, separate clusters, or word that none is."""
 
-import warnings
 from dataclasses import dataclass, field
 
 import numpy as np
 from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
 from nearfar._analysis import shortlist
@@ -32,8 +30,10 @@ N_HALVINGS = 5
 #: Clusters are stable from this adjusted Rand index between fits on disjoint halves.
 STABLE = 0.7
 #: Two clusters are apart if the density between them falls to this share of that at their centres.
-APART = 0.9
-LEVEL, TOLERANCE = 0.01, 0.02
+APART = 0.8
+#: More clusters are preferred to fewer, if their stability is within this of the best.
+FINER_WITHIN = 0.05
+LEVEL, TOLERANCE = 0.05, 0.02
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -66,9 +66,9 @@ class _Curve:
         return float(2 * len(self.counts) * np.median(self.p_values, axis=1).min())
 
     @property
-    def sound(self) -> Array:
-        apart = np.median(self.shallowest, axis=1) <= APART
-        return self.counts[apart & (self.stability.mean(axis=1) >= STABLE)]
+    def merit(self) -> Array:
+        """The stability of each number of clusters, or 0 if some of them are not apart."""
+        return self.stability.mean(axis=1) * (np.median(self.shallowest, axis=1) <= APART)
 
     def at(self, count: int) -> Array:
         return self.stability[list(self.counts).index(count)]
@@ -87,7 +87,7 @@ def cluster(problem: Problem) -> Choice:
         output = stage.through(recipe.steps)
         contest.record(recipe, np.nan, None, output.train.shape[1])
         reduced[recipe.name] = _compact(output)
-        return _curve(reduced[recipe.name].train, counts, problem.rng(1))
+        return _curve(reduced[recipe.name], counts, problem.rng(1))
 
     tried = {recipe.name: contest.attempt(recipe, trial) for recipe in contest.each()}
     curves = {name: curve for name, curve in tried.items() if curve is not None}
@@ -107,7 +107,7 @@ def cluster(problem: Problem) -> Choice:
     shuffled = Stage(
         rng.permuted(dense(stage.train[:, :5000]), axis=0), dense(stage.held[:1, :5000]), None
     )
-    null = _curve(_compact(shuffled.through(winner.steps)).train, counts, problem.rng(1))
+    null = _curve(_compact(shuffled.through(winner.steps)), counts, problem.rng(1))
     fitted = distinct[sample_indices(len(distinct), MOST_FITTED, rng)]
     steps, points = problem.fit(winner, fitted)
     if exist:
@@ -185,32 +185,32 @@ def _compact(stage: Stage) -> Stage:
 
 
 def _kmeans(X: Matrix, count: int, seed: int, n_starts: int = 3) -> KMeans:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # Fewer distinct points than clusters.
-        return KMeans(count, n_init=n_starts, random_state=seed).fit(X)
+    return KMeans(count, n_init=n_starts, random_state=seed).fit(X)
 
 
 def _halves(X: Array, rng: np.random.Generator) -> list[Array]:
     return [X[half] for half in np.array_split(rng.permutation(len(X)), 2)]
 
 
-def _curve(X: Array, counts: Array, rng: np.random.Generator) -> _Curve:
-    results = np.zeros((3, len(counts), N_HALVINGS))
+def _curve(stage: Stage, counts: Array, rng: np.random.Generator) -> _Curve:
+    X, results = stage.train, np.zeros((3, len(counts), N_HALVINGS))
     for halving in range(N_HALVINGS):
         halves, seed = _halves(X, rng), int(rng.integers(2**31))
         for at, count in enumerate(counts):
             first, second = (_kmeans(half, count, seed) for half in halves)
             found = valleys(first.cluster_centers_, halves[1])
+            # The rows kept for scoring choose nothing, but add power to the test.
+            tested = valleys(first.cluster_centers_, np.vstack([halves[1], stage.held]))
             agreement = adjusted_rand_score(first.predict(X), second.predict(X))
-            results[:, at, halving] = agreement, found.shallowest, found.p_value
+            results[:, at, halving] = agreement, found.shallowest, tested.p_value
     return _Curve(counts, *results)
 
 
 def _best_count(curves: list[_Curve]) -> int:
     """Return the most clusters that are stable and all apart; failing that, the most stable."""
-    sound = np.concatenate([curve.sound for curve in curves])
-    if len(sound):
-        return int(sound.max())
+    merit = np.max([curve.merit for curve in curves], axis=0)
+    if merit.max() >= STABLE:
+        return int(curves[0].counts[merit >= merit.max() - FINER_WITHIN].max())
     return int(curves[0].counts[np.mean([c.stability.mean(axis=1) for c in curves], 0).argmax()])
 
 

@@ -20,7 +20,7 @@ MOST_ROWS = 1500
 @dataclass(frozen=True, repr=False, eq=False)
 class Feature(Record):
     name: str
-    #: Relative to the first. A linear model's weight per standard deviation, else a screening score.
+    #: A linear model's weight per standard deviation, or else a screening score; the first is 1.
     importance: float
     #: The share of refits on two thirds of the samples in which it is listed too.
     stability: float

@@ -1,5 +1,6 @@
 """From a data set to its diagnosis, and on to the contest for a goal."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -55,9 +56,13 @@ def solve(
 
     def run(X: Matrix, prepared: Matrix, names: list[str], settings: Settings) -> Choice:
         distinct = nearly_distinct_rows(prepared)
-        return GOALS[goal](
-            Problem(X, prepared, y, labelled, codes, distinct, names, diagnosis, settings, seed)
+        problem = Problem(
+            X, prepared, y, labelled, codes, distinct, names, diagnosis, settings, seed
         )
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # Only the winner's concern the user.
+            choice = GOALS[goal](problem)
+        return replace(choice, warnings=(*choice.warnings, *dict.fromkeys(problem.cautions)))
 
     if settings.metric.name != "precomputed":
         return diagnosis, run(

@@ -26,8 +26,9 @@ PLANS = ((1e7, 8, 2), (1e8, 6, 2), (np.inf, 5, 1))
 #: With over three times this many training samples, this many are tried first. A candidate that
 #: then trails by the margin is dropped; neighbour votes gain about half of it from more samples.
 FIRST_TRIAL, DROP_MARGIN = 4000, 0.08
-#: Scores within a standard error of the best are a tie, but never more than this far from it.
-WIDEST_TIE = 0.03
+#: Scores within a standard error of the best are a tie. That of R² comes mostly from outliers which
+#: all candidates miss alike, so it overstates the noise in their differences, and is capped.
+WIDEST_R2_TIE = 0.02
 
 
 @dataclass(frozen=True)
@@ -119,12 +120,14 @@ def run_contest(task: Task, contest: Contest) -> Trial:
     return (_hold_out if n_units >= HOLD_OUT_FROM else _nested)(task, contest)
 
 
-def _choose(contest: Contest, results: dict[str, tuple[float, float]] | None = None) -> Recipe:
+def _choose(
+    task: Task, contest: Contest, results: dict[str, tuple[float, float]] | None = None
+) -> Recipe:
     """Apply the one-standard-error rule to each recipe's score and standard error."""
     if results is None:
         entries = (contest.entries[recipe.name] for recipe in contest.survivors())
         results = {e.name: (e.score or 0.0, e.standard_error or 0.0) for e in entries}
-    tolerance = min(max(results.values())[1], WIDEST_TIE)
+    tolerance = min(max(results.values())[1], WIDEST_R2_TIE if task.numeric else 1)
     return contest.best(tolerance, {name: score for name, (score, _) in results.items()})
 
 
@@ -150,7 +153,7 @@ def _nested(task: Task, contest: Contest) -> Trial:
     for r, folds in enumerate(rounds):
         for fold in range(n_folds):
             inner = {c.name: gains(c.name, r, fold)[folds != fold] for c in contest.running}
-            winner = _choose(contest, {name: mean_and_error(g) for name, g in inner.items()})
+            winner = _choose(task, contest, {name: mean_and_error(g) for name, g in inner.items()})
             predicted[r, folds == fold] = tables[winner.name][r, fold, folds == fold]
     splits = [(task.usable(every[rounds[0] != f]), every[rounds[0] == f]) for f in range(n_folds)]
     protocol = (
@@ -158,7 +161,7 @@ def _nested(task: Task, contest: Contest) -> Trial:
         "was predicted by the candidate that did best in cross-validation on the other folds"
     )
     unreduced = contest.entries[NOTHING].score
-    return Trial(_choose(contest), every, predicted, unreduced, splits, protocol)
+    return Trial(_choose(task, contest), every, predicted, unreduced, splits, protocol)
 
 
 def _leave_two_out(
@@ -209,7 +212,7 @@ def _hold_out(task: Task, contest: Contest) -> Trial:
         _drop_weak(contest)
     if len(train) <= 3 * FIRST_TRIAL or task.problem.settings.seconds_left() > 0:
         compare(train)
-    winner, rest = _choose(contest), task.usable(every[folds > 0])
+    winner, rest = _choose(task, contest), task.usable(every[folds > 0])
     stage = task.stage(rest, test)
     unreduced = task.gains(task.predict(stage, contest.recipes[NOTHING])[0], test).mean()
     protocol = (

@@ -1,8 +1,9 @@
 """Everything that a goal needs to know, checked once."""
 
 import time
+import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,8 @@ class Problem:
     diagnosis: Diagnosis
     settings: Settings
     seed: int
+    #: What the winner's steps warned of when they were fitted.
+    cautions: list[str] = field(default_factory=list)
 
     def rng(self, purpose: int = 0) -> np.random.Generator:
         return np.random.default_rng([self.seed, purpose])
@@ -74,8 +77,12 @@ class Problem:
         return [Recipe(name, (step,)) for name, step in self.settings.candidates.items()]
 
     def fit(self, recipe: Recipe, rows: Array, y: Array | None = None) -> tuple[list[Any], Matrix]:
-        """Fit a recipe on some rows; return all its steps, and those rows reduced."""
-        return fit_steps((*self.first_steps, *recipe.all_steps), self.X[rows], y)
+        """Fit the winner on some rows; return all its steps, and those rows reduced."""
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            fitted = fit_steps((*self.first_steps, *recipe.all_steps), self.X[rows], y)
+        self.cautions.extend(str(w.message) for w in caught if issubclass(w.category, UserWarning))
+        return fitted
 
     def model(self, recipe: Recipe, fitted: list[Any], rows: Array) -> Pipeline:
         """Join the steps that ``fit`` gave, and any after them, into the model that users get."""

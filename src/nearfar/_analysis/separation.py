@@ -59,7 +59,7 @@ def _counts(centres: Array, held: Array, labels: Array, i: int, j: int) -> tuple
     along = offsets @ line / (line @ line)
     across = np.linalg.norm(offsets - np.outer(along, line), axis=1)
     radius = np.quantile(across[(labels == i) | (labels == j)], NEAR_THE_LINE)
-    # With many features, centres overshoot toward their own samples; held-out ones show by how much.
+    # With many features, centres overshoot toward their own samples, so held-out ones mark them.
     start, end = np.median(along[labels == i]), np.median(along[labels == j])
     places = (along[across <= radius * (1 + 1e-9) + 1e-9 * np.linalg.norm(line)] - start) / (
         end - start

@@ -8,6 +8,7 @@ from nearfar._cli.analyze import run
 from nearfar._cli.showing import say
 
 N_NOISE, NOISE_SD = 2000, 8
+NUMERALS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 
 
 @click.command()
@@ -36,7 +37,7 @@ def demo(out: Path) -> None:
     )
     data = Dataset(
         np.hstack([digits.data, noise]),
-        digits.target.astype(str).astype(object),
+        np.array(NUMERALS, dtype=object)[digits.target],
         [f"image{row + 1}" for row in range(len(noise))],
         [*digits.feature_names, *(f"noise{column + 1}" for column in range(N_NOISE))],
         notes=(made_up,),

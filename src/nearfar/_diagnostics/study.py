@@ -64,7 +64,8 @@ class Study:
         column_names: Naming,
         rng: np.random.Generator,
     ) -> None:
-        self.metric, self.has_features, self.rng = metric, metric.name != "precomputed", rng
+        self.metric, self.has_features = metric, metric.name != "precomputed"
+        self.seed = int(rng.integers(2**62))
         self.row_names, self.column_names = row_names, column_names
         if not self.has_features:
             require_distance_table(X)
@@ -95,7 +96,7 @@ class Study:
         observed = contrast.distances_from(self.points, rows[self.probes], rows)
         if not self.has_features:
             return observed, None
-        shuffled = self.rng.permuted(self.sample.X, axis=0)
+        shuffled = self._rng("shuffle").permuted(self.sample.X, axis=0)
         try:
             return observed, contrast.distances_among(shuffled, self.probes, self.metric)
         except InputError:  # Shuffling sparse data can leave a row with no direction.
@@ -123,13 +124,19 @@ class Study:
         if self.outcome is None:
             return None
         sampled = self.outcome.take(self.sample.rows)
-        p = permutation_p_value(self._ranks, sampled, self.rng) if self.has_features else np.nan
+        p = (
+            permutation_p_value(self._ranks, sampled, self._rng("signal"))
+            if self.has_features
+            else np.nan
+        )
         return self.outcome.signal(p, self.queries, self.outcome.predict(self._neighbors))
 
     def hubs(self, n_neighbors: int) -> Hubs:
         n, k = len(self.points), min(n_neighbors, len(self.points) // 2)
         cost = HUBS_COST if self.metric.power == 2 else HUBS_COST / PAIRWISE_PENALTY
-        rows = sample_indices(n, self._affordable(cost, 500 + 2 * k, MOST_ROWS_FOR_HUBS), self.rng)
+        rows = sample_indices(
+            n, self._affordable(cost, 500 + 2 * k, MOST_ROWS_FOR_HUBS), self._rng("hubs")
+        )
         counts = hubness.k_occurrences(kneighbors(self._subset(rows), k, **self.metric.options)[1])
         top = np.argsort(-counts, kind="stable")[:N_HUBS_NAMED]
         return Hubs(
@@ -144,21 +151,23 @@ class Study:
         )
 
     def dimension(self) -> IntrinsicDimension:
-        return intrinsic_dimension(self._metric_features, random_state=self.rng)
+        return intrinsic_dimension(self._metric_features, random_state=self._rng("dimension"))
 
     def comparisons(self, n_neighbors: int) -> tuple[ContrastCurve | None, tuple[MetricTrial, ...]]:
         if not self.has_features:
             return None, ()
-        few = self.sample.part(self._affordable(COMPARISON_COST, 60, 400), self.rng)
-        outcome, seed = self.outcome and self.outcome.take(few.rows), int(self.rng.integers(2**31))
-        metrics = compare_metrics(few, outcome, min(n_neighbors, len(few.rows) // 2), seed)
-        return contrast_curve(few, self.metric, self.rng), metrics
+        few = self.sample.part(self._affordable(COMPARISON_COST, 60, 400), self._rng("comparisons"))
+        outcome = self.outcome and self.outcome.take(few.rows)
+        metrics = compare_metrics(few, outcome, min(n_neighbors, len(few.rows) // 2), self.seed)
+        return contrast_curve(few, self.metric, self._rng("curve")), metrics
 
     def findings(self, hubs: Hubs) -> tuple[Finding, ...]:
         found = [findings.duplicate_rows(self.rows, self.row_names)]
         if self.has_features:
             squares, values = column_moments(self.X).squares, self._features
-            values = values[:, sample_indices(values.shape[1], MOST_COLUMNS_EXAMINED, self.rng)]
+            values = values[
+                :, sample_indices(values.shape[1], MOST_COLUMNS_EXAMINED, self._rng("findings"))
+            ]
             centre = np.median(self.sample.X[:: max(1, len(values) // 200)], axis=0)
             found += [
                 findings.unlogged_values(values),
@@ -185,7 +194,7 @@ class Study:
         if outcome:
             predicted = outcome.predict(self._neighbors)
             estimates["neighbor_score"] = lambda q: outcome.score(queries[q], predicted[q])
-        resamples = self.rng.integers(len(queries), size=(N_RESAMPLES, len(queries)))
+        resamples = self._rng("intervals").integers(len(queries), size=(N_RESAMPLES, len(queries)))
         return {name: _middle_95(list(map(f, resamples))) for name, f in estimates.items()}
 
     @cached_property
@@ -203,8 +212,8 @@ class Study:
     @cached_property
     def _agreements(self) -> Array:
         power = self.metric.power if self.has_features else 2
-        parts = FeatureParts.of(self._metric_features, self.probes, power, self.rng)
-        return parts.agreement(self.rng)
+        parts = FeatureParts.of(self._metric_features, self.probes, power, self._rng("parts"))
+        return parts.agreement(self._rng("halvings"))
 
     @cached_property
     def _neighbors(self) -> Array:
@@ -220,6 +229,10 @@ class Study:
     def _rv_is_exact(self) -> bool:
         n, m = self.X.shape
         return self.metric == EUCLIDEAN and n * m * min(n, m) <= EXACT_RV_COST and min(n, m) <= 4000
+
+    def _rng(self, purpose: str) -> np.random.Generator:
+        """Give each measure its own stream, so that labels or a constant column change no other."""
+        return np.random.default_rng([self.seed, *purpose.encode()])
 
     def _subset(self, rows: Array) -> Matrix:
         if len(rows) == self.X.shape[0]:

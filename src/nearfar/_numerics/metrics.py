@@ -189,7 +189,9 @@ def row_spreads(X: Matrix, *, centre: bool) -> tuple[Array, Array]:
 def require_distance_table(D: Matrix, *, square: bool = True) -> None:
     """Refuse a table that cannot hold distances."""
     if sparse.issparse(D):
-        raise InputError("Precomputed distances must be a dense table, with every pair in it.")
+        raise InputError(
+            "For distances, sparse input is not supported: give a table with every pair."
+        )
     if square and D.shape[0] != D.shape[1]:
         raise InputError(
             f"Precomputed distances must be a square table; this one is {D.shape[0]:,} × "

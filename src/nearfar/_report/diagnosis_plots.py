@@ -11,7 +11,7 @@ from nearfar._report.style import BLUE, GREY, ORANGE, new_figure, plain_log_axis
 def distances(histogram: Histogram, metric: str) -> Plot:
     figure, axes = new_figure()
     axes.stairs(histogram.observed, histogram.edges, fill=True, color=BLUE, label="your data")
-    caption = "The wider the blue hill, compared with its distance from zero, the more near and far differ."
+    caption = "The wider the blue hill, for its distance from zero, the more near and far differ."
     if histogram.shuffled is not None:
         style = {"color": ORANGE, "linewidth": 2, "label": "each feature shuffled"}
         axes.stairs(histogram.shuffled, histogram.edges, **style)
@@ -39,11 +39,12 @@ def hubs(found: Hubs) -> Plot:
         axes.annotate(
             shortened(name, 18),
             (count, counts[count // width]),
-            xytext=(count, counts.max() * (0.8 - 0.17 * place)),
+            xytext=(count, counts.max() * (1.34 - 0.12 * place)),
             horizontalalignment="right",
             arrowprops={"arrowstyle": "-", "color": GREY, "relpos": (1, 0), "shrinkA": 0},
             fontsize=9,
         )
+    axes.set_ylim(0, 1.45 * counts.max())
     axes.set(xlabel=f"Times among another sample's {found.n_neighbors} nearest", ylabel="Samples")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(6, integer=True))
