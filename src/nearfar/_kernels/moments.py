@@ -5,8 +5,8 @@ import numpy as np
 from nearfar._core.types import Array
 from nearfar._kernels.jit import kernel
 
-#: Columns handled together, so that the running sums stay in the first-level cache.
-STRIP = 1024
+#: Columns handled together, so that the running sums stay in the cache.
+STRIP = 4096
 
 
 @kernel
@@ -16,17 +16,21 @@ def dense_moments(X: Array, rows: Array, start: int, mean: Array, squares: Array
     Values are taken relative to the first row, so an offset costs no precision and a constant
     column gives exactly zero.
     """
+    padded = np.append(rows, np.full(3, rows[0]))
     for left in range(0, len(mean), STRIP):
         right = min(left + STRIP, len(mean))
         origin = X[rows[0], start + left : start + right].astype(np.float64)
         total = np.zeros(right - left)
         total_square = np.zeros(right - left)
-        for row in rows[1:]:
-            values = X[row, start + left : start + right]
+        strip = slice(start + left, start + right)
+        # Four rows at a time keep the memory bus busy. The first row, as padding, adds zero.
+        for at in range(1, len(rows), 4):
+            a, b = X[padded[at], strip], X[padded[at + 1], strip]
+            c, d = X[padded[at + 2], strip], X[padded[at + 3], strip]
             for j in range(right - left):
-                step = values[j] - origin[j]
-                total[j] += step
-                total_square[j] += step * step
+                p, q, r, s = a[j] - origin[j], b[j] - origin[j], c[j] - origin[j], d[j] - origin[j]
+                total[j] += (p + q) + (r + s)
+                total_square[j] += (p * p + q * q) + (r * r + s * s)
         for j in range(right - left):
             mean[left + j] = origin[j] + total[j] / len(rows)
             squares[left + j] = total_square[j] - total[j] * total[j] / len(rows)

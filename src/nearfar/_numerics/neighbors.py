@@ -16,7 +16,7 @@ from nearfar._core.validation import as_matrix
 from nearfar._kernels.selection import offer, pairs_within_reach, sort_heaps
 from nearfar._numerics.blocks import spans
 from nearfar._numerics.metrics import Metric, Points, require_distance_table
-from nearfar._numerics.neighbor_bounds import choose_bounds
+from nearfar._numerics.neighbor_bounds import Bounds, choose_bounds
 from nearfar._numerics.neighbor_tiles import Blocks
 
 #: Widens a row's reach past its rounding to float32, and past the keys that tie with it.
@@ -64,7 +64,7 @@ def kneighbors(
     X = as_matrix(X, min_samples=2 if queries is None else 1)
     Q = X if queries is None else as_matrix(queries)
     _require_searchable(X, Q, n_neighbors, metric)
-    keys, indices = _Search(*Points.pair(Q, X, kind), n_neighbors).run()
+    keys, indices = Search(*Points.pair(Q, X, kind), n_neighbors).run()
     return kind.distances(np.maximum.accumulate(np.maximum(keys, 0, out=keys), axis=1)), indices
 
 
@@ -87,15 +87,17 @@ def _require_searchable(X: Array, Q: Array, n_neighbors: int, metric: str) -> No
     require_memory(32 * Q.shape[0] * n_neighbors, job, "Ask for fewer, or query in batches")
 
 
-class _Search:
+class Search:
     """Each query's best candidates so far, improved tile by tile."""
 
-    def __init__(self, queries: Points, points: Points, n_neighbors: int) -> None:
+    def __init__(
+        self, queries: Points, points: Points, n_neighbors: int, bounds: Bounds | None = None
+    ) -> None:
         self.queries, self.points = queries, points
         self.own = queries is points
         # One tile then serves its rows and its columns, and half of the tiles suffice.
         self.symmetric = self.own and points.metric.name != "precomputed"
-        self.bounds = bounds = choose_bounds(queries, points, n_neighbors)
+        self.bounds = bounds = bounds or choose_bounds(queries, points, n_neighbors)
         self.blocks = self.query_blocks = Blocks.of(len(points), bounds.tile_size, bounds.boxes)
         if not self.own:
             size = min(

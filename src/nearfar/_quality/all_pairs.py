@@ -12,8 +12,7 @@ from nearfar._core.types import Array
 from nearfar._kernels.ranks import count_under, lower_by, product_sums, recount
 from nearfar._numerics.blocks import spans
 from nearfar._numerics.neighbor_bounds import Bounds
-from nearfar._numerics.neighbor_tiles import Blocks
-from nearfar._numerics.neighbors import _Search, kneighbors
+from nearfar._numerics.neighbors import Search, kneighbors
 from nearfar._quality.space import TIE, Space
 
 
@@ -86,8 +85,4 @@ def _neighbors_showing_tiles(
         return tile
 
     bounds = Bounds(lambda rows: partial(lower_bounds, rows), side, space.unit)
-    search = _Search(space.points, space.points, k)
-    search.bounds, search.blocks = bounds, Blocks.of(len(space), side, None)
-    search.query_blocks = search.blocks
-    search.block_reach = np.full(len(search.blocks.members), np.inf)
-    return search.run()[1]
+    return Search(space.points, space.points, k, bounds).run()[1]
