@@ -22,7 +22,9 @@ FEWEST_SAMPLES, FEWEST_GROUPS = 10, 5
 #: of the data, up to ``MOST_HELD`` samples.
 HOLD_OUT_FROM, MOST_HELD = 1000, 5000
 #: Multiplications of one fit, N·m·min(N, m), up to which so many folds and rounds take seconds.
-PLANS = ((1e7, 8, 2), (1e8, 6, 2), (np.inf, 5, 1))
+PLANS = ((1e7, 8, 2), (7e7, 6, 2), (3e8, 6, 1), (np.inf, 5, 1))
+#: The tuned regressions for one target take about this many times as long as the classifiers.
+TARGET_COST = 5
 #: With over three times this many training samples, this many are tried first. A candidate that
 #: then trails by the margin is dropped; neighbour votes gain about half of it from more samples.
 FIRST_TRIAL, DROP_MARGIN = 4000, 0.08
@@ -134,7 +136,8 @@ def _choose(
 def _nested(task: Task, contest: Contest) -> Trial:
     """Cross-validate the whole choice: each fold is scored by the winner on the other folds."""
     n, m = len(task.rows), task.problem.n_features
-    n_folds, n_rounds = next(plan[1:] for plan in PLANS if n * m * min(n, m) <= plan[0])
+    cost = n * m * min(n, m) * (TARGET_COST * task.y[0].size if task.numeric else 1)
+    n_folds, n_rounds = next(plan[1:] for plan in PLANS if cost <= plan[0])
     n_folds, rng = min(n_folds, task.units.max() + 1), task.problem.rng()
     rounds = [task.folds(n_folds, rng) for _ in range(n_rounds)]
     every = np.arange(n)

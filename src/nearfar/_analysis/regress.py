@@ -36,11 +36,18 @@ def regress(problem: Problem) -> Choice:
     models = [
         Recipe(
             key.upper() if key == "pls" else key.title(),
-            (ScreenedRegressor(model=key, random_state=problem.seed),),
-            f"predict with {words}, after any screening that helps",
+            (ScreenedRegressor("all", model=key, random_state=problem.seed),),
+            f"predict from all features with {words}",
         )
         for key, words in MODELS.items()
     ]
+    screened = Recipe(
+        "Screening + ridge",
+        (ScreenedRegressor("n-1", random_state=problem.seed),),
+        "keep the features that best follow the target, and predict with ridge regression",
+    )
+    few = problem.n_features < len(task.rows)
+    models.append(screened.unless(few, "There are fewer features than samples."))
     contest, trial, features = supervised.compare(task, models)
     return supervised.conclude(task, contest, trial, _worth(task, trial, features))
 

@@ -72,6 +72,4 @@ def _goal_plots(choice: Choice, data: Dataset) -> dict[str, Plot]:
 
 
 def _target_names(data: Dataset) -> list[str]:
-    if data.y is None or data.y.ndim == 1:
-        return [data.y_name or ""]
-    return getattr(data, "y_names", None) or [f"target {at + 1}" for at in range(data.y.shape[1])]
+    return [""] if data.y is None else data.y_names

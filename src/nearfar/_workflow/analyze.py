@@ -198,7 +198,8 @@ def _with_outcome(data: Dataset, y: Any, goal: str | None) -> Dataset:
         targets = np.full(values.shape, np.nan)
         targets[known] = as_target(values[known], np.count_nonzero(known))
         values = targets
-    name = data.y_name or getattr(y, "name", None) or ("target" if quantity else "label")
+    given = ", ".join(map(str, y.columns)) if hasattr(y, "columns") else getattr(y, "name", None)
+    name = data.y_name or given or ("target" if values.dtype.kind == "f" else "label")
     return replace(data, y=values, y_name=str(name))
 
 
