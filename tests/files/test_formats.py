@@ -185,6 +185,17 @@ def test_anndata(ending, tmp_path, frame, labels, same_as):
         nearfar.read(path, layer="raw")
 
 
+def test_in_python_frames_sparse_matrices_and_anndata_go_straight_in(frame):
+    step = nearfar.preprocessing.UnitLength().set_output(transform="pandas")
+    expected = frame.div(np.linalg.norm(frame, axis=1), axis=0)
+    pd.testing.assert_frame_equal(step.fit_transform(frame), expected)
+    step.set_output(transform="default")
+    cells = anndata.AnnData(frame.iloc[:, ::-1])
+    np.testing.assert_allclose(step.transform(cells), expected)
+    cells.X = sparse.csr_matrix(cells.X)
+    np.testing.assert_allclose(step.transform(cells).toarray(), expected)
+
+
 @pytest.mark.parametrize("version", [2, 3])
 def test_cell_rangers_hdf5(version, tmp_path):
     counts = sparse.csc_array(np.array([[1, 0], [0, 2], [3, 4]]))

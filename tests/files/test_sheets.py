@@ -72,6 +72,12 @@ def test_numbered_samples_are_joined_by_their_ids_and_not_the_sheets_row_numbers
     assert list(nearfar.read(table, labels_from=sheet).y) == ["a", "b", "c"]
 
 
+def test_samples_numbered_from_zero_are_not_joined_to_a_sheet_numbered_from_one(file, frame):
+    sheet = file("id,k\n" + "".join(f"{i},{i % 2}\n" for i in range(1, 11)), "sheet.csv")
+    with pytest.raises(InputError, match="The sheet has 10; the data has 0"):
+        nearfar.read(file(frame.reset_index(drop=True).to_csv()), labels_from=sheet)
+
+
 def test_a_sheets_label_replaces_the_tables_own(file):
     table = file("id,kind,a\nr,0,0.5\ns,1,0.25\n")
     data = nearfar.read(table, labels_from=file("id,kind\ns,x\nr,y\n", "s.csv"), label="kind")

@@ -8,7 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from nearfar._cli.inputs import announce, input_paths, reading_arguments, reading_options
+from nearfar._cli.inputs import (
+    announce,
+    input_paths,
+    print_notes,
+    reading_arguments,
+    reading_options,
+)
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.files import require_writable, staged_file
 
@@ -32,7 +38,7 @@ def apply(model: Path, file: Path, out: Path | None, **options: Any) -> None:
     Repeats the model's preprocessing and reduction on FILE, matching features by name. Writes
     each sample's prediction, its coordinates, and whether it lies off the training data.
     """
-    from nearfar._io.for_model import read_for_model
+    from nearfar._io.for_model import matched, read_for_model
     from nearfar._persistence import apply_model, load
     from nearfar._persistence.pipeline import steps_of
 
@@ -40,14 +46,15 @@ def apply(model: Path, file: Path, out: Path | None, **options: Any) -> None:
         require_writable([out], [model, *input_paths(file, options)])
     fitted = load(model)
     steps = steps_of(fitted)
-    names = getattr(steps[0], "feature_names_in_", None)
-    dataset = read_for_model(file, reading_arguments(options), names, steps[0].n_features_in_)
-    announce(dataset)
+    names = list(getattr(steps[0], "feature_names_in_", ())) or None
+    as_read = read_for_model(file, reading_arguments(options), names)
+    announce(as_read)
+    dataset = matched(as_read, names, steps[0].n_features_in_)
+    print_notes(dataset.notes[len(as_read.notes) :])
     _require_complete(dataset, steps)
     applied = apply_model(fitted, dataset.X, dataset.feature_names)
     _write(out, applied, dataset)
-    for line in _remarks(applied, dataset):
-        click.echo(line, err=True)
+    print_notes(_remarks(applied, dataset), indent="")
     if out is not None:
         click.echo(f"Wrote {out}")
 

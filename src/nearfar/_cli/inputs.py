@@ -103,8 +103,14 @@ def reading_arguments(options: Options) -> dict[str, Any]:
 
 
 def announce(dataset: Dataset) -> None:
-    for line in (dataset.summary(), *(f"  {note}" for note in dataset.notes)):
-        click.echo(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line), err=True)  # Names are not commands.
+    print_notes([dataset.summary()], indent="")
+    print_notes(dataset.notes)
+
+
+def print_notes(notes: Sequence[str], indent: str = "  ") -> None:
+    """Print on standard error, without the control codes that a name in a file could hold."""
+    for note in notes:
+        click.echo(indent + re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", note), err=True)
 
 
 def input_paths(file: PathLike, options: Options) -> list[Path]:
@@ -144,7 +150,7 @@ def _announce_dropped(dataset: Dataset) -> None:
         )
     if names:
         dropped = counted(len(names), "feature")
-        click.echo(f"  Dropping {dropped} with missing values: {examples(names)}.", err=True)
+        print_notes([f"Dropping {dropped} with missing values: {examples(names)}."])
 
 
 def _with_options(command: Command, table: dict[str, dict[str, Any]]) -> Command:

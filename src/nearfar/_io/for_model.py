@@ -15,16 +15,18 @@ from nearfar._io.options import Options
 from nearfar._io.reading import read_dataset
 
 
-def read_for_model(
-    path: Path, arguments: dict[str, Any], names: Sequence[str] | None, count: int
-) -> Dataset:
+def read_for_model(path: Path, arguments: dict[str, Any], names: Sequence[str] | None) -> Dataset:
+    """Read a file, letting the model's feature names settle which columns and which way."""
+    expected = {} if _is_nameless(names) else {name: at for at, name in enumerate(names or ())}
+    return read_dataset(path, Options(**arguments, model_features=expected))
+
+
+def matched(dataset: Dataset, names: Sequence[str] | None, count: int) -> Dataset:
     """Match by name; or by position, with a note, where the model or the file has no names."""
     wanted = default_feature_names(count) if names is None else list(names)
-    nameless = wanted == default_feature_names(count)
-    expected = {} if nameless else {name: at for at, name in enumerate(wanted)}
-    dataset = read_dataset(path, Options(**arguments, model_features=expected))
+    nameless = _is_nameless(names)
     present = _respelled(dataset.feature_names, wanted)
-    file_is_nameless = present == default_feature_names(len(present))
+    file_is_nameless = _is_nameless(present)
     if file_is_nameless or (nameless and (names is None or set(wanted).isdisjoint(present))):
         return _by_position(dataset, wanted, quietly=nameless and file_is_nameless)
     order = match_features(wanted, present)
@@ -33,6 +35,10 @@ def read_for_model(
     notes = (*dataset.notes, note) if spare else dataset.notes
     X = dataset.X if present == wanted else dataset.X[:, order]
     return replace(dataset, X=X, feature_names=wanted, notes=notes)
+
+
+def _is_nameless(names: Sequence[str] | None) -> bool:
+    return names is None or list(names) == default_feature_names(len(names))
 
 
 def _respelled(present: list[str], wanted: list[str]) -> list[str]:

@@ -128,8 +128,11 @@ def _match(keys: dict[Callable[[str], str], list[str]], listed: list[str]) -> Ar
 
 
 def _agrees(join: Join) -> bool:
-    shorter = min(len(join.rows), len(set(join.sheet.columns[join.ids or 0]) - {None}))
-    return join.matched >= max(LEAST_MATCHED * shorter, min(len(join.rows), 2))
+    listed = set(join.sheet.columns[join.ids or 0]) - {None}
+    # Samples numbered from 0 and from 1 share all names but one, and no sample.
+    shifted = join.matched + 1 == len(join.rows) == len(listed) and all(map(str.isdigit, listed))
+    shorter = min(len(join.rows), len(listed))
+    return not shifted and join.matched >= max(LEAST_MATCHED * shorter, min(len(join.rows), 2))
 
 
 def _merit(join: Join) -> tuple[float, bool, bool]:

@@ -21,6 +21,8 @@ LABEL = re.compile(
     r"(\w+_)?(labels?|class|target|group|outcome|diagnosis|condition|phenotype|status|type)|"
     r"y|classes|response|category|subtype|treatment|genotype|celltype|gnd|(class|label)_?(name|code|no)"
 )
+#: The names that leave no doubt, so that a format's label is taken without being asked for.
+Y = re.compile(r"y|labels?|gnd|targets?|class|y_train|train_y")
 DESIGN = re.compile(r"batch|cluster|replicate|plate|donor|tissue")
 #: These are the features of a small clinical table, and annotations beside thousands of genes.
 COVARIATE = re.compile(r"age|sex|gender|stage|grade|dose|day|time|weight|bmi|survival|purity|rin")

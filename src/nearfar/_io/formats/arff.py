@@ -14,7 +14,7 @@ from nearfar._io.options import Options
 from nearfar._io.source import require_room
 from nearfar._io.table import Table, as_names
 from nearfar._io.text.numbers import interpret
-from nearfar._io.vocabulary import LABEL, says
+from nearfar._io.vocabulary import Y, says
 
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 ATTRIBUTE = re.compile(rf"@attribute\s+({QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
@@ -72,7 +72,7 @@ def _attribute(found: re.Match[str]) -> Attribute:
 
 def _class_position(attributes: list[Attribute]) -> int | None:
     """The class is the nominal attribute so named, or else the last attribute, as in Weka."""
-    named = [at for at, one in enumerate(attributes) if one.levels and says(LABEL, one.name)]
+    named = [at for at, one in enumerate(attributes) if one.levels and says(Y, one.name)]
     last = len(attributes) - 1
     like_the_rest = last and attributes[last].levels == attributes[last - 1].levels
     return named[-1] if named else last if attributes[last].levels and not like_the_rest else None

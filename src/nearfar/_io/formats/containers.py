@@ -16,12 +16,11 @@ from nearfar._io.names import LEAST_DISTINCT, position
 from nearfar._io.options import Options
 from nearfar._io.source import require_room
 from nearfar._io.table import Axis, Table, as_names, as_texts
-from nearfar._io.vocabulary import ANY_ID, GENE_ID, LABEL, SAMPLE_ID, says
+from nearfar._io.vocabulary import ANY_ID, GENE_ID, LABEL, SAMPLE_ID, Y, says
 
 MATRIX = re.compile(r"x|data|fea|features|matrix|counts|train|x_train|train_x")
 ROW_NAMES = re.compile(r"(.*_)?(row_?names|rows|index|row_id)")
 COLUMN_NAMES = re.compile(r"(.*_)?(col(umn)?_?names|columns|col_id)")
-Y = re.compile(r"y|labels?|gnd|targets?|class|y_train|train_y")
 
 
 def table_from_array(array: Any, path: Path, samples_in: str | None = None) -> Table:

@@ -26,7 +26,8 @@ def read_series_matrix(text: str, path: Path) -> Table:
     body, end, _ = rest.partition("\n")[2].partition(END)
     if not end:
         raise InputError(f"{path} is cut off: its table does not end. Download it again.")
-    grid = split_text(body.rstrip('"'), path, "\t")
+    # Empty lines stand for the annotations, so that messages give the file's line numbers.
+    grid = split_text("\n" * (head.count("\n") + 1) + body.rstrip('"'), path, "\t")
     rows = grid.filled_rows()
     if len(rows) < 2:
         raise InputError(

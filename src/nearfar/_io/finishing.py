@@ -1,0 +1,105 @@
+"""The last steps of reading: unique names, float values, and notes on what is left over."""
+
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+from nearfar._core.errors import InputError, counted, examples
+from nearfar._core.types import Matrix
+from nearfar._io.labels import NAME_PREFIX, name_prefixes
+from nearfar._io.names import key, made_unique, positions
+from nearfar._io.options import Options
+from nearfar._io.source import require_room
+from nearfar._io.table import Axis, Table
+
+#: Sample names such as WT_1 tell the group only in studies small enough to be named by hand.
+MOST_NAMED_BY_HAND = 1000
+
+
+def require_numbers(table: Table, path: Path, options: Options) -> None:
+    if not len(table.columns) or not len(table.rows):
+        raise InputError(f"{path} has no measurements beside its names and labels.")
+    if table.unread is None:
+        return
+    wrong = table.unread.astype(bool)
+    if options.model_features and table.columns.named:
+        needed = set(map(key, options.model_features))
+        wrong &= [key(name) in needed for name in table.columns.names]
+    if wrong.any():
+        row, column = np.argwhere(wrong)[0]
+        raise InputError(
+            f"{path} has {table.unread[row, column]!r} where a number must be, at sample "
+            f"{table.rows.names[row]}, feature {table.columns.names[column]} "
+            f"({counted(int(wrong.sum()), 'such cell')} in all). Correct or empty the cell, "
+            "leave the feature or sample out with --ignore, or check --decimal."
+        )
+
+
+def unused_notes(table: Table, used: list[str], options: Options) -> list[str]:
+    """Say which annotations were left out, and which could serve as labels."""
+    names = [*table.rows.annotations, *table.columns.annotations]
+    skip = {*used, *(names[at] for asked in options.ignore for at in positions(asked, names))}
+    shown = [f"column {name}" if name.isdigit() else name for name in names if name not in skip]
+    notes = (
+        [f"Left out, as annotations: {examples(shown, 10)}."] if table.free_form and shown else []
+    )
+    if options.y_names or table.y_name or options.model_features:
+        return notes
+    spare = {name: values for name, values in table.rows.annotations.items() if name not in skip}
+    if table.rows.named and len(table.rows) <= MOST_NAMED_BY_HAND:
+        offer = f"{NAME_PREFIX} (the sample names without their numbers)"
+        spare[offer] = name_prefixes(table.rows.names)
+    varied = [name for name, values in spare.items() if 1 < len(set(values)) < len(values)]
+    return (
+        [*notes, f"For --label or --target there is: {examples(varied, 12)}."] if varied else notes
+    )
+
+
+def final_names(axis: Axis, made_up: list[str], noun: str) -> tuple[list[str], list[str]]:
+    """Return names with none lacking and none repeated, and notes on the changes."""
+    if not axis.named:
+        return made_up, []
+    notes, names = [], axis.names
+    if not all(names):
+        notes.append(f"Made up names for {counted(names.count(''), noun)} that had none.")
+        names = [name or other for name, other in zip(names, made_up, strict=True)]
+    unique = made_unique(names)
+    if unique != names:
+        numbered = [new for old, new in zip(names, unique, strict=True) if old != new]
+        repeats = counted(len(numbered), f"repeated {noun} name")
+        notes.append(f"Kept {repeats}, told apart by a number: {examples(numbered, 3)}.")
+    return unique, notes
+
+
+def require_same_order(unique: list[str], written: list[str], options: Options) -> None:
+    """Only their order tells features of one name apart, so a model needs it unchanged."""
+    known = options.model_features
+    repeated = [
+        old for old, new in zip(written, unique, strict=True) if old != new and old in known
+    ]
+    order = [known[name] for name in unique if name in known]
+    if repeated and (order != sorted(order) or any(f"{name}.1" not in known for name in repeated)):
+        raise InputError(
+            f"Some features share a name ({examples(dict.fromkeys(repeated), 3)}) and are not "
+            "laid out as in the training data, so it is not known which is which. Give the "
+            "features in the order of the training data, or make the names unique in both."
+        )
+
+
+def as_floats(values: Matrix, path: Path) -> Matrix:
+    dtype = np.float32 if np.can_cast(values.dtype, np.float32) else np.float64
+    if sparse.issparse(values):
+        return sparse.csr_array(values, dtype=dtype)
+    if values.dtype == dtype and not values.flags.writeable:  # Mapped from disk.
+        return values
+    require_room(values.size * np.dtype(dtype).itemsize, path)
+    return np.ascontiguousarray(values, dtype=dtype)
+
+
+def missing_notes(X: Matrix) -> list[str]:
+    values = X.data if sparse.issparse(X) else X
+    if not values.size or np.isfinite([values.min(), values.max()]).all():
+        return []
+    missing = counted(int(np.count_nonzero(~np.isfinite(values))), "missing or infinite value")
+    return [f"The data has {missing}."]
