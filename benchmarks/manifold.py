@@ -55,7 +55,9 @@ def isomap_beside_tapkee(name):
     import tapkee
 
     X, ours, _ = exact_isomap(name)
-    theirs, _ = timed(lambda: tapkee.embed(X.T, method="isomap", num_neighbors=K), 1)
+    # Both options spare tapkee time: its tree is slow on images, and its check doubles k there.
+    options = {"neighbors_method": "brute", "check_connectivity": False} if X.shape[1] > 3 else {}
+    theirs, _ = timed(lambda: tapkee.embed(X.T, method="isomap", num_neighbors=K, **options), 1)
     report_ratio(f"exact Isomap, {name}", ours, "tapkee", theirs, 10)
 
 

@@ -47,7 +47,8 @@ def test_a_flat_grid_comes_back_flat(method):
 
 
 def test_cosine_on_sparse_rows_is_euclidean_on_unit_rows():
-    X = sparse.random_array((120, 300), density=0.1, format="csr", rng=np.random.default_rng(0))
+    rng = np.random.default_rng(0)
+    X = sparse.csr_array(rng.random((120, 300)) * (rng.random((120, 300)) < 0.1))
     found = LocallyLinearEmbedding(n_neighbors=10, metric="cosine").fit(X[:100])
     expected = LocallyLinearEmbedding(n_neighbors=10).fit(normalize(X[:100].toarray()))
     np.testing.assert_allclose(found.transform(X), expected.transform(normalize(X)), atol=1e-7)

@@ -154,7 +154,8 @@ class Isomap(GraphEmbedding):
             require_memory(exact_table_bytes(n), job, 'Use landmarks (n_landmarks="auto")')
             return None
         job = f"Isomap of {n:,} samples with {count:,} landmarks"
-        require_memory(4 * count * (n + 4 * count), job, "Use fewer landmarks")
+        # With many threads all the batches of paths are held at once, beside their table.
+        require_memory(8 * count * (n + 2 * count), job, "Use fewer landmarks")
         return count
 
     def _map(

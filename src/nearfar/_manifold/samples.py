@@ -105,7 +105,7 @@ def _typical_distance(samples: Samples) -> float:
 def _first_of_group(samples: Samples, limit: float) -> Array:
     """Join the samples that are within ``limit`` of each other."""
     rows, ranks = np.nonzero(samples.distances <= limit)
-    ends = rows, samples.indices[rows, ranks]
+    ends = rows.astype(np.int32), samples.indices[rows, ranks].astype(np.int32)
     links = sparse.csr_array((np.ones(len(rows)), ends), shape=(len(samples),) * 2)
     groups = csgraph.connected_components(links, directed=False)[1]
     return np.unique(groups, return_index=True)[1][groups]

@@ -25,6 +25,7 @@ GRADED_SHARE = 1 / 3
 GRADED_GENES = 200
 #: Halfway between a knockout and a knockdown to half.
 STRONG = 0.75
+ROUNDING = 1e-12
 #: A block of columns holds this many values, so that it stays near the cache.
 BLOCK_VALUES = 2**19
 
@@ -74,7 +75,7 @@ def summarize(design: Design) -> Conditions:
         block = block[mutants] - centres[design.batches[mutants]]
         means[:, columns] = totals @ block / size[:, None]
         block -= means[:, columns][condition]
-        squares[:, columns] = totals @ block**2
+        squares[:, columns] = _unrounded(totals @ block**2, means[:, columns])
 
     thread_map(fill, column_blocks(design.X, BLOCK_VALUES))
     per_batch = totals @ _indicator(design.batches).T.tocsr()[mutants]
@@ -117,7 +118,7 @@ class _Baselines:
         genes = np.arange(columns.start, columns.stop)
         for batch, rows in self.median_rows.items():
             centres[batch] = median_without(block[rows], self.design.perturbed[rows, None] == genes)
-        return centres, np.einsum("ij,ij->j", wild, wild)
+        return centres, _unrounded(np.einsum("ij,ij->j", wild, wild), np.abs(centres).max(axis=0))
 
 
 def _require_baseline(design: Design, lacking: Array) -> None:
@@ -152,6 +153,11 @@ def _weaker(design: Design, mutants: Array) -> Array:
         strongest = changes[np.abs(changes).argmax()]
         weaker[own] = changes * strongest < STRONG * strongest**2
     return weaker[mutants] & (sum(graded) > GRADED_SHARE * len(graded))
+
+
+def _unrounded(squares: Array, means: Array) -> Array:
+    """Equal values must have no spread, though their mean is rounded."""
+    return np.where(squares > (ROUNDING * means) ** 2, squares, 0)
 
 
 def _indicator(groups: Array) -> sparse.csr_array:

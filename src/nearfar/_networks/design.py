@@ -13,6 +13,7 @@ from scipy import sparse
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._core.validation import Names, as_matrix, as_names, dense
+from nearfar._io.names import made_unique
 from nearfar._numerics.moments import column_moments
 
 WILD_TYPE = -1
@@ -35,14 +36,7 @@ class Genes:
         """Return what each gene is called in results: its name, made unique, or its index."""
         if self.names is None:
             return np.arange(self.count)
-        taken, labels = set(self.names), {}
-        for name in self.names:
-            label, copy = name, 1
-            while label in labels or (copy > 1 and label in taken):
-                copy += 1
-                label = f"{name} ({copy})"
-            labels[label] = None
-        return np.array(list(labels), dtype=object)
+        return np.array(made_unique(self.names), dtype=object)
 
     def find(self, values: Iterable[Any]) -> Array:
         positions = {label: column for column, label in enumerate(self.labels().tolist())}
@@ -58,7 +52,8 @@ class Genes:
                 f"{self.describe()} {remedy}"
             )
         copies = Counter(self.names or ())
-        repeated = dict.fromkeys(v for v in values if isinstance(v, str) and copies[v] > 1)
+        named = values if len(copies) < len(self.names or ()) else ()
+        repeated = dict.fromkeys(v for v in named if isinstance(v, str) and copies[v] > 1)
         if repeated:
             raise InputError(
                 f"More than one column is called {examples(repeated)}, so it is unclear which is "
@@ -74,9 +69,9 @@ class Genes:
     def _find(self, value: Any, positions: dict[Any, int]) -> int:
         if isinstance(value, str):
             return positions.get(value, UNKNOWN)
-        if isinstance(value, bool) or not isinstance(value, Real) or not float(value).is_integer():
+        if not _is_whole(value):
             return UNKNOWN
-        number = int(float(value))
+        number = int(value)
         if self.numbered:
             return positions.get(str(number), UNKNOWN)
         return number if 0 <= number < self.count else UNKNOWN
@@ -124,6 +119,12 @@ def read_design(
         varies,
         *_batch_codes(batches, n_samples),
     )
+
+
+def _is_whole(value: Any) -> bool:
+    if isinstance(value, int | np.integer):
+        return not isinstance(value, bool)
+    return isinstance(value, float | np.floating) and float(value).is_integer()
 
 
 def _genes(X: MatrixLike, matrix: Matrix, gene_names: Names) -> Genes:

@@ -11,6 +11,9 @@ from nearfar._networks.noise import Noise
 
 #: A perturbed gene's own transcript has clearly risen or fallen beyond this many standard errors.
 CLEAR = 3.0
+#: No shift counts that is this small beside the gene's largest. It matters in noise-free
+#: simulations, where cascades reach every gene.
+RESOLUTION = 1e-3
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,8 @@ def combine_strengths(conditions: Conditions, noise: Noise, varies: Array) -> Ef
     weights = sparse.csr_array((weight, (row, every)))
     shifts, errors = weights @ conditions.means, weights.power(2) @ noise.variances
     np.sqrt(errors, out=errors)
+    finest = RESOLUTION * np.maximum(shifts.max(axis=0), -shifts.min(axis=0))
+    np.maximum(errors, finest, out=errors, where=errors > 0)
     own = np.arange(len(genes)), genes
     own_shift = shifts[own]
     own_t = own_shift / np.maximum(errors[own], np.abs(own_shift) * 1e-9 + 1e-300)

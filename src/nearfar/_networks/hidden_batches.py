@@ -22,7 +22,9 @@ MARGIN = 1.5
 FEWEST_EXPERIMENTS = 4
 #: With fewer genes, a cascade can easily move most of them.
 FEWEST_GENES = 50
-ROUNDS = 4
+#: Each round uncovers weaker patterns. Two or three are usual.
+MOST_ROUNDS = 8
+HUBER_STEPS = 4
 
 
 def centre_panel(conditions: Conditions) -> tuple[Array, int]:
@@ -36,15 +38,17 @@ def centre_panel(conditions: Conditions) -> tuple[Array, int]:
         return scale, 0
     # The patterns found so far are scores @ loadings, in the units of the data.
     scores, loadings = np.zeros((len(means), 0)), np.zeros((0, means.shape[1]))
-    for _ in range(ROUNDS):
+    for _ in range(MOST_ROUNDS):
         found = _patterns(conditions, scale, scores, loadings)
         if found.shape[1] == scores.shape[1] == 0:
             break
+        # Removing only some of too many batches would leave heavy tails, so none are removed.
+        settled = found.shape[1] in (0, scores.shape[1])
         means += scores @ loadings
         scores, loadings = found, _robust_loadings(conditions, found)
         means -= scores @ loadings
         scale = _recentre(conditions)
-        if not scores.shape[1]:  # Removing only some of too many batches would leave heavy tails.
+        if settled:
             break
     return scale, scores.shape[1]
 
@@ -86,7 +90,7 @@ def _robust_loadings(conditions: Conditions, scores: Array) -> Array:
         own = conditions.own(columns)
         values = np.where(own, 0, conditions.means[:, columns])
         loadings = scores.T @ values
-        for _ in range(ROUNDS):
+        for _ in range(HUBER_STEPS):
             residuals = values - scores @ loadings
             centre, scale = centre_and_scale(residuals, own)
             clipped = np.clip(residuals - centre, -CLIP * scale, CLIP * scale)

@@ -10,10 +10,13 @@ from nearfar._core.types import Array
 from nearfar._networks import statistics as st
 from nearfar._networks.conditions import Conditions
 from nearfar._networks.hidden_batches import centre_panel
-from nearfar._numerics.blocks import row_blocks
+from nearfar._numerics.blocks import column_blocks, row_blocks
 
-#: Tied replicates count as this share of the gene's variance, so that they have a logarithm.
-LEAST_SHARE = 1e-6
+#: Replicates that were rounded to one value had, on average in logs, this share of the least sum
+#: of squares that the rounding can show: 1/(2e)².
+TIED_SHARE = 0.034
+#: A gene whose replicates tie more often than this says nothing about the tails.
+MOST_TIES = 0.1
 #: With fewer genes, those that a perturbation leaves alone may not be the majority.
 FEWEST_TO_CALIBRATE = 30
 #: With fewer unreplicated conditions, a gene's own spread would mostly measure the effects.
@@ -21,8 +24,8 @@ FEWEST_FOR_OWN_SPREAD = 5
 #: A panel's noise is already calibrated, so one condition's is widened only where it stands out
 #: by three standard errors. That of a median of n values of t² is 2.33/√n of it.
 PANEL_TOLERANCE = 3 * 2.33
-#: Widening by more than this factor is worth telling the user.
-RESTLESS = 4
+#: Noise with this many times the variance that replicates explain is worth telling the user of.
+NOTABLE = 4
 #: The prior of tails is estimated on this many genes, which is ample.
 TAIL_GENES = 500
 
@@ -34,6 +37,8 @@ class Noise:
     variances: Array
     dof: Array
     n_hidden_batches: int = 0
+    #: How many times the variance that replicates explain the typical gene has over the panel.
+    unexplained: float = 1.0
     #: The conditions whose variances were widened, because most genes moved in them.
     restless: tuple[int, ...] = ()
 
@@ -41,14 +46,18 @@ class Noise:
 def estimate_noise(conditions: Conditions) -> Noise:
     """Use the replicates, the spread over a panel, or both. A panel is centred in place."""
     if conditions.panel:
-        noise = _from_panel(conditions)
+        noise = _allow_for_counts(_from_panel(conditions), conditions)
         checked = conditions.replicated or noise.n_hidden_batches
         return _calibrated(noise, conditions, PANEL_TOLERANCE) if checked else noise
     if conditions.wild_dof or conditions.size.max() > 1:
         noise = _from_replicates(conditions, conditions.baseline_variance)
-        if noise.variances.any():
-            return _calibrated(noise, conditions, 0)
-    return _from_few(conditions)
+        if not noise.variances.any():
+            raise InputError(
+                "All replicates are exact copies, so they say nothing about the noise. Give "
+                "separate measurements, or one sample for each condition."
+            )
+        return _calibrated(_allow_for_counts(noise, conditions), conditions, 0)
+    return _allow_for_counts(_from_few(conditions), conditions)
 
 
 def _from_panel(conditions: Conditions) -> Noise:
@@ -74,7 +83,7 @@ def _from_panel(conditions: Conditions) -> Noise:
     variances *= inflation
     # Satterthwaite's rule: the replicates' uncertainty counts only for their share of the variance.
     share = np.mean(1 / np.maximum(ratio, 1))
-    return Noise(variances, 1 / (share**2 / replicates.dof + 1 / dof), n_patterns)
+    return Noise(variances, 1 / (share**2 / replicates.dof + 1 / dof), n_patterns, np.median(ratio))
 
 
 def _from_replicates(conditions: Conditions, baseline_variance: Array | float) -> Noise:
@@ -93,14 +102,19 @@ def _from_replicates(conditions: Conditions, baseline_variance: Array | float) -
 
 def _tail_dof(conditions: Conditions, pooled: Array) -> float:
     """Measure how much more a gene's variance differs between conditions than normal noise's."""
-    rows, genes = np.flatnonzero(conditions.size > 1), np.flatnonzero(pooled > 0)
-    if len(rows) < 2 or not len(genes):
+    rows = np.flatnonzero(conditions.size > 1)
+    genes = np.flatnonzero(np.sum((conditions.squares == 0)[rows], axis=0) <= MOST_TIES * len(rows))
+    if len(np.unique(conditions.gene[rows])) < 2 or len(genes) < 3:
         return st.MOST_DOF
     genes = genes[np.argsort(pooled[genes], kind="stable")][:: -(-len(genes) // TAIL_GENES)]
     dof = conditions.size[rows, None] - 1
-    shares = conditions.squares[np.ix_(rows, genes)] / (dof * pooled[genes])
-    logs = np.log(np.maximum(shares, LEAST_SHARE)) - st.log_variance_bias(dof)
-    return st.dof_of_spread(logs.var(axis=0, ddof=1).mean() - st.log_variance_noise(dof).mean())
+    squares = conditions.squares[np.ix_(rows, genes)]
+    squares = np.maximum(squares, TIED_SHARE * _least_positive(squares))
+    logs = np.log(squares / dof) - st.log_variance_bias(dof)
+    others = conditions.gene[rows, None] != genes  # A gene that is knocked out has no spread.
+    deviations = logs - np.mean(logs, axis=0, where=others)
+    spread = np.sum(deviations**2, where=others) / (others.sum() - len(genes))
+    return st.dof_of_spread(spread - st.log_variance_noise(dof).mean())
 
 
 def _from_few(conditions: Conditions) -> Noise:
@@ -128,6 +142,31 @@ def _from_few(conditions: Conditions) -> Noise:
     return Noise(variances, np.full(len(means), dof))
 
 
+def _allow_for_counts(noise: Noise, conditions: Conditions) -> Noise:
+    """Where a gene's values tie, as low counts do, one count more or less is no evidence.
+
+    Its standard deviation is taken to be at least about half of the smallest step that it shows.
+    """
+    for columns in column_blocks(noise.variances):
+        others = ~conditions.own(columns)
+        if conditions.replicated:
+            steps = np.where(others, conditions.squares[:, columns], 0)
+            tied = np.any((steps == 0) & others & (conditions.size > 1)[:, None], axis=0)
+            least = _least_positive(steps) / 2
+        else:
+            steps = np.where(others, conditions.means[:, columns] ** 2, 0)
+            tied = np.sum((steps == 0) & others, axis=0) > max(1, len(steps) / 2)
+            least = _least_positive(steps) / 4
+        block = noise.variances[:, columns]
+        np.maximum(block, tied * least / conditions.size[:, None], out=block)
+    return noise
+
+
+def _least_positive(values: Array) -> Array:
+    least = np.min(values, axis=0, where=values > 0, initial=np.inf)
+    return np.where(np.isfinite(least), least, 0)
+
+
 def _calibrated(noise: Noise, conditions: Conditions, tolerance: float) -> Noise:
     """Widen the noise of a condition in which the typical gene moves more than it should."""
     restless = []
@@ -138,7 +177,7 @@ def _calibrated(noise: Noise, conditions: Conditions, tolerance: float) -> Noise
         excess = _excess(conditions.means[row, genes] ** 2 / variances[genes], noise.dof[row])
         if excess > 1 + tolerance / genes.sum() ** 0.5:
             variances *= excess
-        if excess > RESTLESS:
+        if excess > NOTABLE:
             restless.append(row)
     return replace(noise, restless=tuple(restless))
 

@@ -8,7 +8,7 @@ from nearfar._core.types import Array
 from nearfar._networks.conditions import PANEL, Conditions, summarize
 from nearfar._networks.design import WILD_TYPE, Design
 from nearfar._networks.effects import CLEAR, Effects, combine_strengths
-from nearfar._networks.noise import Noise, estimate_noise
+from nearfar._networks.noise import NOTABLE, Noise, estimate_noise
 from nearfar._networks.pruning import Pairs, prune
 from nearfar._networks.ranking import rank_pairs
 from nearfar._networks.result import Found
@@ -80,6 +80,12 @@ def _design_notes(design: Design, conditions: Conditions, noise: Noise) -> list[
             f"Removed {counted(noise.n_hidden_batches, 'pattern')} that ran through most genes in "
             "many experiments, as batch effects do. If you know the batches, give them (--batch)."
         )
+    if noise.unexplained > NOTABLE:
+        notes.append(
+            f"The typical gene varies {noise.unexplained**0.5:.1f} times as widely between "
+            "experiments as its replicates explain, which hides weak edges. If the samples were "
+            "processed in batches, give them (--batch)."
+        )
     if noise.restless:
         genes = np.unique(conditions.gene[list(noise.restless)])
         notes.append(
@@ -106,7 +112,8 @@ def _own_gene_notes(design: Design, effects: Effects) -> list[str]:
     if len(unmoved):
         notes.append(
             f"The transcript of {counted(len(unmoved), 'perturbed gene')} did not clearly fall: "
-            f"{design.named(unmoved)}. The signs assume a loss of function; check the labels."
+            f"{design.named(unmoved)}. If it is well expressed, check the label. The signs "
+            "assume a loss of function."
         )
     return notes
 

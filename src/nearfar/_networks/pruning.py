@@ -16,6 +16,12 @@ PATH_RATE = 0.05
 #: A mediator's effect is not extrapolated beyond twice its own perturbation.
 MOST_EXTRAPOLATION = 2.0
 ROUNDS = 3
+#: On a log scale a knockout's own fall is huge, and paths give several times their prediction. So
+#: the bound is held this far above the median of the clearest quarter, given enough of those.
+HEADROOM = 1.5
+CLEAREST = 0.75
+FEWEST_PATHS = 10
+GAUGED_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -46,8 +52,9 @@ def prune(effects: Effects, rate: float) -> Pairs:
     moved = direct = q_values(p_values, n_tests) <= PATH_RATE
     shares = _shares(effects, rows[moved], targets[moved], shifts[moved])
     for _ in range(ROUNDS):
-        edges = (shifts[direct], (rows[direct], targets[direct]))
-        low, high = _reach(shares, sparse.csr_array(edges, effects.shifts.shape), rows, targets)
+        at = rows[direct], targets[direct]
+        edges = sparse.csr_array((shifts[direct], at), effects.shifts.shape)
+        low, high = _reach(_gain(effects, shares, edges) * shares, edges, rows, targets)
         before, t = t, (shifts - np.clip(shifts, low, high)) / errors
         changed = t != before
         p_values[changed] = two_sided(t[changed], dof[changed])
@@ -71,6 +78,18 @@ def _shares(effects: Effects, rows: Array, targets: Array, shifts: Array) -> spa
     own = np.maximum(np.abs(effects.own_shift[mediators]), np.abs(shifts) / MOST_EXTRAPOLATION)
     shares = shifts / (own * effects.direction[mediators])
     return sparse.csr_array((shares, (rows[mediates], mediators)), (len(effects.genes),) * 2)
+
+
+def _gain(effects: Effects, shares: sparse.csr_array, edges: sparse.csr_array) -> float:
+    """Return the factor that lifts the predictions above what the clearest paths really give."""
+    some = np.arange(shares.shape[0])[:: -(-shares.shape[0] // GAUGED_ROWS)]
+    paths = (shares[some] @ edges).tocoo()
+    at = some[paths.row], paths.col
+    clarity = np.abs(paths.data) / effects.errors[at]
+    clear = clarity > np.quantile(clarity, CLEAREST) if len(clarity) else clarity > 0
+    if clear.sum() < FEWEST_PATHS:
+        return 1.0
+    return max(1.0, HEADROOM * float(np.median(effects.shifts[at][clear] / paths.data[clear])))
 
 
 def _reach(

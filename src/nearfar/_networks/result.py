@@ -62,6 +62,19 @@ class Network(Record):
         scores[found.regulators] = found.scores
         return read_only(scores)
 
+    @property
+    def hubs(self) -> pd.DataFrame:
+        """Each gene's number of ``links``, ``activating`` and ``repressing``, most first.
+
+        A directed edge counts for its regulator, and an undirected link for both of its genes.
+        """
+        both_ways = self.edges[~self.edges.directed]
+        genes = pd.concat([self.edges.regulator, both_ways.target], ignore_index=True)
+        up = pd.concat([self.edges.sign, both_ways.sign], ignore_index=True) > 0
+        counts = pd.DataFrame({"gene": genes, "links": 1, "activating": up, "repressing": ~up})
+        totals = counts.groupby("gene", sort=False, as_index=False).sum()
+        return totals.sort_values("links", ascending=False, kind="stable", ignore_index=True)
+
     def evaluate(self, gold: Any) -> Recovery:
         """Score the network against known edges.
 

@@ -12,32 +12,32 @@ from nearfar._core.types import Array
 from nearfar._core.validation import dense
 from nearfar._networks.design import WILD_TYPE, Design
 from nearfar._networks.result import Found
+from nearfar._numerics.blocks import spans
 from nearfar._selection.sizes import screen_size
 
 #: Singular values and weights below this, on standardised data, are rounding error.
 NEGLIGIBLE = 1e-7
 #: Genes are solved together in blocks of about this many values, which stay in the cache.
-BLOCK_VALUES = 2**16
+BLOCK_VALUES = 2**18
 
 
 def by_sensing(design: Design, keep: int | str, noise_aware: bool, rate: float) -> Found:
     """Regress each perturbed gene on the others, over its own mutants and as many wild types."""
-    samples = _samples_by_gene(design)
-    regulators = np.array(sorted(samples), dtype=np.intp)
+    blocks = _blocks(design)
+    regulators = np.intersect1d(design.perturbed, np.flatnonzero(design.candidates & design.varies))
     n_genes = design.genes.count
     job = f"A network from {len(regulators):,} perturbations of {n_genes:,} genes"
     require_memory(16 * len(regulators) * n_genes, job, "List fewer regulators (--regulators)")
     X = design.X.tocsr() if hasattr(design.X, "tocsr") else design.X
     weights = np.zeros((len(regulators), n_genes))
 
-    def solve(genes: Array) -> None:
-        rows = np.stack([samples[gene] for gene in genes])
+    def solve(block: tuple[Array, Array]) -> None:
+        genes, rows = block
         values = dense(X[rows.ravel()]).reshape(*rows.shape, n_genes)
         size = screen_size(keep, (rows.shape[1], n_genes - 1))
         solved = _recover(values, genes, size, rate if noise_aware else None)
         weights[np.searchsorted(regulators, genes)] = solved
 
-    blocks = _blocks(samples, n_genes)
     for _ in track(thread_imap(solve, blocks), "Recovering the edges", len(blocks)):
         pass
     rows, targets = np.divmod(np.flatnonzero(weights), n_genes)
@@ -95,8 +95,8 @@ def basis_pursuit_denoising(A: Array, y: Array, chance: float) -> Array:
 
 def _recover(values: Array, genes: Array, size: int, rate: float | None) -> Array:
     """Return the weights (genes, all genes) from each gene's samples (genes, N, all genes)."""
-    values -= values[:, :1].copy()
-    values -= np.einsum("gnm->gm", values)[:, None] / values.shape[1]
+    values -= values[:, :1].copy()  # A constant becomes exactly zero, which its mean may not give.
+    values -= np.full((1, values.shape[1]), 1 / values.shape[1]) @ values
     lengths = np.sqrt(np.einsum("gnm,gnm->gm", values, values))
     lengths[lengths == 0] = 1
     each = np.arange(len(genes))
@@ -133,8 +133,11 @@ def _chance_correlation(n_samples: int, n_genes: int, rate: float) -> float:
     return float(stats.beta.isf(rate / (n_genes - 1), 0.5, (n_samples - 2) / 2) ** 0.5)
 
 
-def _samples_by_gene(design: Design) -> dict[int, Array]:
-    """Give each perturbed gene its mutants and as many wild types, dealt out in row order."""
+def _blocks(design: Design) -> list[tuple[Array, Array]]:
+    """Return blocks of genes (g,) and their rows (g, N): their mutants and as many wild types.
+
+    The wild types are dealt out in row order, and used again when they run out.
+    """
     wild = np.flatnonzero(design.perturbed == WILD_TYPE)
     mutants = np.flatnonzero(design.perturbed != WILD_TYPE)
     if not len(wild) or not len(mutants):
@@ -142,31 +145,24 @@ def _samples_by_gene(design: Design) -> dict[int, Array]:
             "The paper's methods compare each gene's mutants with wild types, and the data has no "
             f"{'mutants' if len(wild) else 'wild types'}. Use the method 'auto'."
         )
-    by_gene: dict[int, list[int]] = {}
-    for row, gene in zip(mutants.tolist(), design.perturbed[mutants].tolist(), strict=True):
-        by_gene.setdefault(gene, []).append(row)
-    samples, dealt, wild_rows = {}, 0, wild.tolist()
-    for gene, rows in by_gene.items():
-        count = min(max(len(rows), 2), len(wild))
-        if design.candidates[gene] and design.varies[gene]:
-            samples[gene] = rows + [wild_rows[(dealt + i) % len(wild)] for i in range(count)]
-        dealt += count
-    too_few = np.array([gene for gene, rows in samples.items() if len(rows) < 3], dtype=np.intp)
-    if len(too_few):
+    mutants = mutants[np.argsort(design.perturbed[mutants], kind="stable")]
+    genes, starts, sizes = np.unique(design.perturbed[mutants], True, return_counts=True)
+    shares, order = np.minimum(np.maximum(sizes, 2), len(wild)), np.argsort(mutants[starts])
+    dealt = np.empty_like(shares)
+    dealt[order] = np.cumsum(shares[order]) - shares[order]
+    wanted = (design.candidates & design.varies)[genes]
+    if np.any(too_few := wanted & (sizes + shares < 3)):
         raise InputError(
             "The paper's methods need at least 3 mutants and wild types for each gene, but there "
-            f"are only 2 for {design.named(too_few)}. Use the method 'auto'."
+            f"are only 2 for {design.named(genes[too_few])}. Use the method 'auto'."
         )
-    return {gene: np.array(rows) for gene, rows in samples.items()}
-
-
-def _blocks(samples: dict[int, Array], n_genes: int) -> list[Array]:
-    """Group the genes into blocks that have one number of samples."""
-    genes, sizes = np.array(list(samples)), np.array([len(rows) for rows in samples.values()])
     blocks = []
-    for size in np.unique(sizes):
-        alike, step = genes[sizes == size], max(1, BLOCK_VALUES // (size * n_genes))
-        blocks += np.split(alike, range(step, len(alike), step))
+    for size in np.unique(sizes[wanted]):
+        alike = np.flatnonzero(wanted & (sizes == size))
+        own_wild = (dealt[alike, None] + np.arange(shares[alike[0]])) % len(wild)
+        rows = np.c_[mutants[starts[alike, None] + np.arange(size)], wild[own_wild]]
+        step = max(1, BLOCK_VALUES // (rows.shape[1] * design.genes.count))
+        blocks += [(genes[alike[part]], rows[part]) for part in spans(len(alike), step)]
     return blocks
 
 

@@ -79,9 +79,9 @@ def moderate(variances: Array, dof: float, levels: Array) -> tuple[Array, float]
 
 def trend(values: Array, levels: Array) -> Array:
     """Return a smooth fit of ``values`` on the rank of the genes' expression ``levels``."""
-    basis = np.vander(
-        stats.rankdata(levels) / len(levels), 4 if len(levels) >= FEWEST_FOR_TREND else 1
-    )
+    # Rounding keeps equal levels tied whatever the units of the data.
+    ranks = stats.rankdata(np.round((levels - levels.min()) / (np.ptp(levels) or 1), 7))
+    basis = np.vander(ranks / len(levels), 4 if len(levels) >= FEWEST_FOR_TREND else 1)
     return basis @ np.linalg.lstsq(basis, values)[0]
 
 

@@ -58,9 +58,10 @@ class Autoencoder(NetworkModel):
     activation : "auto", "silu" or "logistic"
         The hidden units. "auto" is "logistic" after ``init="rbm"``, and otherwise "silu".
     max_epochs : int or None
-        The most passes over the data, not counting pretraining. None chooses from the sizes.
+        The most passes over the data. Pretraining adds half as many for each machine. None
+        chooses from the sizes.
     learning_rate : float
-        Adam's largest step, as a share of a layer's typical weight, 1/√inputs.
+        Adam's largest step, as a share of a layer's typical weight.
     device : str
         "auto" takes a GPU where there is one; otherwise a PyTorch device such as "cpu".
     random_state : int, Generator or None

@@ -13,12 +13,16 @@ from nearfar._neural.plan import Plan
 from nearfar._neural.runtime import Feed, as_array, descend
 from nearfar._neural.samples import Samples
 
-#: Each machine takes this share of the steps planned for fine-tuning.
-STEP_SHARE = 0.125
+#: Each machine takes this share of the steps planned for fine-tuning. At equal time an
+#: eighth did far worse on validation images, and as many as fine-tuning did no better.
+STEP_SHARE = 0.5
 
+#: The spread of the first weights, and the penalty on their squares.
 FIRST_WEIGHTS = 0.01
 WEIGHT_COST = 2e-4
-PACE = 1.0
+
+#: Adam's step is this times learning_rate/√units. Both 1 and 12 left more error.
+PACE = 4.0
 
 
 class Machine:

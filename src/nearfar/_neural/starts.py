@@ -9,8 +9,8 @@ from scipy.special import logit
 from nearfar._core.types import Array
 from nearfar._neural.network import Layer, Network, Stack, Units
 
-#: Logistic units have a slope of a quarter, which their weights make up for.
-GAINS = {"silu": 1.0, "logistic": 4.0}
+#: The weights after a hidden layer make up for the spread that its activation loses.
+GAINS = {"silu": 1.8, "logistic": 4.0}
 
 #: No feature starts with a probability nearer to 0 or 1 than this.
 RAREST = 0.001

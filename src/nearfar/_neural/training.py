@@ -12,14 +12,20 @@ from nearfar._core.errors import InputError
 from nearfar._core.progress import track
 from nearfar._core.threads import thread_map
 from nearfar._core.types import Array
-from nearfar._neural.network import Network, Stack
+from nearfar._neural.network import Layer, Network, Stack
 from nearfar._neural.plan import Plan
 from nearfar._neural.runtime import Feed, as_array, descend
 from nearfar._neural.samples import Samples
 from nearfar._neural.schedule import Schedule
-from nearfar._neural.starts import GAINS
 
 ACTIVATIONS = {"silu": torch.nn.functional.silu, "logistic": torch.sigmoid}
+
+#: The spread of a hidden unit's drive, and of its output, once it is in use. Logistic units are
+#: flatter: on validation images a drive of 3 gave a sixth less error than 1, and 6 no less than 3.
+DRIVE = {"silu": 1.0, "logistic": 3.0}
+OUTPUT = {"silu": 1.0, "logistic": 0.25}
+#: Rows on which each layer's inputs are measured before training.
+PROBE_ROWS = 256
 
 #: Biases move at this share of the learning rate.
 BIAS_PACE = 0.1
@@ -38,54 +44,77 @@ NOISY = 0.1
 DIVERGED_SPREAD = {False: 1e3, True: 1e5}
 
 
-class TrainedStack:
-    """A ``Stack`` as tensors. The shortcut stays fixed.
+class TrainedLayer:
+    """A layer as tensors, in the coordinates in which one learning rate suits every layer.
 
-    A layer's weights are held in units of gain/√inputs, so that one learning rate suits layers of any
-    width. The last layer's unit is also multiplied by ``reach``, the size of its task.
+    Its inputs are centred on those of ``probe``. Its weights are held in units that give an output
+    of ``reach`` for an input of typical length, whose spread is at least ``least``.
     """
 
-    def __init__(self, stack: Stack, feed: Feed, reach: float) -> None:
-        self.start = stack
+    def __init__(self, layer: Layer, probe: Tensor, feed: Feed, reach: float, least: float) -> None:
+        weights, biases = layer
+        self.centre = probe.mean(dim=0)
+        spread = max(float((probe - self.centre).square().mean().sqrt()), least)
+        self.alpha, self.beta = reach / (spread * math.sqrt(len(weights))), reach * BIAS_PACE
+        centred_biases = biases + as_array(self.centre) @ weights
+        self.weights = feed.tensor(weights / self.alpha).requires_grad_()
+        self.biases = feed.tensor(centred_biases / self.beta).requires_grad_()
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        centred = inputs - self.centre
+        return torch.addmm(self.biases, centred, self.weights, alpha=self.alpha, beta=self.beta)
+
+    def result(self) -> Layer:
+        weights = as_array(self.weights) * self.alpha
+        return weights, as_array(self.biases) * self.beta - as_array(self.centre) @ weights
+
+
+class TrainedStack:
+    """A ``Stack`` as tensors. ``reach`` is the size of the last layer's task.
+
+    The shortcut stays fixed.
+    """
+
+    def __init__(self, stack: Stack, probe: Tensor, feed: Feed, reach: float) -> None:
+        self.start, self.activation = stack, ACTIVATIONS[stack.activation]
         self.shortcut = None if stack.shortcut is None else feed.tensor(stack.shortcut)
-        gain = GAINS[stack.activation] if len(stack.layers) > 1 else 1.0
-        reaches = [gain] * (len(stack.layers) - 1) + [gain * reach]
-        self.layers = []
-        for (weights, biases), size in zip(stack.layers, reaches, strict=True):
-            alpha, beta = size / math.sqrt(len(weights)), size * BIAS_PACE
-            tensors = (
-                feed.tensor(part).requires_grad_() for part in (weights / alpha, biases / beta)
-            )
-            self.layers.append((*tensors, alpha, beta))
+        self.layers, least = [], 1.0
+        for layer in stack.layers[:-1]:
+            self.layers.append(TrainedLayer(layer, probe, feed, DRIVE[stack.activation], least))
+            probe = self.activation(self.layers[-1](probe).detach())
+            least = OUTPUT[stack.activation]
+        self.layers.append(TrainedLayer(stack.layers[-1], probe, feed, reach, least))
 
     def __call__(self, inputs: Tensor) -> Tensor:
         values = inputs
-        for depth, (weights, biases, alpha, beta) in enumerate(self.layers):
-            values = ACTIVATIONS[self.start.activation](values) if depth else values
-            values = torch.addmm(biases, values, weights, alpha=alpha, beta=beta)
+        for layer in self.layers[:-1]:
+            values = self.activation(layer(values))
+        values = self.layers[-1](values)
         return values if self.shortcut is None else torch.addmm(values, inputs, self.shortcut)
 
     def result(self) -> Stack:
-        layers = [(as_array(w) * alpha, as_array(b) * beta) for w, b, alpha, beta in self.layers]
-        return replace(self.start, layers=layers)
+        return replace(self.start, layers=[layer.result() for layer in self.layers])
 
 
 class Trainer:
     """A network as tensors, with its optimiser and the best weights that it has had."""
 
-    def __init__(self, start: Network, feed: Feed, reach: float) -> None:
+    def __init__(self, start: Network, feed: Feed, rows: Array, reach: float) -> None:
         self.feed = feed
-        self.encoder = TrainedStack(start.encoder, feed, reach)
-        self.decoder = TrainedStack(start.decoder, feed, reach)
+        probe = feed.inputs(rows)
+        self.encoder = TrainedStack(start.encoder, probe, feed, reach)
+        self.decoder = TrainedStack(start.decoder, self.encoder(probe).detach(), feed, reach)
         self.low, self.high = (
             feed.tensor(feed.units.inputs(limit)) for limit in (feed.units.low, feed.units.high)
         )
         layers = self.encoder.layers + self.decoder.layers
-        weights, biases = [layer[0] for layer in layers], [layer[1] for layer in layers]
+        weights, biases = [layer.weights for layer in layers], [layer.biases for layer in layers]
         self.parameters = weights + biases
         self.kept = [parameter.detach().clone() for parameter in self.parameters]
         groups = [{"params": weights}, {"params": biases}]
-        self.optimiser = torch.optim.AdamW(groups, betas=BETAS, eps=EPSILON * reach**2, weight_decay=0, fused=True)
+        self.optimiser = torch.optim.AdamW(
+            groups, betas=BETAS, eps=EPSILON * reach**2, weight_decay=0, fused=True
+        )
 
     def step(self, rows: Array, learning_rate: float, decay: float) -> None:
         for group in self.optimiser.param_groups:
@@ -136,7 +165,7 @@ def train(
 ) -> tuple[Network, float]:
     """Return the network that did best on the held-out rows, and the epochs that were run."""
     feed = Feed(samples.X, start.units, device)
-    trainer = Trainer(start, feed, _reach(start, samples))
+    trainer = Trainer(start, feed, samples.training[:PROBE_ROWS], _reach(start, samples))
     schedule = Schedule(plan.steps, plan.steps_per_epoch, trainer.error(samples.held_out))
     batches = samples.batches(plan.batch_size, rng)
     for _ in track(range(plan.steps), "Training steps", plan.steps):

@@ -1,0 +1,146 @@
+"""What ``analyze`` delivers for each goal, beside a peer; and how long it takes.
+
+Name jobs as arguments to run only those. NEARFAR_DATA is the folder of public data sets. The job
+"sentences" needs the extra ``bench``, and downloads all-MiniLM-L6-v2 from huggingface.co.
+"""
+
+import os
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from harness import fashion_mnist, peak_memory, report
+from sklearn.cluster import KMeans
+from sklearn.cross_decomposition import PLSRegression
+from sklearn.datasets import load_digits
+from sklearn.decomposition import PCA, TruncatedSVD
+from sklearn.linear_model import LassoCV, RidgeCV
+from sklearn.metrics import adjusted_rand_score, r2_score
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
+from sklearn.multioutput import MultiOutputRegressor
+from sklearn.neighbors import NearestNeighbors
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sentences import sentence_embeddings
+
+import nearfar
+
+TARGETS = {"cookie": ["fat", "sucrose", "dry_flour", "water"], "riboflavin": "q_RIBFLV"}
+
+
+def read(name, **options):
+    if "NEARFAR_DATA" not in os.environ:
+        raise SystemExit("Point NEARFAR_DATA at the folder of public data sets.")
+    return nearfar.read(Path(os.environ["NEARFAR_DATA"]) / name, **options)
+
+
+def classify():
+    colon = read("colon.csv.gz", label="label")
+    results = [nearfar.analyze(colon.X, colon.y, random_state=seed) for seed in range(5)]
+    errors = [result.details.error for result in results]
+    prepared = sum(result.chosen.startswith("Log, standardised") for result in results)
+    measured = f"{np.mean(errors):.1%} ({min(errors):.1%} to {max(errors):.1%})"
+    report("raw colon, error over 5 seeds", measured, "15%", np.mean(errors) <= 0.15)
+    report("raw colon, logs and standardises", f"{prepared} of 5", "5", prepared == 5)
+    shuffles = (np.random.default_rng(seed).permutation(colon.y) for seed in range(3))
+    claims = sum(nearfar.analyze(colon.X, y).details.beats_guessing for y in shuffles)
+    report("shuffled colon, claims to beat guessing", f"{claims} of 3", "0", claims == 0)
+
+
+def regress():
+    peers = {
+        "ridge": RidgeCV(np.logspace(-6, 6, 40)),
+        "PLS": GridSearchCV(PLSRegression(), {"n_components": range(1, 16)}),
+        "lasso": LassoCV(alphas=30, cv=3, tol=1e-3),
+    }
+    for name, target in TARGETS.items():
+        data = read(f"{name}.csv.gz", target=target)
+        y, scores = data.y.reshape(len(data.y), -1), {}
+        for peer, model in peers.items():
+            pipeline = make_pipeline(StandardScaler(), MultiOutputRegressor(model))
+            folds = KFold(6, shuffle=True, random_state=0)
+            scores[peer] = r2_score(y, cross_val_predict(pipeline, data.X, y, cv=folds))
+        result, best = nearfar.analyze(data.X, data.y), max(scores, key=scores.get)
+        measured = f"R² {result.score:.3f} ({result.chosen}); tuned {best} {scores[best]:.3f}"
+        report(name, measured, "within 0.03", result.score >= scores[best] - 0.03)
+
+
+def search(name, vectors, metric):
+    stored, queries = vectors[:-2000], vectors[-2000:]
+
+    def nearest(stored, queries):
+        return NearestNeighbors(metric=metric).fit(stored).kneighbors(queries, 10)[1]
+
+    truth = nearest(stored, queries)
+
+    def recall(stored, queries):
+        return (nearest(stored, queries)[:, :, None] == truth[:, None]).any(axis=2).mean()
+
+    result = nearfar.analyze(stored, goal="search", metric=metric)
+    size, fresh = result.embedding.shape[1], recall(result.embedding, result.model.transform(queries))
+    measured = f"{fresh:.3f} in {size} dimensions; promised {result.score:.3f}"
+    report(f"{name}, fresh recall", measured, "within 0.02", abs(fresh - result.score) <= 0.02)
+    fewer = int(np.ceil(size / 1.05)) - 1
+    peers = (PCA(fewer).fit(stored), TruncatedSVD(fewer, algorithm="arpack").fit(stored))
+    best = max(recall(peer.transform(stored), peer.transform(queries)) for peer in peers)
+    report(f"{name}, best PCA in {fewer} dimensions", f"recall {best:.3f}", "under 0.9", best < 0.9)
+
+
+def cluster():
+    pbmc = read("pbmc68k_reduced.h5ad", label="bulk_labels")
+    for name, (X, y) in {"pbmc68k": (pbmc.X, pbmc.y), "digits": load_digits(return_X_y=True)}.items():
+        scores = []
+        for seed in range(5):
+            found = nearfar.analyze(X, goal="cluster", random_state=seed).details
+            peer = KMeans(found.n_clusters, n_init=10, random_state=seed).fit_predict(X)
+            scores.append([adjusted_rand_score(y, labels) for labels in (found.labels, peer)])
+        (ours, theirs), wins = np.mean(scores, axis=0), sum(a >= b for a, b in scores)
+        measured = f"{ours:.2f} against k-means' {theirs:.2f}; no worse in {wins} of 5 seeds"
+        report(f"{name}, ARI", measured, "no worse", ours >= theirs)
+
+
+def whole_job(X, y, goal=None):
+    with tempfile.TemporaryDirectory() as folder:
+        nearfar.analyze(X, y, goal=goal).save(folder)
+
+
+def small():
+    labelled = ("colon", "breast", "leukaemia", "prostate", "srbct")
+    files = {f"{name}.csv.gz": {"label": "label"} for name in labelled}
+    files |= {f"{name}.csv.gz": {"target": target} for name, target in TARGETS.items()}
+    files |= {"frey_faces.csv.gz": {}, "pbmc68k_reduced.h5ad": {"label": "bulk_labels"}}
+    for name, options in files.items():
+        data, start = read(name, **options), time.perf_counter()
+        whole_job(data.X, data.y)
+        seconds = time.perf_counter() - start
+        report(name, f"{seconds:.0f} s", "60 s", seconds <= 60)
+
+
+def large_job(goal):
+    return partial(whole_job, *fashion_mnist(), goal)
+
+
+def large(goal):
+    start = time.perf_counter()
+    peak = peak_memory(partial(large_job, goal))[0]
+    seconds = time.perf_counter() - start
+    measured = f"{seconds:.0f} s, {peak:.0f} MB"
+    report(f"60,000 × 784, {goal}", measured, "300 s, 4000 MB", seconds <= 300 and peak <= 4000)
+
+
+JOBS = {
+    "classify": classify,
+    "regress": regress,
+    "images": lambda: search("Fashion-MNIST", fashion_mnist()[0], "euclidean"),
+    "sentences": lambda: search("all-MiniLM-L6-v2", sentence_embeddings(), "cosine"),
+    "cluster": cluster,
+    "small": small,
+    **{f"large-{g}": partial(large, g) for g in ("classify", "search", "cluster", "visualize")},
+}
+
+if __name__ == "__main__":
+    for job in sys.argv[1:] or JOBS:
+        JOBS[job]()

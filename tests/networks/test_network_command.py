@@ -1,0 +1,106 @@
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+from nearfar import infer_network
+from nearfar._cli.main import main
+from nearfar.datasets import make_gene_network
+
+NAMES = ["<script>alert(1)</script>", "=1+1", "$a_b$", *(f"g{k}" for k in range(3, 30))]
+
+
+@pytest.fixture
+def data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = make_gene_network(30, replicates=3, n_wild_types=6, noise=0.01)
+    table = pd.DataFrame(data.X, columns=NAMES)
+    table.insert(0, "ko", ["Wild type" if gene is None else NAMES[gene] for gene in data.perturbed])
+    table.to_csv("all.csv", index=False)
+    table[:45].to_csv("first.csv", index=False)
+    table[45:90][["ko", *NAMES[::-1]]].to_csv("second.csv", index=False)
+    table[90:][NAMES].to_csv("wild.csv", index=False)
+    known = [f"{NAMES[a]}\t{NAMES[b]}\t1" for a, b in np.argwhere(data.network)]
+    Path("gold.tsv").write_text("\n".join(["regulator\ttarget\tedge", *known, "g5\tg6\t0"]))
+    return data
+
+
+def run(line):
+    return CliRunner().invoke(main, ["network", *line.split()])
+
+
+def test_the_three_files_hold_the_network_of_the_library(data):
+    result = run("all.csv --perturbed ko --gold gold.tsv --out out")
+    assert result.exit_code == 0, result.output
+    network = infer_network(data.X, data.perturbed, feature_names=NAMES)
+    assert f"AUPR {network.evaluate(data.network).aupr:.3f}" in " ".join(result.stdout.split())
+    edges, graph = pd.read_csv("out/edges.csv"), nx.read_graphml("out/network.graphml")
+    assert list(edges.columns[:3]) == ["source", "target", "interaction"]
+    assert edges.source.str.lstrip("'").tolist() == network.edges.regulator.tolist()
+    assert "'=1+1" in set(edges.source)
+    assert list(graph) == NAMES
+    signs = {(edge.regulator, edge.target): edge.sign for edge in network.edges.itertuples()}
+    assert nx.get_edge_attributes(graph, "sign") == signs
+    assert dict(graph.out_degree) == nx.get_node_attributes(graph, "links")
+    page = Path("out/report.html").read_text(encoding="utf-8")
+    assert "<script" not in page
+    assert "&lt;script&gt;" in page
+    assert page.count("<img") == 3
+
+
+def test_files_are_joined_by_gene_name(data):
+    run("all.csv --perturbed ko --out whole")
+    result = run("first.csv second.csv --wild-types wild.csv --perturbed ko --out parts")
+    assert "3 replicates, 6 wild types" in result.stdout
+    assert Path("parts/edges.csv").read_text() == Path("whole/edges.csv").read_text()
+
+
+def test_without_perturbations_the_graph_is_undirected(data):
+    X = np.random.default_rng(0).normal(size=(80, 6))
+    X[:, 1] += 2 * X[:, 0]
+    np.save("loose.npy", X)
+    result = run("loose.npy")
+    assert "direction cannot be known" in result.stderr
+    graph = nx.read_graphml("network/network.graphml")
+    assert not graph.is_directed()
+    assert list(graph.edges(data="interaction")) == [("x0", "x1", "correlates")]
+
+
+def test_no_edges_is_a_result(data):
+    np.save("noise.npy", np.random.default_rng(0).normal(size=(20, 6)))
+    result = run("noise.npy --fdr 0.001")
+    assert "No edge stands out" in result.stdout
+    assert pd.read_csv("network/edges.csv").empty
+
+
+def test_the_papers_method_with_listed_regulators(data):
+    Path("list.txt").write_text("g4\ng7\n")
+    run("all.csv --perturbed ko --method sis-cs --keep 2 --regulators list.txt")
+    assert sorted(pd.read_csv("network/edges.csv").source) == ["g4", "g4", "g7", "g7"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("all.csv --label ko", "with --perturbed"),
+        ("all.csv all.csv --perturbed ko", "given twice"),
+        ("first.csv wild.csv --perturbed ko", "--wild-types"),
+        ("all.csv --perturbed ko --control mock", "No sample is labelled mock"),
+        ("all.csv --perturbed ko --ignore g7", "perturbed gene: g7"),
+        ("all.csv --perturbed ko --regulators gold.tsv", "candidate regulators"),
+        ("all.csv --perturbed ko --gold all.csv", "No edge of the gold standard"),
+    ],
+)
+def test_bad_input_gives_one_message_and_no_output(data, line, message):
+    result = run(line)
+    assert result.exit_code == 2
+    assert message in result.stderr
+    assert not Path("network").exists()
+
+
+def test_an_input_is_never_replaced(data):
+    Path("gold.tsv").rename("edges.csv")
+    assert "is an input" in run("all.csv --perturbed ko --gold edges.csv --out .").stderr
