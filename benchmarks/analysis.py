@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 from harness import fashion_mnist, peak_memory, report
+from sentences import sentence_embeddings
 from sklearn.cluster import KMeans
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.datasets import load_digits
@@ -24,7 +25,6 @@ from sklearn.multioutput import MultiOutputRegressor
 from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sentences import sentence_embeddings
 
 import nearfar
 
@@ -80,7 +80,10 @@ def search(name, vectors, metric):
         return (nearest(stored, queries)[:, :, None] == truth[:, None]).any(axis=2).mean()
 
     result = nearfar.analyze(stored, goal="search", metric=metric)
-    size, fresh = result.embedding.shape[1], recall(result.embedding, result.model.transform(queries))
+    size, fresh = (
+        result.embedding.shape[1],
+        recall(result.embedding, result.model.transform(queries)),
+    )
     measured = f"{fresh:.3f} in {size} dimensions; promised {result.score:.3f}"
     report(f"{name}, fresh recall", measured, "within 0.02", abs(fresh - result.score) <= 0.02)
     fewer = int(np.ceil(size / 1.05)) - 1
@@ -91,7 +94,10 @@ def search(name, vectors, metric):
 
 def cluster():
     pbmc = read("pbmc68k_reduced.h5ad", label="bulk_labels")
-    for name, (X, y) in {"pbmc68k": (pbmc.X, pbmc.y), "digits": load_digits(return_X_y=True)}.items():
+    for name, (X, y) in {
+        "pbmc68k": (pbmc.X, pbmc.y),
+        "digits": load_digits(return_X_y=True),
+    }.items():
         scores = []
         for seed in range(5):
             found = nearfar.analyze(X, goal="cluster", random_state=seed).details

@@ -26,6 +26,6 @@ def preprocessed(data: Dataset, steps: Sequence[Any]) -> Dataset:
 def diagnose_dataset(data: Dataset, **options: Any) -> Diagnosis:
     """Diagnose the samples that have a label, or all if there are no labels."""
     data = data.labelled()
-    names = {"sample_names": data.sample_names, "feature_names": data.feature_names}
+    options |= {"sample_names": data.sample_names, "feature_names": data.feature_names}
     numeric = data.y is not None and data.y.dtype.kind == "f"
-    return diagnose(data.X, data.y, numeric_target=numeric, **names, **options)
+    return diagnose(data.X, data.y, numeric_target=numeric, **options)

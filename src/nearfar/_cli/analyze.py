@@ -53,14 +53,14 @@ def analyze(file: Path, goal: str | None, out: Path, **options: Any) -> None:
     """
     from nearfar._core.files import require_writable
     from nearfar._workflow.analysis import OUTPUTS
+    from nearfar._workflow.analyze import default_goal
 
-    supervised = any(options[name] for name in ("label", "target", "labels_from"))
-    for name, own in GOAL_OF.items():
-        if options[name] is not None and own != (goal or (supervised or "visualize")):
-            raise click.UsageError(f"--{name} applies only with --goal {own}.")
     require_writable([out / name for name in OUTPUTS], input_paths(file, options))
     column = options["groups"]
     data = load_data(file, options, annotations=[column] if column else [])
+    for name, own in GOAL_OF.items():
+        if options[name] is not None and own != (goal or default_goal(data)):
+            raise click.UsageError(f"--{name} applies only with --goal {own}.")
     asked = {
         "recall": options["recall"],
         "n_neighbors": options["neighbors"],

@@ -52,16 +52,10 @@ def split_options(splits: int) -> Callable[[Command], Command]:
 
 def load_labelled(file: Path, options: Options) -> tuple[Dataset, Any, bool]:
     """Return the data, its groups if any, and whether it has a numeric target."""
-    if not any(options[name] for name in ("label", "target", "labels_from")):
+    column = options["groups"]
+    data = load_data(file, options, annotations=[column] if column else [])
+    if data.y is None:
         raise click.UsageError(
             "Say what to predict: --label COL for classes, or --target COL for a quantity."
         )
-    from nearfar._core.validation import require_finite
-
-    column = options["groups"]
-    data = load_data(file, options, annotations=[column] if column else [])
-    if not options["missing"]:
-        known = data.labelled()
-        require_finite(known.X, known.sample_names, known.feature_names)
-    numeric = data.y is not None and data.y.dtype.kind == "f"
-    return data, data.annotations[column] if column else None, numeric
+    return data, data.annotations[column] if column else None, data.y.dtype.kind == "f"

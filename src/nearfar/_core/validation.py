@@ -27,7 +27,7 @@ def as_matrix(X: MatrixLike, *, min_samples: int = 1, finite: bool = True) -> Ma
     values = X.X if _is_anndata(X) else X
     _require_numeric_columns(values)
     if np.ma.isMaskedArray(values):
-        values = values.astype(np.float64).filled(np.nan)
+        values = np.ma.filled(values.astype(np.float64), np.nan)
     matrix = check_array(
         values,
         accept_sparse="csr",

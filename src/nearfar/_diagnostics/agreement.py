@@ -45,7 +45,7 @@ class FeatureParts:
 
     def _adjusted(self, half: Array) -> Array:
         """Take away each candidate's mean: rows near the centre are near everyone, in any half."""
-        keys = sum(self.keys[part] for part in half)
+        keys: Array = sum((self.keys[part] for part in half), np.zeros(self.keys.shape[1:]))
         n_others = len(self.queries) - np.isin(np.arange(keys.shape[1]), self.queries)
         keys -= keys.sum(axis=0) / n_others
         # Rounding makes equal distances tie, whichever way they were summed.

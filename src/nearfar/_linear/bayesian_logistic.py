@@ -27,8 +27,9 @@ class BayesianLogisticRegression(LinearClassifier):
 
     It finds a local minimum of ``log loss + W·log Σ|w|`` over standardised features, where W
     weights are nonzero: the L1 regression whose penalty is ``λ = W / Σ|w|``. Where no penalty
-    reproduces itself exactly, as with a weak signal, it takes the one that comes nearest. More than two
-    classes are fitted one against the rest. It costs about a hundred steps of O(N·(m + W²)).
+    reproduces itself exactly, as with a weak signal, it takes the one that comes nearest. More
+    than two classes are fitted one against the rest. It costs about a hundred steps of
+    O(N·(m + W²)).
 
     Parameters
     ----------

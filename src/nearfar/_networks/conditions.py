@@ -139,7 +139,7 @@ def _weaker(design: Design, mutants: Array) -> Array:
     weaker = np.zeros(len(design.perturbed), dtype=bool)
     genes, counts = np.unique(design.perturbed[mutants], return_counts=True)
     genes = genes[counts > 1]
-    graded = []
+    graded: list[int] = []
     for seen, gene in enumerate(genes):
         if seen == GRADED_GENES and np.mean(graded) <= GRADED_SHARE:
             break

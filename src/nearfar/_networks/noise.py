@@ -128,7 +128,7 @@ def _from_few(conditions: Conditions) -> Noise:
                 "from noise. Add replicates, or wild types."
             )
         typical = np.sqrt(np.sum(np.where(own, 0, means**2), axis=0))[moves]
-        spread, dof = np.zeros(len(moves)), st.MAD_EFFICIENCY * moves.sum()
+        spread, dof = np.zeros(np.size(moves)), st.MAD_EFFICIENCY * moves.sum()
         spread[moves] = np.exp(2 * st.trend(np.log(typical), conditions.levels[moves]))
     else:
         scale = st.centre_and_scale(means, own)[1]

@@ -108,7 +108,7 @@ def _recover(values: Array, genes: Array, size: int, rate: float | None) -> Arra
     if rate is None:
         solved = _pursue_all(A, y)
     else:
-        chance = _chance_correlation(*values.shape[1:], rate)
+        chance = _chance_correlation(values.shape[1], values.shape[2], rate)
         solved = np.stack([basis_pursuit_denoising(*job, chance) for job in zip(A, y, strict=True)])
     weights = np.zeros(strength.shape)
     weights[each[:, None], kept] = np.where(np.abs(solved) > NEGLIGIBLE, solved, 0)

@@ -62,7 +62,7 @@ class NetworkModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         """Flag rows far beyond the training data, or reconstructed far worse than any of them."""
         X, network = self._new_input(X), self._network()
         reached = network.map(partial(distances, network, self.code_spread_), X)
-        return ~(reached <= self.limits_).all(axis=1)
+        return np.asarray(~(reached <= self.limits_).all(axis=1))
 
     @property
     def _n_features_out(self) -> int:

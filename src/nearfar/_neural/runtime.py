@@ -50,8 +50,8 @@ class Feed:
 
 def choose_device(name: str) -> torch.device:
     if name == "auto":
-        gpus = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
-        return torch.device(next((gpu for gpu, found in gpus.items() if found()), "cpu"))
+        gpus = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+        return torch.device(next((gpu for gpu, found in gpus.items() if found), "cpu"))
     try:
         torch.zeros(1, device=torch.device(name)).item()
     except Exception as error:  # Each kind of device fails with an error of its own.

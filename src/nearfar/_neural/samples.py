@@ -102,7 +102,8 @@ def plain_units(samples: Samples, rows: Array) -> Units:
     """Centre on ``rows``. One scale serves all features, so that the error is the one PCA has."""
     m = samples.X.shape[1]
     scale = np.sqrt(samples.moments(samples.distinct).variance().mean())
-    return Units(samples.moments(rows).mean, *(np.full(m, v) for v in (scale, -np.inf, np.inf)))
+    limit = np.full(m, np.inf)
+    return Units(samples.moments(rows).mean, np.full(m, scale), -limit, limit)
 
 
 def limited_units(samples: Samples) -> Units:
@@ -146,5 +147,6 @@ def _refined(
 
     with serial_blas():
         for _ in range(REFINING_PASSES):
-            axes, squares, _ = np.linalg.svd(samples.merged(rows, scatter, np.add), False)
+            product: Array = samples.merged(rows, scatter, np.add)
+            axes, squares, _ = np.linalg.svd(product, full_matrices=False)
     return with_fixed_signs(axes.T[:count]).T, squares[:count] / len(rows)

@@ -1,7 +1,7 @@
 """Minibatch training of a whole network, stopped by the error on held-out rows."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +18,10 @@ from nearfar._neural.runtime import Feed, as_array, descend
 from nearfar._neural.samples import Samples
 from nearfar._neural.schedule import Schedule
 
-ACTIVATIONS = {"silu": torch.nn.functional.silu, "logistic": torch.sigmoid}
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "silu": torch.nn.functional.silu,
+    "logistic": torch.sigmoid,
+}
 
 #: The spread of a hidden unit's drive, and of its output, once it is in use. Logistic units are
 #: flatter: on validation images a drive of 3 gave a sixth less error than 1, and 6 no less than 3.

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from nearfar._core.memory import require_memory
+from nearfar._core.threads import thread_imap
 from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._core.validation import as_matrix, dense, require_variation
 from nearfar._numerics.blocks import centre_full_columns, centred_gram, map_merge, row_blocks, spans
@@ -92,9 +93,6 @@ def _sparse_sums(X: Matrix, mean: Array) -> tuple[Array, float, float]:
     along, offset = Z @ mean, mean @ mean
     lengths = Z.power(2).sum(axis=1) - 2 * along + offset
     left, right = (Z.T.tocsr(), Z) if n >= m else (Z, Z.T.tocsr())
-    uncentred = map_merge(
-        lambda rows: np.square((left[rows] @ right).data).sum(),
-        spans(min(n, m), max(1, 2**22 // min(n, m))),
-        np.add,
-    )
+    strips = spans(min(n, m), max(1, 2**22 // min(n, m)))
+    uncentred = sum(thread_imap(lambda rows: np.square((left[rows] @ right).data).sum(), strips))
     return s4, lengths @ lengths, uncentred - 2 * n * (along @ along) + (n * offset) ** 2

@@ -13,8 +13,8 @@ def distances(histogram: Histogram, metric: str) -> Plot:
     axes.stairs(histogram.observed, histogram.edges, fill=True, color=BLUE, label="your data")
     caption = "The wider the blue hill, for its distance from zero, the more near and far differ."
     if histogram.shuffled is not None:
-        style = {"color": ORANGE, "linewidth": 2, "label": "each feature shuffled"}
-        axes.stairs(histogram.shuffled, histogram.edges, **style)
+        label = "each feature shuffled"
+        axes.stairs(histogram.shuffled, histogram.edges, color=ORANGE, linewidth=2, label=label)
         caption += (
             " Shuffling each feature destroys all structure; if the two outlines match, the "
             "features do not act together in the distances."

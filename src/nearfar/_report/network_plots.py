@@ -32,7 +32,8 @@ def network_plot(network: Network) -> Plot:
     figure, axes = new_figure(7.2, 9)
     links = hubs.set_index("gene").links.reindex(list(places), fill_value=0)
     areas = 22 + 160 * links / max(links.max(), 10)
-    axes.scatter(*np.transpose(list(places.values())), areas, "#d9dde3", edgecolors=BLACK, lw=0.6)
+    x, y = np.transpose(list(places.values()))
+    axes.scatter(x, y, s=areas, c="#d9dde3", edgecolors=BLACK, lw=0.6)
     for edge in edges.itertuples():
         _draw_edge(axes, edge, places, areas)
     named = places if len(places) <= NAMED_GENES else links.nlargest(NAMED_HUBS).index
@@ -113,7 +114,8 @@ def _layout(graph: nx.Graph) -> dict[Any, Array]:
     pieces = [_piece(graph, genes) for genes in sorted(groups, key=len, reverse=True)]
     sizes = [np.max(list(piece.values()), axis=0) + GAP for piece in pieces]
     width = max(sizes[0][0], 1.2 * math.sqrt(sum(w * h for w, h in sizes)))
-    places, left, top, row_height = {}, 0.0, 0.0, 0.0
+    places: dict[str, Array] = {}
+    left = top = row_height = 0.0
     for piece, (w, h) in zip(pieces, sizes, strict=True):
         if left and left + w > width:
             left, top, row_height = 0.0, top + row_height, 0.0

@@ -34,7 +34,7 @@ def scatter(view: View, y: Array | None, y_name: str, names: Sequence[str]) -> P
             panel.set(xlabel="Dimension 1", ylabel=f"Dimension {second + 1}", xticks=[], yticks=[])
             panel.set_aspect("equal", adjustable="datalim")
         _key(figure, drawn, y_name)
-    hover = ()
+    hover: tuple[tuple[float, float, str], ...] = ()
     if len(points) <= MOST_NAMED:
         texts = [names[row] for row in view.rows]
         texts = texts if y is None else [f"{t}: {v}" for t, v in zip(texts, y, strict=True)]
@@ -64,7 +64,7 @@ def _points(axes: Axes, points: Array, y: Array | None, marked: Array | None) ->
         axes.scatter(*points.T, color=BLUE, **style)
     elif y.dtype.kind == "f":
         axes.scatter(*points[np.isnan(y)].T, color=GREY, **style)
-        drawn[""] = axes.scatter(*points.T, c=y, cmap="viridis", **style)
+        drawn[""] = axes.scatter(points[:, 0], points[:, 1], c=y, cmap="viridis", **style)
     else:
         for at, (name, members) in enumerate(_classes(y).items()):
             color = GREY if name == "(other or none)" else PALETTE[at % len(PALETTE)]
@@ -86,7 +86,7 @@ def _key(figure: Figure, drawn: dict[str, Any], y_name: str) -> None:
         legend = figure.legend(
             drawn.values(), texts, loc="outside lower center", ncols=columns, **spacing
         )
-        for handle in legend.legend_handles:
+        for handle in filter(None, legend.legend_handles):
             handle.set(sizes=[36], alpha=1)
 
 

@@ -73,7 +73,7 @@ def analyze(
     >>> result.goal, result.diagnosis.verdict, result.score > 0.9, result.embedding.shape
     ('classify', 'meaningful', True, (150, 2))
     """
-    options = {
+    options: dict[str, Any] = {
         "goal": goal,
         "metric": metric,
         "p": p,
@@ -107,34 +107,35 @@ def analyze_dataset(
     random_state: int = 0,
     **options: Any,
 ) -> Analysis:
-    if goal is None:
-        goal = (
-            "visualize" if data.y is None else "regress" if data.y.dtype.kind == "f" else "classify"
-        )
+    goal = default_goal(data) if goal is None else goal
     require_choice("goal", goal, GOALS)
     if groups is not None and goal not in SUPERVISED:
         raise InputError(f"Groups apply to the goals 'classify' and 'regress', not to {goal!r}.")
     if data.y is not None and goal in SUPERVISED:
         data = _with_outcome(data, data.y, goal)
-    settings = _settings(**{**_DEFAULTS, **options})
+    settings = _settings(**options)
     diagnosis, choice = solve(data, goal, groups, settings, seed=random_state)
     parts = {field.name: getattr(choice, field.name) for field in fields(choice)}
     run = run_record(title, command, random_state, settings.preprocessing)
     return Analysis(**parts, goal=goal, diagnosis=diagnosis, _data=data, _run=run)
 
 
+def default_goal(data: Dataset) -> str:
+    return "visualize" if data.y is None else "regress" if data.y.dtype.kind == "f" else "classify"
+
+
 def _settings(
     *,
-    metric: str,
-    p: float,
-    preprocessing: Sequence[Any],
-    candidates: Mapping[str, Any] | Sequence[Any],
-    autoencoder: bool,
-    recall: float,
-    n_neighbors: int,
-    n_components: int,
-    n_clusters: int | None,
-    time_budget: float | None,
+    metric: str = "euclidean",
+    p: float = 2,
+    preprocessing: Sequence[Any] = (),
+    candidates: Mapping[str, Any] | Sequence[Any] = (),
+    autoencoder: bool = False,
+    recall: float = 0.9,
+    n_neighbors: int = 10,
+    n_components: int = 2,
+    n_clusters: int | None = None,
+    time_budget: float | None = None,
 ) -> Settings:
     if not isinstance(recall, Real) or not 0 < recall <= 1:
         raise InputError(f"recall must be above 0 and at most 1; got {recall!r}.")
@@ -156,13 +157,6 @@ def _settings(
         time_budget=time_budget,
         started=time.monotonic(),
     )
-
-
-_DEFAULTS = {
-    name: (analyze.__kwdefaults__ or {})[name]
-    for name in _settings.__annotations__
-    if name != "return"
-}
 
 
 def _transformers(option: str, steps: Any) -> tuple[Any, ...]:
@@ -196,7 +190,7 @@ def _with_outcome(data: Dataset, y: Any, goal: str | None) -> Dataset:
     quantity = values.ndim == 2 or (not categorical and is_numeric_target(values[known]))
     if goal == "regress" or (goal != "classify" and quantity):
         targets = np.full(values.shape, np.nan)
-        targets[known] = as_target(values[known], np.count_nonzero(known))
+        targets[known] = as_target(values[known], int(known.sum()))
         values = targets
     given = ", ".join(map(str, y.columns)) if hasattr(y, "columns") else getattr(y, "name", None)
     name = data.y_name or given or ("target" if values.dtype.kind == "f" else "label")

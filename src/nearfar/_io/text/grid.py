@@ -75,7 +75,8 @@ class Grid:
     def first_bytes(self, rows: Array, columns: Array | int) -> Array:
         """Return the first byte of each of these cells, after any opening quote."""
         codes = np.frombuffer(self.content, np.uint8)
-        starts = self.bounds[self.firsts[rows] + columns]
+        cells: Array = self.firsts[rows] + columns
+        starts = self.bounds[cells]
         return codes[np.where(codes[starts] == QUOTE, starts + 1, starts)]
 
     def row(self, row: int) -> list[str]:
