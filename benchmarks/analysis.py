@@ -5,14 +5,13 @@ Name jobs as arguments to run only those. NEARFAR_DATA is the folder of public d
 """
 
 import os
-import sys
 import tempfile
 import time
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import fashion_mnist, peak_memory, report
+from harness import fashion_mnist, peak_memory, report, run_jobs
 from sentences import sentence_embeddings
 from sklearn.cluster import KMeans
 from sklearn.cross_decomposition import PLSRegression
@@ -148,5 +147,4 @@ JOBS = {
 }
 
 if __name__ == "__main__":
-    for job in sys.argv[1:] or JOBS:
-        JOBS[job]()
+    run_jobs(JOBS)

@@ -4,12 +4,11 @@
 had no part in that.
 """
 
-import sys
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from harness import fashion_mnist, report, timed
+from harness import fashion_mnist, report, run_jobs, timed
 
 from nearfar import intrinsic_dimension
 
@@ -94,5 +93,4 @@ def speed() -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["own", "peer", "speed"]:
-        {"own": own, "peer": peer, "speed": speed}[part]()
+    run_jobs({job.__name__: job for job in (own, peer, speed)})

@@ -3,6 +3,7 @@
 import gzip
 import multiprocessing
 import os
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -42,6 +43,15 @@ def peak_memory(prepare: Callable[[], Callable[[], Any]]) -> tuple[float, float]
     """
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_measure, prepare).result()
+
+
+def run_jobs(jobs: dict[str, Callable[[], Any]]) -> None:
+    """Run the jobs that the command line names, or all."""
+    asked = sys.argv[1:] or list(jobs)
+    if not set(asked) <= set(jobs):
+        raise SystemExit(f"The jobs are: {', '.join(jobs)}")
+    for name in asked:
+        jobs[name]()
 
 
 def report(job: str, measured: str, target: str, met: bool) -> None:

@@ -4,11 +4,10 @@ The public sets are read from the folder that NEARFAR_DATA names.
 """
 
 import os
-import sys
 from pathlib import Path
 
 import numpy as np
-from harness import fashion_mnist, timed
+from harness import fashion_mnist, run_jobs, timed
 from scipy import sparse
 from sklearn import decomposition, random_projection
 from sklearn.datasets import load_digits
@@ -78,5 +77,4 @@ def pursuit() -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["speed", "flags", "pursuit"]:
-        {"speed": speed, "flags": flags, "pursuit": pursuit}[part]()
+    run_jobs({job.__name__: job for job in (speed, flags, pursuit)})

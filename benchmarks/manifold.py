@@ -4,12 +4,11 @@ python benchmarks/manifold.py             # every job, in about ten minutes
 python benchmarks/manifold.py lle auto    # some of them
 """
 
-import sys
 import time
 from functools import partial
 
 import numpy as np
-from harness import fashion_mnist, peak_memory, report, report_ratio, timed
+from harness import fashion_mnist, peak_memory, report, report_ratio, run_jobs, timed
 from scipy.spatial import procrustes
 from sklearn import manifold
 from sklearn.datasets import make_swiss_roll
@@ -167,8 +166,4 @@ JOBS = {
 }
 
 if __name__ == "__main__":
-    asked = sys.argv[1:] or list(JOBS)
-    if not set(asked) <= set(JOBS):
-        raise SystemExit(f"The jobs are: {', '.join(JOBS)}")
-    for name in asked:
-        JOBS[name]()
+    run_jobs(JOBS)

@@ -6,13 +6,12 @@ The DREAM4 files are looked for in NEARFAR_DATA/dream4.
 """
 
 import os
-import sys
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import peak_memory, report, report_ratio, timed
+from harness import peak_memory, report, report_ratio, run_jobs, timed
 from hill_networks import HillNetwork
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.metrics import average_precision_score
@@ -166,6 +165,4 @@ def _gold(name: str, genes: pd.Index) -> np.ndarray:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (designs, hill, dream4, speed, scale)}
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    run_jobs({part.__name__: part for part in (designs, hill, dream4, speed, scale)})

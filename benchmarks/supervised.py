@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import fashion_mnist, peak_memory, report, report_ratio, timed
+from harness import fashion_mnist, peak_memory, report, report_ratio, run_jobs, timed
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import SelectKBest, f_classif
 from sklearn.pipeline import make_pipeline
@@ -83,10 +83,11 @@ def tall():
         report_ratio(job, ours, "scikit-learn's LDA", theirs, 1)
 
 
-if __name__ == "__main__":
-    screening()
+def memories():
     memory("Screening", (200, 1_000_000), most=1.25)
     memory("FisherLDA", (100, 200_000), most=3)
     memory("ScreenedLDA", (100, 200_000), most=3)
-    evaluation()
-    tall()
+
+
+if __name__ == "__main__":
+    run_jobs({job.__name__: job for job in (screening, memories, evaluation, tall)})

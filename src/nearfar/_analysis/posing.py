@@ -17,6 +17,7 @@ from nearfar._analysis.results import Choice
 from nearfar._analysis.search import search
 from nearfar._analysis.visualize import visualize
 from nearfar._core.errors import InputError
+from nearfar._core.stored import in_memory
 from nearfar._core.targets import as_target, encode_labels
 from nearfar._core.types import Array, Matrix
 from nearfar._core.validation import as_matrix
@@ -47,6 +48,8 @@ def solve(
         raise InputError(f"The goal {goal!r} needs {needed}. Give them, or choose another goal.")
     if settings.metric.name == "precomputed" and settings.preprocessing:
         raise InputError("Preprocessing applies to features, not to a table of distances.")
+    if goal != "search" or settings.metric.name == "precomputed":
+        data = replace(data, X=in_memory(data.X))
     n = data.X.shape[0]
     y, labelled = _outcome(data.y, n) if goal in SUPERVISED else (None, np.arange(0))
     codes, ready = _groups(groups, n), preprocessed(data, settings.preprocessing)
@@ -66,7 +69,7 @@ def solve(
 
     if settings.metric.name != "precomputed":
         return diagnosis, run(
-            as_matrix(data.X, finite=False), ready.X, data.feature_names, settings
+            as_matrix(data.X, finite=False, stored=True), ready.X, data.feature_names, settings
         )
     scaling = ClassicalMDS(
         min(MOST_COORDINATES, diagnosis.n_samples - diagnosis.n_duplicates - 1),

@@ -13,7 +13,7 @@ from nearfar._io import Dataset
 
 def preprocessed(data: Dataset, steps: Sequence[Any]) -> Dataset:
     """Return the data after steps that are fitted on all of it, and check that it is complete."""
-    X, names = as_matrix(data.X, finite=False), data.feature_names
+    X, names = as_matrix(data.X, finite=False, stored=True), data.feature_names
     if steps and not any(step.__sklearn_tags__().input_tags.allow_nan for step in steps[:1]):
         require_finite(X, data.sample_names, names)
     fitted, X = fit_steps(steps, X, None)

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from nearfar._analysis.recipes import Recipe, Stage, fit_steps
+from nearfar._core.stored import gathered
 from nearfar._core.types import Array, Matrix
 from nearfar._diagnostics.results import Diagnosis
 from nearfar._numerics.distinct import Distinct
@@ -71,7 +72,10 @@ class Problem:
     def stage(self, train: Array, held: Array, *, supervised: bool = False) -> Stage:
         """Split the data, with the first steps fitted on the training rows alone."""
         y = self.y[train] if supervised and self.y is not None else None
-        return Stage(self.X[train], self.X[held], y).through(self.first_steps)
+        return Stage(gathered(self.X[train]), self._rows(held), y).through(self.first_steps)
+
+    def _rows(self, rows: Array) -> Matrix:
+        return self.X if np.array_equal(rows, np.arange(self.X.shape[0])) else self.X[rows]
 
     def own_recipes(self) -> list[Recipe]:
         return [Recipe(name, (step,)) for name, step in self.settings.candidates.items()]
@@ -80,12 +84,12 @@ class Problem:
         """Fit the winner on some rows; return all its steps, and those rows reduced."""
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
-            fitted = fit_steps((*self.first_steps, *recipe.all_steps), self.X[rows], y)
+            fitted = fit_steps((*self.first_steps, *recipe.all_steps), gathered(self.X[rows]), y)
         self.cautions.extend(str(w.message) for w in caught if issubclass(w.category, UserWarning))
         return fitted
 
     def model(self, recipe: Recipe, fitted: list[Any], rows: Array) -> Pipeline:
         """Join the steps that ``fit`` gave, and any after them, into the model that users get."""
         n_preparing = len(self.first_steps) + len(recipe.preparation)
-        X = self.X if len(rows) == self.X.shape[0] else self.X[rows]
+        X = gathered(self._rows(rows))
         return assemble_model(fitted[:n_preparing], fitted[n_preparing:], X, self.feature_names)

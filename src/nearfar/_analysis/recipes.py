@@ -6,6 +6,7 @@ from typing import Any
 
 from sklearn.base import clone
 
+from nearfar._core.stored import gathered, transformed
 from nearfar._core.types import Array, Matrix
 from nearfar._core.validation import as_matrix
 from nearfar._linear.pca import PCA
@@ -79,15 +80,22 @@ class Stage:
 
     def _fit(self, step: Any) -> "Stage":
         (fitted,), train = fit_steps([step], self.train, self.y)
-        return Stage(train, as_matrix(fitted.transform(self.held), finite=False), self.y, fitted)
+        return Stage(train, through_step(fitted, self.held), self.y, fitted)
 
 
 def fit_steps(steps: Iterable[Any], X: Matrix, y: Array | None) -> tuple[list[Any], Matrix]:
     """Fit copies of the steps one after another; return them, and the last one's output."""
     fitted = [clone(step) for step in steps]
     for step in fitted:
-        X = as_matrix(step.fit_transform(X, y), finite=False)
+        X = as_matrix(step.fit_transform(X, y), finite=False, stored=True)
     return fitted, X
+
+
+def through_step(step: Any, X: Matrix) -> Matrix:
+    """Transform by a fitted step. Where ``X`` is not in memory, a large result is not either."""
+    return gathered(
+        transformed(lambda rows: as_matrix(step.transform(rows), finite=False, stored=True), X)
+    )
 
 
 def _is_shared_pca(step: Any) -> bool:

@@ -12,22 +12,26 @@ from nearfar._analysis import shortlist
 from nearfar._analysis.contest import Contest, mean_and_error, normal_interval, sentence
 from nearfar._analysis.folds import split_off
 from nearfar._analysis.problem import Problem
-from nearfar._analysis.recipes import NOTHING, Recipe, Stage, fit_steps
+from nearfar._analysis.recipes import NOTHING, Recipe, Stage, through_step
 from nearfar._analysis.results import Choice
 from nearfar._analysis.views import plain_view
 from nearfar._core.errors import InputError
 from nearfar._core.memory import size_in_words
 from nearfar._core.records import Record
 from nearfar._core.seeds import sample_indices
-from nearfar._core.types import Array
+from nearfar._core.stored import gathered, in_memory
+from nearfar._core.types import Array, Matrix
 from nearfar._linear.pca import PCA
-from nearfar._numerics.metrics import Metric, Points
-from nearfar._numerics.neighbors import kneighbors
+from nearfar._numerics.metrics import Metric
+from nearfar._numerics.neighbors import nearest_others
+from nearfar._numerics.pairs import listed_keys
 
 #: Queries that choose, and as many that score: an eighth of the samples each, up to this many.
 #: The recall of 2000 has a standard error of about 0.002.
 MOST_QUERIES = 2000
 MOST_FITTED, MOST_DIMENSIONS = 20_000, 2048
+#: With more features than this, so many samples are fitted, which keeps PCA under a minute.
+LARGEST_GRAM = 4000
 #: With re-ranking, this many times k candidates are fetched and then sorted in full.
 RERANK_FACTOR = 10
 N_CURVE_POINTS, N_WORST = 9, 10
@@ -55,24 +59,20 @@ class Search(Record):
 
 
 class _Judge:
-    """Knows how near each query's true neighbours are."""
+    """Knows how near the true neighbours of some rows are, among all the other rows."""
 
-    def __init__(self, stage: Stage, queries: slice, metric: Metric, k: int) -> None:
-        self.queries, self.k = queries, k
-        self.own, self.points = Points.pair(stage.held[queries], stage.train, metric)
-        found = kneighbors(stage.train, k, queries=stage.held[queries], **metric.options)[1]
-        self.reach = self._keys(found).max(axis=1, keepdims=True) * (1 + 1e-9)
-        self.metric = "cosine" if metric.angular else "euclidean"
+    def __init__(self, X: Matrix, queries: Array, metric: Metric, k: int) -> None:
+        self.X, self.queries, self.k, self.own_metric = X, queries, k, metric
+        self.Q = in_memory(X[queries])
+        self.reach = nearest_others(X, queries, k, metric)[0][:, -1:] * (1 + 1e-8)
+        self.metric = Metric.named("cosine" if metric.angular else "euclidean")
 
-    def recall(self, reduced: Stage, size: int | None = None, fetched: int | None = None) -> Array:
+    def recall(self, reduced: Matrix, size: int | None = None, fetched: int | None = None) -> Array:
         """Return each query's share of true neighbours; one tied with the last counts as true."""
-        base, queries = reduced.train[:, :size], reduced.held[self.queries][:, :size]
-        found = kneighbors(base, fetched or self.k, queries=queries, metric=self.metric)[1]
-        return np.minimum((self._keys(found) <= self.reach).sum(axis=1), self.k) / self.k
-
-    def _keys(self, found: Array) -> Array:
-        rows = np.repeat(np.arange(len(found)), found.shape[1])
-        return self.own.keys(self.points, rows, found.ravel()).reshape(found.shape)
+        leading = gathered(reduced[:, :size])
+        found = nearest_others(leading, self.queries, fetched or self.k, self.metric)[1]
+        keys = listed_keys(self.X, self.Q, found, self.own_metric)
+        return np.minimum((keys <= self.reach).sum(axis=1), self.k) / self.k
 
 
 def search(problem: Problem) -> Choice:
@@ -83,52 +83,37 @@ def search(problem: Problem) -> Choice:
             f"Searching for {k} neighbours needs at least {max(16, 3 * k)} distinct samples, and "
             f"there are {len(rows)}. Ask for fewer neighbours."
         )
-    parts = split_off(np.arange(len(rows)), [n_queries, n_queries], rng)
-    tuning, test, base = (rows[part] for part in parts)
-    stage = problem.stage(base, np.concatenate([tuning, test]))
-    tuner = _Judge(stage, slice(n_queries), settings.metric, k)
-    tester = _Judge(stage, slice(n_queries, None), settings.metric, k)
-    fitted = sample_indices(len(base), MOST_FITTED, rng)
+    tuning, test, rest = split_off(np.arange(len(rows)), [n_queries, n_queries], rng)
+    most_fitted = MOST_FITTED if problem.n_features <= LARGEST_GRAM else LARGEST_GRAM
+    stage = problem.stage(rows[rest[sample_indices(len(rest), most_fitted, rng)]], rows)
+    tuner, tester = (_Judge(stage.held, part, settings.metric, k) for part in (tuning, test))
 
-    contest, winner, reduced = _compare(problem, stage, tuner, fitted)
+    contest, winner, reduced = _compare(problem, stage, tuner)
     size = contest.entries[winner.name].n_dimensions or problem.n_features
     recalls = tester.recall(reduced[winner.name], size) if winner.steps else np.ones(n_queries)
-    fetched = max(k, min(RERANK_FACTOR * k, len(base) // 4))
-    nested = reduced.get(winner.name if winner.advice and winner.steps else "PCA")
-    worst = np.argsort(recalls, kind="stable")[: min(N_WORST, np.count_nonzero(recalls < 1))]
-    details = Search(
-        n_neighbors=k,
-        target_recall=settings.recall,
-        n_dimensions=size,
-        metric=tuner.metric if winner.steps else settings.metric.title,
-        bytes_before=4 * problem.X.shape[0] * problem.n_features,
-        bytes_after=4 * problem.X.shape[0] * size,
-        rerank_candidates=fetched,
-        worst_rows=test[worst],
-        worst_recall=recalls[worst],
-        **_reranking(nested, tuner, tester, fetched, settings.recall),
-    )
+    details = _details(problem, winner, size, reduced, (tuner, tester), recalls)
     if winner.advice and winner.steps:
         winner = replace(winner, steps=(clone(winner.steps[0]).set_params(n_components=size),))
-    rows = rows[sample_indices(len(rows), MOST_FITTED, rng)]
-    model = problem.model(winner, problem.fit(winner, rows)[0], rows)
-    embedding = model.transform(problem.X)
+    fitted = rows[sample_indices(len(rows), most_fitted, rng)]
+    model = problem.model(winner, problem.fit(winner, fitted)[0], fitted)
+    embedding = through_step(model, problem.X)
     return Choice(
         chosen=winner.name,
         score=float(recalls.mean()),
         measure="recall",
         interval=normal_interval(recalls),
-        baseline=k / len(base),
+        baseline=k / (len(rows) - 1),
         unreduced_score=1.0,
         recommendation=_recommendation(winner, details),
         worth=_worth(winner, details, recalls),
         warnings=_warnings(problem, len(test)),
         methods=(
-            f"We set aside two sets of {n_queries:,} queries, and searched the other "
-            f"{len(base):,} samples exactly. Reductions were fitted without the queries. For each, "
-            f"bisection on the first set found the fewest dimensions with a recall@{k} of "
-            f"{settings.recall:g} against the {settings.metric.title} neighbours in the full data. "
-            f"The second set scored the smallest ({winner.name}, {size:,} dimensions)."
+            f"We set aside two sets of {n_queries:,} queries, and searched for each exactly among "
+            f"all {len(rows) - 1:,} other samples. Reductions were fitted on "
+            f"{stage.train.shape[0]:,} samples that were not queries. For each, bisection on the "
+            f"first set found the fewest dimensions with a recall@{k} of {settings.recall:g} "
+            f"against the {_named(settings.metric.title)} neighbours in the full data. The second "
+            f"set scored the smallest ({winner.name}, {size:,} dimensions)."
         ),
         candidates=contest.table(winner),
         details=details,
@@ -138,38 +123,40 @@ def search(problem: Problem) -> Choice:
     )
 
 
-def _compare(
-    problem: Problem, stage: Stage, judge: _Judge, fitted: Array
-) -> tuple[Contest, Recipe, dict[str, Stage]]:
-    """Our own recipes have nested outputs, so that one fit serves every size. Users' have one."""
-    m, target = problem.n_features, problem.settings.recall
-    most = min(m, len(fitted), MOST_DIMENSIONS)
-    centre = not problem.settings.metric.angular  # Centring changes angles.
-    contest = Contest(
-        [
-            Recipe(NOTHING, advice="leave the data unreduced"),
-            Recipe("PCA", (PCA(most, center=centre),), "keep the first {} principal components"),
-            replace(
-                shortlist.random_projection(
-                    problem, max(1, min(m - 1, MOST_DIMENSIONS)), center=centre
-                ),
-                advice="project the data onto {} random directions",
-            ),
-            replace(shortlist.autoencoder(problem, 32, len(fitted)), advice=""),
-            *problem.own_recipes(),
-        ],
-        problem.settings,
+def _recipes(problem: Problem, n_fitted: int) -> list[Recipe]:
+    """Our own have nested outputs, so that one fit serves every size. Users' have one size."""
+    m, centre = problem.n_features, not problem.settings.metric.angular  # Centring changes angles.
+    pca = PCA(min(m, n_fitted, MOST_DIMENSIONS), center=centre)
+    random = shortlist.random_projection(
+        problem, max(1, min(m - 1, MOST_DIMENSIONS)), center=centre
     )
+    return [
+        Recipe(NOTHING, advice="leave the data unreduced"),
+        Recipe("PCA", (pca,), "keep the first {} principal components"),
+        replace(random, advice="project the data onto {} random directions"),
+        replace(shortlist.autoencoder(problem, 32, n_fitted), advice=""),
+        *problem.own_recipes(),
+    ]
+
+
+def _compare(
+    problem: Problem, stage: Stage, judge: _Judge
+) -> tuple[Contest, Recipe, dict[str, Matrix]]:
+    m, target = problem.n_features, problem.settings.recall
+    contest = Contest(_recipes(problem, stage.train.shape[0]), problem.settings)
     winner, fewest, reduced = contest.recipes[NOTHING], m, {}
 
     def trial(recipe: Recipe) -> tuple[int, Array]:
         if not recipe.steps:
             return m, np.ones(2)
-        (step,), _ = fit_steps(recipe.steps, stage.train[fitted], None)
-        reduced[recipe.name] = Stage(step.transform(stage.train), step.transform(stage.held), None)
+        (step,) = recipe.steps
+        # Sizes beyond the best so far cannot win.
+        if recipe.advice and step.n_components > fewest:
+            step = clone(step).set_params(n_components=fewest)
+        reduced[recipe.name] = through_step(clone(step).fit(stage.train), stage.held)
         recall = cache(partial(judge.recall, reduced[recipe.name]))
-        width = reduced[recipe.name].train.shape[1]
-        size = _fewest(recall, min(width, fewest), target) if recipe.advice else width
+        width = reduced[recipe.name].shape[1]
+        size = _fewest(recall, width, target) if recipe.advice else width
         return size, recall(size)
 
     for recipe in contest.each():
@@ -190,14 +177,40 @@ def _fewest(recall: Callable[[int], Array], most: int, target: float) -> int:
     return 1 + bisect_left(range(1, most), True, key=lambda size: recall(size).mean() >= target)
 
 
+def _details(
+    problem: Problem,
+    winner: Recipe,
+    size: int,
+    reduced: dict[str, Matrix],
+    judges: tuple[_Judge, _Judge],
+    recalls: Array,
+) -> Search:
+    settings, rows, (tuner, tester) = problem.settings, problem.distinct.first, judges
+    fetched = max(tuner.k, min(RERANK_FACTOR * tuner.k, len(rows) // 5))
+    nested = reduced.get(winner.name if winner.advice and winner.steps else "PCA")
+    worst = np.argsort(recalls, kind="stable")[: min(N_WORST, np.count_nonzero(recalls < 1))]
+    return Search(
+        n_neighbors=tuner.k,
+        target_recall=settings.recall,
+        n_dimensions=size,
+        metric=(tuner.metric if winner.steps else settings.metric).title,
+        bytes_before=4 * problem.X.shape[0] * problem.n_features,
+        bytes_after=4 * problem.X.shape[0] * size,
+        rerank_candidates=fetched,
+        worst_rows=rows[tester.queries[worst]],
+        worst_recall=recalls[worst],
+        **_reranking(nested, tuner, tester, fetched, settings.recall),
+    )
+
+
 def _reranking(
-    reduced: Stage | None, tuner: _Judge, tester: _Judge, fetched: int, target: float
+    reduced: Matrix | None, tuner: _Judge, tester: _Judge, fetched: int, target: float
 ) -> dict:
     """Return the fields of ``Search`` about the curve and about re-ranking."""
     sizes, size, score = np.zeros(0, dtype=int), None, None
     plain = reranked = cache(lambda size: np.zeros(1))
     if reduced is not None:
-        width = reduced.train.shape[1]
+        width = reduced.shape[1]
         sizes = np.unique(np.geomspace(min(2, width), width, N_CURVE_POINTS).round().astype(int))
         plain = cache(partial(tuner.recall, reduced))
         reranked = cache(partial(tuner.recall, reduced, fetched=fetched))
@@ -214,9 +227,13 @@ def _reranking(
     }
 
 
+def _named(metric: str) -> str:
+    return metric if metric in ("cosine", "correlation") else metric.capitalize()
+
+
 def _recommendation(winner: Recipe, found: Search) -> str:
     advice = winner.advice.format(found.n_dimensions) or winner.instruction()
-    advice += f", and search by {found.metric} distance"
+    advice += f", and search by {_named(found.metric)} distance"
     if found.rerank_dimensions and found.rerank_dimensions < found.n_dimensions:
         which = "of them" if winner.advice and winner.steps else "principal components"
         advice += (

@@ -8,6 +8,7 @@ from scipy import linalg
 from nearfar._analysis.recipes import Stage
 from nearfar._analysis.results import View
 from nearfar._core.seeds import sample_indices
+from nearfar._core.stored import gathered
 from nearfar._core.types import Array, Matrix
 from nearfar._core.validation import dense
 from nearfar._linear.pca import PCA
@@ -17,7 +18,8 @@ MOST_POINTS = 10_000
 
 def plain_view(embedding: Matrix, rng: np.random.Generator) -> View:
     rows = sample_indices(embedding.shape[0], MOST_POINTS, rng)
-    points = _flat(Stage(embedding[rows], embedding[rows], None)).held
+    sample = gathered(embedding[rows])
+    points = dense(_flat(Stage(sample, sample, None)).held)
     caption = f"Each point is a sample. {_flattening(embedding.shape[1])}"
     return View("The reduced data", rows, points, caption.strip())
 

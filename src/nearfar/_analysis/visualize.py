@@ -164,7 +164,9 @@ def _tsne(problem: Problem, X: Matrix) -> tuple[Array | None, Candidate]:
         reason = "The data can be drawn as it is." if m <= d else "The time budget ran out."
         return None, Candidate("t-SNE", "skipped", reason=reason)
     scores = PCA(min(shortlist.MOST_FOR_NONLINEAR, m, n - 1)).fit_transform(X)
-    tsne = TSNE(d, perplexity=min(30, (n - 1) / 3), random_state=problem.seed)
+    # scikit-learn's own rate is n/48 but at least 50, which overshoots on few samples.
+    pace = {"perplexity": min(30, (n - 1) / 3), "learning_rate": max(n / 48, 10)}
+    tsne = TSNE(d, random_state=problem.seed, **pace)
     reason = "A view only: it cannot place new samples, so it has seen those that score it."
     points = tsne.fit_transform(scores / scores[:, 0].std()).astype(np.float64)
     return points, Candidate("t-SNE", "compared", reason=reason)

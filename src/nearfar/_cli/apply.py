@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,7 @@ from nearfar._cli.inputs import (
     reading_options,
 )
 from nearfar._core.errors import InputError, counted, examples
-from nearfar._core.files import require_writable, staged_file
+from nearfar._core.files import require_writable
 
 if TYPE_CHECKING:
     from nearfar._io import Dataset
@@ -39,8 +40,8 @@ def apply(model: Path, file: Path, out: Path | None, **options: Any) -> None:
     each sample's prediction, its coordinates, and whether it lies off the training data.
     """
     from nearfar._io.for_model import matched, read_for_model
-    from nearfar._persistence import apply_model, load
-    from nearfar._persistence.pipeline import steps_of
+    from nearfar._persistence import load
+    from nearfar._persistence.pipeline import apply_in_parts, steps_of
 
     if out is not None:
         require_writable([out], [model, *input_paths(file, options)])
@@ -52,9 +53,9 @@ def apply(model: Path, file: Path, out: Path | None, **options: Any) -> None:
     dataset = matched(as_read, names, steps[0].n_features_in_)
     print_notes(dataset.notes[len(as_read.notes) :])
     _require_complete(dataset, steps)
-    applied = apply_model(fitted, dataset.X, dataset.feature_names)
-    _write(out, applied, dataset)
-    print_notes(_remarks(applied, dataset), indent="")
+    tally = _Tally(dataset)
+    _write(out, map(tally.add, apply_in_parts(fitted, dataset.X, dataset.feature_names)), dataset)
+    print_notes(tally.remarks(), indent="")
     if out is not None:
         click.echo(f"Wrote {out}")
 
@@ -71,39 +72,51 @@ def _require_complete(dataset: Dataset, steps: list[Any]) -> None:
         raise InputError(f"{error} For a model, that is chosen when it is fitted.") from error
 
 
-def _write(out: Path | None, applied: Applied, dataset: Dataset) -> None:
-    import numpy as np
+def _write(out: Path | None, parts: Iterable[tuple[slice, Applied]], dataset: Dataset) -> None:
+    from nearfar._io.writing import sample_table, write_array, write_tables
 
+    if out is not None and out.suffix.lower() == ".npy":
+        write_array(out, dataset.X.shape[0], (_coordinates(part) for _, part in parts))
+        return
+    tables = (sample_table(dataset, at, p.columns(), p.coordinates, p.names) for at, p in parts)
+    write_tables(sys.stdout if out is None else out, tables)
+
+
+def _coordinates(applied: Applied) -> Any:
     from nearfar._core.validation import dense
-    from nearfar._io.writing import sample_table, write_table
 
-    if out is None or out.suffix.lower() != ".npy":
-        table = sample_table(dataset, applied.columns(), applied.coordinates, applied.names)
-        write_table(sys.stdout if out is None else out, table)
-    elif applied.coordinates is None:
+    if applied.coordinates is None:
         raise InputError("This model gives predictions but no coordinates. Use --out NAME.csv.")
-    else:
-        with staged_file(out) as scratch, scratch.open("wb") as stream:
-            np.save(stream, dense(applied.coordinates))
+    return dense(applied.coordinates)
 
 
-def _remarks(applied: Applied, dataset: Dataset) -> list[str]:
-    import pandas as pd
+class _Tally:
+    """Counts the flagged samples and the right predictions, as the parts pass by."""
 
-    lines = []
-    if applied.off_data is not None and applied.off_data.any():
-        odd = [dataset.sample_names[row] for row in applied.off_data.nonzero()[0]]
-        lines.append(
-            f"Off the training data: {len(odd):,} of {counted(len(applied.off_data), 'sample')} "
-            f"({examples(odd)}). Do not trust their results; if most are, check the units."
-        )
-    if (
-        applied.predictions is not None
-        and applied.probabilities
-        and dataset.y is not None
-        and dataset.y.dtype == object
-    ):
-        known = ~pd.isna(dataset.y)
-        right = (applied.predictions[known].astype(str) == dataset.y[known].astype(str)).sum()
-        lines.append(f"The prediction is the given label for {right:,} of {known.sum():,}.")
-    return lines
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset, self.odd, self.n_known, self.n_right = dataset, list[str](), 0, 0
+
+    def add(self, part: tuple[slice, Applied]) -> tuple[slice, Applied]:
+        import pandas as pd
+
+        (rows, applied), y = part, self.dataset.y
+        if applied.off_data is not None:
+            flagged = rows.start + applied.off_data.nonzero()[0]
+            self.odd += [self.dataset.sample_names[row] for row in flagged]
+        classes = applied.predictions if applied.probabilities else None
+        if classes is not None and y is not None and y.dtype == object:
+            known = ~pd.isna(y[rows])
+            self.n_known += int(known.sum())
+            self.n_right += int((classes[known].astype(str) == y[rows][known].astype(str)).sum())
+        return part
+
+    def remarks(self) -> list[str]:
+        lines = {
+            f"Off the training data: {len(self.odd):,} of "
+            f"{counted(self.dataset.X.shape[0], 'sample')} ({examples(self.odd)}). Do not trust "
+            "their results; if most are, check the units.": self.odd,
+            f"The prediction is the given label for {self.n_right:,} of {self.n_known:,}.": (
+                self.n_known
+            ),
+        }
+        return [line for line, applies in lines.items() if applies]

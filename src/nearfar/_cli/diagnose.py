@@ -24,12 +24,14 @@ VERDICTS = ("meaningful", "diluted", "noise-like")
     metavar="VERDICT",
     help="Exit with status 1 on this verdict. 'diluted' includes the worse 'noise-like'.",
 )
+@click.option("--device", default="cpu", metavar="NAME", help="cpu, or cuda for a GPU (PyTorch).")
 @data_options
 def diagnose(
     file: Path,
     metric: str | None,
     p: float,
     seed: int,
+    device: str,
     as_json: bool,
     fail_on: str | None,
     **options: Any,
@@ -38,7 +40,9 @@ def diagnose(
     from nearfar._analysis.preparing import diagnose_dataset, preprocessed
 
     data = preprocessed(load_data(file, options), preprocessing_steps(options))
-    diagnosis = diagnose_dataset(data, metric=metric_for(data, metric), p=p, random_state=seed)
+    diagnosis = diagnose_dataset(
+        data, metric=metric_for(data, metric), p=p, device=device, random_state=seed
+    )
     if as_json:
         click.echo(json.dumps(diagnosis.to_dict(), indent=1))
     else:

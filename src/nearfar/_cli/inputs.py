@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from nearfar._cli.resources import RESOURCES
 from nearfar._core.errors import InputError, counted, examples
 
 if TYPE_CHECKING:
@@ -69,12 +70,12 @@ PREPROCESSING: dict[str, dict[str, Any]] = {
 
 def reading_options(command: Command) -> Command:
     """Add the options for reading FILE."""
-    return _with_options(command, READING)
+    return _with_options(command, READING | RESOURCES)
 
 
 def data_options(command: Command) -> Command:
     """Add the options for reading and preprocessing FILE; they arrive as ``**options``."""
-    return _with_options(command, READING | PREPROCESSING)
+    return _with_options(command, READING | PREPROCESSING | RESOURCES)
 
 
 def load_data(file: PathLike, options: Options, *, annotations: Sequence[str] = ()) -> Dataset:
@@ -105,6 +106,8 @@ def reading_arguments(options: Options) -> dict[str, Any]:
 def announce(dataset: Dataset) -> None:
     print_notes([dataset.summary()], indent="")
     print_notes(dataset.notes)
+    if "cluster" in click.get_current_context().meta and not hasattr(dataset.X, "load"):
+        print_notes(["This file is loaded here. Only splits and per-gene fits go to the cluster."])
 
 
 def print_notes(notes: Sequence[str], indent: str = "  ") -> None:

@@ -101,6 +101,8 @@ def _read_all(files: tuple[Path, ...], options: dict[str, Any]) -> Dataset:
 
 
 def _read(path: Path, options: dict[str, Any], columns: dict[str, str]) -> Dataset:
+    from nearfar._core.stored import in_memory
+
     try:
         data = load_data(path, options, annotations=list(dict.fromkeys(columns.values())))
     except InputError as error:
@@ -108,7 +110,8 @@ def _read(path: Path, options: dict[str, Any], columns: dict[str, str]) -> Datas
             hint = "A file that holds only wild types is given with --wild-types."
             raise InputError(f"{path}: {error} {hint}") from error
         raise
-    return replace(data, annotations={k: data.annotations[v] for k, v in columns.items()})
+    annotations = {k: data.annotations[v] for k, v in columns.items()}
+    return replace(data, X=in_memory(data.X), annotations=annotations)
 
 
 def _joined(parts: dict[Path, Dataset]) -> Dataset:

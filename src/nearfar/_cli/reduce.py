@@ -127,7 +127,8 @@ def reduce(file: Path, method: str, out: Path, **options: Any) -> None:
     Y = _fit_transform(model, X, dataset.y if kind.needs else None)
     summary = _summary(method, model, X, Y)
     with staged_folder(out) as folder:
-        _write(folder, kind, Y, dataset, list(model.get_feature_names_out(names)))
+        kept = model.get_support(indices=True) if kind.dims == "n_features" else None
+        _write(folder, kind, Y, dataset, None if kept is None else [names[at] for at in kept])
         save(assemble_model(steps, [model], dataset.X, dataset.feature_names), folder / MODEL)
     click.echo("\n".join([*summary, f"Wrote {', '.join(map(str, outputs))} and {out / MODEL}."]))
 
@@ -193,7 +194,7 @@ def _prepare(steps: list[Any], dataset: Dataset) -> tuple[Any, Any]:
     X, names = dataset.X, dataset.feature_names
     for step in steps:
         X, names = step.fit_transform(X), step.get_feature_names_out(names)
-    require_finite(as_matrix(X, finite=False), dataset.sample_names, names)
+    require_finite(as_matrix(X, finite=False, stored=True), dataset.sample_names, names)
     return X, names
 
 
@@ -201,12 +202,15 @@ def _fit_transform(model: Any, X: Any, y: Any) -> Any:
     """Fit, on the labelled samples if there are labels, and place all the samples."""
     import pandas as pd
 
+    from nearfar._core.stored import Stored, gathered, transformed
+
     with warnings.catch_warnings(record=True) as raised:
-        if y is None:
+        if y is None and not (isinstance(X, Stored) and model._streams):
             Y = model.fit_transform(X)
         else:
-            known = ~pd.isna(y)
-            Y = model.fit(X if known.all() else X[known], y[known]).transform(X)
+            known = slice(None) if y is None or not pd.isna(y).any() else ~pd.isna(y)
+            model.fit(X[known], None if y is None else y[known])
+            Y = gathered(transformed(model.transform, X))
     notes = [*getattr(model, "notes_", ()), *(str(warning.message) for warning in raised)]
     for note in dict.fromkeys(notes):
         click.echo(f"  {note}", err=True)
@@ -223,7 +227,7 @@ def _write(folder: Path, kind: Method, Y: Any, dataset: Dataset, names: Any) -> 
         sparse.save_npz(folder / GRAPH, Y)
         write_table(folder / GRAPH_SAMPLES, pd.DataFrame({"sample": dataset.sample_names}))
     else:
-        write_coordinates(folder, Y, dataset, names if kind.dims == "n_features" else None)
+        write_coordinates(folder, Y, dataset, names)
 
 
 def _summary(method: str, model: Any, X: Any, Y: Any) -> list[str]:
@@ -245,13 +249,15 @@ def _summary(method: str, model: Any, X: Any, Y: Any) -> list[str]:
 
 def _quality(X: Any, Y: Any, metric: str) -> list[str]:
     from nearfar._core.seeds import generator, sample_indices
+    from nearfar._core.stored import Stored, gathered, in_memory
 
     rows = sample_indices(Y.shape[0], SCORED_SAMPLES, generator(0))
     k = min(10, len(rows) // 4)
-    if k < 1 or metric == "scalar_products" or (Y[rows] == Y[rows[0]]).all():
+    X = gathered(X[rows[:, None], rows] if metric == "precomputed" else X[rows])
+    placed = in_memory(Y[rows])
+    if k < 1 or metric == "scalar_products" or isinstance(X, Stored) or (placed == placed[0]).all():
         return []
-    X = X[rows[:, None], rows] if metric == "precomputed" else X[rows]
-    quality = nearfar.embedding_quality(X, Y[rows], n_neighbors=k, metric=metric)
+    quality = nearfar.embedding_quality(X, placed, n_neighbors=k, metric=metric)
     among = f" among {len(rows):,} drawn at random" if len(rows) < Y.shape[0] else ""
     return [
         f"A sample keeps {quality.recall:.0%} of its {counted(k, 'nearest neighbour')}{among}; "

@@ -24,12 +24,13 @@ def show_verdict(diagnosis: Diagnosis) -> None:
 
 
 def show_evidence(diagnosis: Diagnosis) -> None:
-    from nearfar._report.words import evidence_rows, number
+    from nearfar._report.words import evidence_rows, number, sampling_note
 
     rows = evidence_rows(diagnosis)
     width = max(len(row.value) for row in rows)
-    sampled = f" (from {diagnosis.n_queries:,} sampled queries, with 95% intervals)"
-    click.secho(f"\nEvidence{sampled if diagnosis.intervals else ''}", bold=True)
+    click.secho("\nEvidence", bold=True)
+    if note := sampling_note(diagnosis):
+        say(note, "  ")
     for row in rows:
         say(row.meaning, f"  {row.name:<21}{row.value:<{width}}  ")
     if diagnosis.metrics:

@@ -19,6 +19,8 @@ class Estimator(BaseEstimator):
     #: ``feature_names_in_``. They are part of the file format: a change needs a migration. Values
     #: are arrays, CSR arrays, scalars, text, None, estimators, or lists, tuples and dicts of these.
     _saved: ClassVar[tuple[str, ...]] = ()
+    #: Whether it works on data that stays on disk or on a cluster. Otherwise that is loaded.
+    _streams: ClassVar[bool] = False
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -27,7 +29,7 @@ class Estimator(BaseEstimator):
 
     def _fit_input(self, X: MatrixLike, *, min_samples: int = 2, finite: bool = True) -> Matrix:
         """Validate training data, and note its features."""
-        matrix = as_matrix(X, min_samples=min_samples, finite=finite)
+        matrix = as_matrix(X, min_samples=min_samples, finite=finite, stored=self._streams)
         validate_data(self, matrix, skip_check_array=True)
         names = _text_feature_names(X)
         if names is not None:
@@ -42,7 +44,7 @@ class Estimator(BaseEstimator):
             order = match_features(list(self.feature_names_in_), names)
             if not np.array_equal(order, np.arange(len(names))):
                 X = X.iloc[:, order] if hasattr(X, "iloc") else X[:, order]
-        matrix = as_matrix(X, finite=finite)
+        matrix = as_matrix(X, finite=finite, stored=self._streams)
         if matrix.shape[1] != self.n_features_in_:
             raise InputError(
                 f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting "

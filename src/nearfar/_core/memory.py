@@ -12,12 +12,14 @@ DEFAULT_BUDGET = 4 * 10**9
 def memory_budget() -> int:
     """Return ``NEARFAR_MEMORY`` (such as "500MB" or "16GB") in bytes."""
     asked = os.environ.get("NEARFAR_MEMORY")
-    if not asked:
-        return DEFAULT_BUDGET
-    match = re.fullmatch(r"(\d+\.?\d*)\s*([MGT])B?", asked.strip().upper())
-    if not match:
-        raise InputError(f"NEARFAR_MEMORY must be a size such as 500MB or 16GB; got {asked!r}.")
-    return int(float(match[1]) * 1000 ** (2 + "MGT".index(match[2])))
+    return size_in_bytes(asked, "NEARFAR_MEMORY") if asked else DEFAULT_BUDGET
+
+
+def size_in_bytes(text: str, name: str) -> int:
+    match = re.fullmatch(r"(\d+\.?\d*)\s*([MGT])(I?)B?", text.strip().upper())
+    if not match or not float(match[1]):
+        raise InputError(f"{name} must be a size such as 500MB or 16GB; got {text!r}.")
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** (2 + "MGT".index(match[2])))
 
 
 def size_in_words(size: float) -> str:
@@ -29,6 +31,6 @@ def require_memory(size: float, job: str, alternative: str) -> None:
     if size > memory_budget():
         raise InputError(
             f"{job} needs {size_in_words(size)}, over the limit of "
-            f"{size_in_words(memory_budget())}. {alternative}, or raise the limit with the "
-            "environment variable NEARFAR_MEMORY (for example 16GB)."
+            f"{size_in_words(memory_budget())}. {alternative}, or raise the limit with "
+            "--memory or the environment variable NEARFAR_MEMORY (for example 16GB)."
         )

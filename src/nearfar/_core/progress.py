@@ -1,5 +1,6 @@
 """Progress of long runs, on standard error."""
 
+import threading
 import time
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
@@ -7,15 +8,22 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import Progress
 
+from nearfar._core.threads import in_worker
+
 Item = TypeVar("Item")
 
 #: Seconds before a bar appears in a terminal, and between plain lines in a log.
 BAR_DELAY = 2.0
 LINE_INTERVAL = 10.0
 
+_one_bar = threading.Lock()
+
 
 def track(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
     """Yield ``items``, and show how far the loop is once it proves to be slow."""
+    if in_worker():  # The loop that gave out the work shows the progress.
+        yield from items
+        return
     console = Console(stderr=True)
     live = console.is_terminal or console.is_jupyter
     bar = Progress(console=console, transient=True, redirect_stdout=False)
@@ -27,10 +35,11 @@ def track(items: Iterable[Item], description: str, total: int) -> Iterator[Item]
             bar.advance(task)
             if time.monotonic() > due:
                 due = time.monotonic() + LINE_INTERVAL
-                if live:
+                if live and (bar.live.is_started or _one_bar.acquire(blocking=False)):
                     bar.start()
-                else:
+                elif not live:
                     console.print(f"{description}: {done} of {total}", markup=False)
     finally:
         if bar.live.is_started:
             bar.stop()
+            _one_bar.release()

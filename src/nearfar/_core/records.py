@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from nearfar._core.numbered import Numbered
+
 #: ``field(metadata=BULKY)`` keeps a field, such as a matrix or a model, out of ``to_dict``.
 BULKY = {"bulky": True}
 
@@ -44,7 +46,7 @@ def plain(value: Any) -> Any:
         return plain(value.tolist())
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | Numbered):
         return [plain(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return None
@@ -56,6 +58,6 @@ def _brief(value: Any) -> str:
         return f"{value:.4g}"
     if getattr(value, "ndim", 0):
         return f"<{' × '.join(map(str, value.shape))} array>"
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | Numbered):
         return f"<{len(value)} items>" if len(value) > 4 else f"({', '.join(map(_brief, value))})"
     return repr(value)

@@ -57,15 +57,32 @@ def serial_blas() -> Iterator[None]:
                 _BlasLimit.limiter.restore_original_limits()
 
 
-def thread_imap(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_worker() -> bool:
+    return getattr(_worker, "active", False)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep work in this thread, which is one of several that something else runs."""
+    before, _worker.active = in_worker(), True
+    try:
+        with serial_blas():
+            yield
+    finally:
+        _worker.active = before
+
+
+def thread_imap(
+    work: Callable[[Item], Result], items: Iterable[Item], most_threads: int | None = None
+) -> Iterator[Result]:
     """Yield ``work(item)`` in order, with only a few results held at a time.
 
     A call from inside another runs in its caller's thread.
     """
     items = list(items)
-    threads = min(thread_count(), len(items))
+    threads = min(thread_count(), len(items), most_threads or len(items))
     with serial_blas():
-        if threads <= 1 or getattr(_worker, "active", False):
+        if threads <= 1 or in_worker():
             yield from map(work, items)
             return
         # A pool for each call is safe across a fork, which a shared one is not.

@@ -8,6 +8,10 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from nearfar._core.errors import InputError, counted, examples
+from nearfar._core.numbered import Numbered
+from nearfar._core.slabs import each_slab
+from nearfar._core.sources import canonical, unloaded
+from nearfar._core.stored import Stored, in_memory
 from nearfar._core.types import Array, Matrix, MatrixLike
 
 #: Fourth powers of values in this range, summed over any table, stay inside float64.
@@ -17,30 +21,25 @@ SMALLEST_MAGNITUDE = 1e-70
 Names = Sequence[Any] | Array | None
 
 
-def as_matrix(X: MatrixLike, *, min_samples: int = 1, finite: bool = True) -> Matrix:
+def as_matrix(
+    X: MatrixLike, *, min_samples: int = 1, finite: bool = True, stored: bool = False
+) -> Matrix:
     """Return ``X`` as a read-only float32 or float64 array, or as a canonical CSR array.
 
     Float arrays are not copied, and keep their memory order. Small integers become float32,
     which holds them exactly: compute in float64. With ``finite=False`` the caller checks the
-    values itself, or accepts missing ones.
+    values itself, or accepts missing ones. With ``stored``, data that is on a cluster, or on disk
+    and large, stays there.
     """
     values = X.X if _is_anndata(X) else X
-    _require_numeric_columns(values)
-    if np.ma.isMaskedArray(values):
-        values = np.ma.filled(values.astype(np.float64), np.nan)
-    matrix = check_array(
-        values,
-        accept_sparse="csr",
-        dtype=_float_type(values),
-        ensure_all_finite=False,
-        ensure_min_samples=0,
-    )
+    if stored or not isinstance(values, np.ndarray):
+        values = unloaded(values)
+    matrix = values if stored and isinstance(values, Stored) else _checked(in_memory(values))
     if matrix.shape[0] < min_samples:
         raise InputError(
             f"The data has {counted(matrix.shape[0], 'sample')}, and at least {min_samples} "
             f"{'is' if min_samples == 1 else 'are'} needed. Samples are the rows."
         )
-    matrix = _canonical(matrix) if sparse.issparse(matrix) else read_only(matrix)
     if finite:
         require_finite(matrix, *names_of(X))
     return matrix
@@ -70,10 +69,9 @@ def as_names(
 
 
 def require_finite(X: Matrix, sample_names: Names = None, feature_names: Names = None) -> None:
-    values = X.data if sparse.issparse(X) else X
-    if values.size == 0:
+    if getattr(X, "checked", False):
         return
-    largest = float(np.maximum(-values.min(), values.max()))
+    largest = float(np.abs(value_range(X)).max())
     if not np.isfinite(largest):
         raise InputError(_describe_missing(X, sample_names, feature_names))
     if largest > LARGEST_MAGNITUDE or 0 < largest < SMALLEST_MAGNITUDE:
@@ -81,6 +79,22 @@ def require_finite(X: Matrix, sample_names: Names = None, feature_names: Names =
             f"The largest value has size {largest:.3g}; nearfar handles {SMALLEST_MAGNITUDE:g} to "
             f"{LARGEST_MAGNITUDE:g}. Rescale the data, or remove codes for missing values."
         )
+    if isinstance(X, Stored):
+        X.checked = True
+
+
+def value_range(X: Matrix) -> Array:
+    """Return the least and the greatest value, which are NaN if any is; zeros for no values."""
+
+    def ends(values: Matrix, *_: slice) -> list[float]:
+        if not sparse.issparse(values):
+            return [values.min(), values.max()] if values.size else [0, 0]
+        has_zeros = values.nnz < values.shape[0] * values.shape[1] or not values.nnz
+        initial = 0 if has_zeros else values.data[0]
+        return [values.data.min(initial=initial), values.data.max(initial=initial)]
+
+    found = np.array(list(each_slab(ends, X)), dtype=np.float64)
+    return np.array([found.min(), found.max()])
 
 
 def require_variation(varies: object) -> None:
@@ -100,8 +114,22 @@ def dense(block: Matrix) -> Array:
     return np.asarray(block.toarray() if sparse.issparse(block) else block, dtype=np.float64)
 
 
+def _checked(values: MatrixLike) -> Matrix:
+    _require_numeric_columns(values)
+    if np.ma.isMaskedArray(values):
+        values = np.ma.filled(values.astype(np.float64), np.nan)
+    matrix = check_array(
+        values,
+        accept_sparse="csr",
+        dtype=_float_type(values),
+        ensure_all_finite=False,
+        ensure_min_samples=0,
+    )
+    return canonical(matrix) if sparse.issparse(matrix) else read_only(matrix)
+
+
 def _as_texts(option: str, names: Iterable[Any], count: int) -> list[str]:
-    texts = list(map(str, names))
+    texts: Any = names if isinstance(names, Numbered) else list(map(str, names))
     if len(texts) != count:
         raise InputError(f"{option} has {counted(len(texts), 'name')}; the data needs {count:,}.")
     return texts
@@ -128,25 +156,26 @@ def _require_numeric_columns(X: MatrixLike) -> None:
         )
 
 
-def _canonical(X: Matrix) -> Matrix:
-    X = sparse.csr_array(X)
-    if not X.has_canonical_format:
-        X = X.copy()
-        X.sum_duplicates()
-    return X
+def _missing(values: Matrix, rows: slice, columns: slice) -> tuple[int, int, int]:
+    """Return the row and the column of a slab's first missing value, and how many it has."""
+    bad = ~np.isfinite(values.data if sparse.issparse(values) else values)
+    if not bad.any():
+        return 0, 0, 0
+    first = int(bad.argmax())
+    if sparse.issparse(values):
+        row, column = np.searchsorted(values.indptr, first, "right") - 1, values.indices[first]
+    else:
+        row, column = divmod(first, values.shape[1])
+    return rows.start + int(row), columns.start + int(column), int(bad.sum())
 
 
 def _describe_missing(X: Matrix, sample_names: Names, feature_names: Names) -> str:
-    bad = ~np.isfinite(X.data if sparse.issparse(X) else X)
-    first = int(bad.argmax())
-    if sparse.issparse(X):
-        row, column = int(np.searchsorted(X.indptr, first, side="right")) - 1, X.indices[first]
-    else:
-        row, column = divmod(first, X.shape[1])
+    found = [slab for slab in each_slab(_missing, X) if slab[2]]
+    (row, column, _), count = min(found), sum(slab[2] for slab in found)
     sample = f"index {row}" if sample_names is None else f"'{sample_names[row]}'"
     feature = f"index {column}" if feature_names is None else f"'{feature_names[column]}'"
     return (
-        f"The data has {counted(int(bad.sum()), 'missing or infinite value')} (NaN or infinity); "
+        f"The data has {counted(count, 'missing or infinite value')} (NaN or infinity); "
         f"the first is in row {sample}, column {feature}. Remove them, or have missing values "
         "filled in (--missing impute; in Python, nearfar.preprocessing.Impute)."
     )

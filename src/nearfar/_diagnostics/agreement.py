@@ -1,11 +1,13 @@
 """Whether neighbours found with half of the features are still near by the other half."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
+from nearfar._core.slabs import each_slab
 from nearfar._core.threads import thread_map
-from nearfar._core.types import Array
+from nearfar._core.types import Array, Matrix
 from nearfar._numerics.blocks import spans
 from nearfar._numerics.metrics import Metric, Points
 
@@ -26,18 +28,24 @@ class FeatureParts:
 
     @classmethod
     def of(
-        cls, rows: Array, queries: Array, power: float, rng: np.random.Generator
+        cls, rows: Matrix, queries: Array, power: float, rng: np.random.Generator
     ) -> "FeatureParts":
-        parts = np.array_split(rng.permutation(rows.shape[1]), min(N_PARTS, rows.shape[1]))
-        keys = thread_map(lambda part: summed_keys(rows, part, queries, power), parts)
-        return cls(np.array(keys), queries)
+        n_parts, part_of = min(N_PARTS, rows.shape[1]), np.empty(rows.shape[1], dtype=np.int8)
+        for part, features in enumerate(np.array_split(rng.permutation(rows.shape[1]), n_parts)):
+            part_of[features] = part
+
+        def of_slab(values: Array, _: slice, columns: slice) -> Array:
+            parts = (np.flatnonzero(part_of[columns] == part) for part in range(n_parts))
+            return np.array(thread_map(lambda own: summed_keys(values, own, queries, power), parts))
+
+        return cls(reduce(np.add, each_slab(of_slab, rows, by_columns=True)), queries)
 
     def agreement(self, rng: np.random.Generator) -> Array:
-        """Return each query's 1 - 2·rank/(N - 2), averaged over its neighbours and the halvings."""
+        """Return 1 - 2·rank/(N - 2) for each halving and query, averaged over its neighbours."""
         if len(self.keys) < 2:
-            return np.full(len(self.queries), np.nan)
+            return np.full((1, len(self.queries)), np.nan)
         orders = [rng.permutation(len(self.keys)) for _ in range(N_HALVINGS)]
-        return np.mean(thread_map(self._halved, orders), axis=0)
+        return np.array(thread_map(self._halved, orders))
 
     def _halved(self, order: Array) -> Array:
         first, second = (self._adjusted(half) for half in np.array_split(order, 2))

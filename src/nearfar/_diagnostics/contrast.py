@@ -1,15 +1,23 @@
 """How much nearer the nearest sample is than the rest."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import reduce
+from typing import TypeVar
 
 import numpy as np
 from scipy import special
 
-from nearfar._core.threads import thread_map
+from nearfar._core.slabs import each_slab
+from nearfar._core.stored import Stored, in_memory
+from nearfar._core.threads import thread_imap
 from nearfar._core.types import Array, Matrix
 from nearfar._diagnostics.results import Histogram, Instability
-from nearfar._numerics.blocks import map_merge, spans
+from nearfar._numerics.blocks import spans
 from nearfar._numerics.metrics import Metric, Points
+from nearfar._numerics.pairs import wide_keys
+
+Result = TypeVar("Result")
 
 N_BINS = 48
 
@@ -54,27 +62,22 @@ class Reach:
         return float(np.mean(self.farthest < (1 + epsilon) * self.nearest))
 
 
-def distances_from(points: Points, queries: Array, candidates: Array) -> Array:
-    """Return the distances between two sets of rows, with NaN between a row and itself."""
-    distances = points.distances(points, queries, candidates)
-    distances[queries[:, None] == candidates] = np.nan
-    return distances
-
-
 def distances_among(X: Matrix, queries: Array, metric: Metric) -> Array:
-    points = Points.pair(X, X, metric)[0]
-    blocks = _candidate_blocks(points)
-    every = np.arange(len(points))
-    return np.hstack(thread_map(lambda span: distances_from(points, queries, every[span]), blocks))
+    """Return the distances from some rows to all, with NaN between a row and itself."""
+    return np.hstack(list(_tiles(lambda tile: tile, X[queries], queries, X, metric)))
 
 
-def reach_over_all(points: Points, queries: Array) -> Reach:
-    every = np.arange(len(points))
-    return map_merge(
-        lambda span: Reach.of(distances_from(points, queries, every[span])),
-        _candidate_blocks(points),
-        Reach.merge,
-    )
+def reach_over_all(X: Matrix, queries: Array, metric: Metric) -> Reach:
+    if isinstance(X, Stored) and X.wide:
+        distances = metric.distances(wide_keys(X, queries, metric))
+        distances[np.arange(len(queries)), queries] = np.nan
+        return Reach.of(distances)
+    Q = in_memory(X[queries])
+
+    def of_slab(values: Matrix, rows: slice, _: slice) -> Reach:
+        return reduce(Reach.merge, _tiles(Reach.of, Q, queries - rows.start, values, metric))
+
+    return reduce(Reach.merge, each_slab(of_slab, X, by_columns=False))
 
 
 def instability(reach: Reach, relative_variance: float, epsilon: float) -> Instability:
@@ -107,5 +110,16 @@ def histogram(observed: Array, shuffled: Array | None) -> Histogram:
     return Histogram(edges, shares[0], None if shuffled is None else shares[1])
 
 
-def _candidate_blocks(points: Points) -> list[slice]:
-    return spans(len(points), 1024 if points.metric.power == 2 else 256)
+def _tiles(
+    work: Callable[[Array], Result], Q: Matrix, places: Array, X: Matrix, metric: Metric
+) -> Iterator[Result]:
+    """Work on the distances to a few rows of ``X`` at a time, from its rows ``Q`` at ``places``."""
+    queries, points = Points.pair(Q, X, metric)
+
+    def tile(span: slice) -> Result:
+        candidates = np.arange(span.start, span.stop)
+        distances = queries.distances(points, np.arange(len(places)), candidates)
+        distances[places[:, None] == candidates] = np.nan
+        return work(distances)
+
+    return thread_imap(tile, spans(len(points), 1024 if metric.power == 2 else 256))

@@ -13,6 +13,7 @@ from nearfar._diagnostics.findings import Naming
 from nearfar._diagnostics.outcome import Outcome
 from nearfar._diagnostics.results import Diagnosis
 from nearfar._diagnostics.study import FEWEST_SAMPLES, Study
+from nearfar._numerics.device import Device
 from nearfar._numerics.metrics import Metric
 
 
@@ -27,6 +28,7 @@ def diagnose(
     numeric_target: bool | None = None,
     sample_names: Names = None,
     feature_names: Names = None,
+    device: Any = "cpu",
     random_state: Seed = 0,
 ) -> Diagnosis:
     """Tell whether the nearest neighbours in ``X`` can be trusted, and if not, why not.
@@ -37,10 +39,11 @@ def diagnose(
     Parameters
     ----------
     X : (n_samples, n_features) array, sparse matrix, DataFrame or AnnData
-        With ``metric="precomputed"``, the (n_samples, n_samples) distances.
+        With ``metric="precomputed"``, the (n_samples, n_samples) distances. An array on disk or
+        a Dask array is read in blocks; see docs/scale.md.
     y : class labels or a numeric target, optional
         Lets a weak signal be found, and adds the neighbours' accuracy.
-    metric, p : as for ``kneighbors``
+    metric, p, device : as for ``kneighbors``
     n_neighbors : int
         The length of the neighbour lists in which hubs are counted; at most half of the samples.
     epsilon : float
@@ -62,11 +65,12 @@ def diagnose(
     n_neighbors = require_count("n_neighbors", n_neighbors)
     if not 0 < epsilon < np.inf:
         raise InputError(f"epsilon must be a positive number; got {epsilon!r}.")
-    matrix = as_matrix(X, min_samples=FEWEST_SAMPLES, finite=False)
+    matrix = as_matrix(X, min_samples=FEWEST_SAMPLES, finite=False, stored=metric != "precomputed")
     sample_names, feature_names = as_names(X, matrix, sample_names, feature_names)
     outcome = None if y is None else Outcome.of(y, matrix.shape[0], numeric_target)
     names = Naming(sample_names, "row"), Naming(feature_names, "column")
-    return _diagnosis(Study(matrix, outcome, kind, *names, rng), n_neighbors, epsilon)
+    study = Study(matrix, outcome, kind, *names, Device.named(device), rng)
+    return _diagnosis(study, n_neighbors, epsilon)
 
 
 def _diagnosis(study: Study, n_neighbors: int, epsilon: float) -> Diagnosis:
@@ -106,5 +110,6 @@ def _diagnosis(study: Study, n_neighbors: int, epsilon: float) -> Diagnosis:
         n_features=study.X.shape[1] if study.has_features else 0,
         n_duplicates=study.rows.n_copies,
         n_queries=len(study.queries),
-        intervals=study.intervals(epsilon),
+        n_features_sampled=study.sample.X.shape[1] if study.sample.whole is not None else None,
+        intervals=study.intervals(epsilon, hubs),
     )

@@ -8,7 +8,7 @@ import numpy as np
 from nearfar._core.errors import counted, examples
 from nearfar._core.types import Array, Matrix
 from nearfar._diagnostics.results import Finding, Hubs
-from nearfar._numerics.blocks import map_rows
+from nearfar._numerics.blocks import radii
 from nearfar._numerics.distinct import Distinct
 
 MOST_NAMES = 20
@@ -104,7 +104,7 @@ def dominant_columns(squares: Array, name: Naming) -> Finding | None:
 
 
 def outlying_rows(X: Matrix, centre: Array, positions: Array, name: Naming) -> Finding | None:
-    distances = map_rows(lambda block: np.linalg.norm(block - centre, axis=1), X)
+    distances = radii(X, centre.astype(np.float64))
     typical = np.median(distances)
     if not typical:
         return None

@@ -1,15 +1,17 @@
 """Whether the features, and the neighbours, follow the labels or the target."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
 from nearfar._core.errors import InputError
+from nearfar._core.slabs import each_slab
 from nearfar._core.targets import as_target, encode_labels, is_numeric_target
 from nearfar._core.threads import thread_map
-from nearfar._core.types import Array
+from nearfar._core.types import Array, Matrix
 from nearfar._diagnostics.dependence import centred_ranks
 from nearfar._diagnostics.results import Signal
 from nearfar._numerics.blocks import spans
@@ -84,25 +86,34 @@ class Outcome:
         )
 
 
-def permutation_p_value(ranks: Array, outcome: Outcome, rng: np.random.Generator) -> float:
+def permutation_p_value(ranks: Matrix, outcome: Outcome, rng: np.random.Generator) -> float:
     """Test the features' screening scores against their values under permuted labels.
 
     The best score finds a signal in a few features, the sum of scores one spread over many, and
     the sum of squared scores those between. The best place among the three is the statistic, and
     it is found the same way for every permutation, so the test is exact.
     """
-    n, m = ranks.shape
-    basis = outcome.basis().astype(np.float32)
-    lengths = np.sqrt(np.einsum("ij,ij->j", ranks, ranks, dtype=np.float64)).astype(np.float32)
-    features = ranks / np.where(lengths > 0, lengths, 1)
+    n, basis = ranks.shape[0], outcome.basis().astype(np.float32)
     orders = np.vstack(
         [np.arange(n), rng.permuted(np.tile(np.arange(n), (N_PERMUTATIONS, 1)), axis=1)]
     )
+    slabs = each_slab(lambda own, *_: _statistics(own, basis, orders), ranks, by_columns=True)
+    found = reduce(lambda a, b: np.c_[np.maximum(a[:, 0], b[:, 0]), a[:, 1:] + b[:, 1:]], slabs)
+    # Rounding lets permutations that give the same labels tie, and ties count against a signal.
+    places = stats.rankdata(-np.log(found + 1e-30).round(4), method="max", axis=0)
+    standing = places.min(axis=1) + places.mean(axis=1) / (len(places) + 1)
+    return float(np.mean(standing <= standing[0]))
 
-    def statistics(batch: slice) -> Array:
-        weights = basis[orders[batch]].transpose(0, 2, 1).reshape(-1, n)
+
+def _statistics(ranks: Array, basis: Array, orders: Array) -> Array:
+    """Return the best score, the sum of scores and that of their squares, for each order."""
+    lengths = np.sqrt(np.einsum("ij,ij->j", ranks, ranks, dtype=np.float64)).astype(np.float32)
+    features = ranks / np.where(lengths > 0, lengths, 1)
+
+    def of_batch(batch: slice) -> Array:
+        weights = basis[orders[batch]].transpose(0, 2, 1).reshape(-1, len(ranks))
         found = np.zeros((len(orders[batch]), 3))
-        for block in spans(m, 4096):
+        for block in spans(ranks.shape[1], 4096):
             products = (weights @ features[:, block]).reshape(len(found), basis.shape[1], -1)
             scores = np.einsum("pkj,pkj->pj", products, products)
             found[:, 0] = np.maximum(found[:, 0], scores.max(axis=1))
@@ -110,12 +121,7 @@ def permutation_p_value(ranks: Array, outcome: Outcome, rng: np.random.Generator
             found[:, 2] += np.einsum("pj,pj->p", scores, scores)
         return found
 
-    batches = spans(len(orders), max(1, 256 // basis.shape[1]))
-    found = np.vstack(thread_map(statistics, batches))
-    # Rounding lets permutations that give the same labels tie, and ties count against a signal.
-    places = stats.rankdata(-np.log(found + 1e-30).round(4), method="max", axis=0)
-    standing = places.min(axis=1) + places.mean(axis=1) / (len(places) + 1)
-    return float(np.mean(standing <= standing[0]))
+    return np.vstack(thread_map(of_batch, spans(len(orders), max(1, 256 // basis.shape[1]))))
 
 
 def _unit_columns(values: Array) -> Array:

@@ -140,3 +140,6 @@ class Diagnosis(Record):
     #: How many samples served as queries. If not all did, ``intervals`` holds 95% intervals.
     n_queries: int = field(repr=False)
     intervals: dict[str, Interval] = field(repr=False)
+    #: For very wide data that is not in memory, how many random features gave the dependence test,
+    #: the dimension, the histogram, the curve and the metrics. None if all did.
+    n_features_sampled: int | None = field(repr=False)

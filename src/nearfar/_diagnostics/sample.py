@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, sparse
 
-from nearfar._core.memory import require_memory
+from nearfar._core.memory import memory_budget, require_memory
 from nearfar._core.seeds import sample_indices
+from nearfar._core.stored import Stored
 from nearfar._core.types import Array, Matrix
 from nearfar._core.validation import require_variation
 from nearfar._numerics.metrics import Metric, Points
@@ -17,6 +18,8 @@ SAMPLE_VALUES = 2 * 10**7
 #: Rows for which distances are turned into coordinates, at a cubic cost.
 MOST_ROWS_OF_DISTANCES = 1000
 MOST_MADE_FEATURES = 5000
+#: The work on a sample takes about half of this for each of its values.
+BYTES_FOR_VALUE = 64
 
 
 @dataclass(frozen=True)
@@ -26,16 +29,30 @@ class Sample:
     X: Array
     #: The columns that are no copy of an earlier one. Copies would pass for agreement.
     original_columns: Array
+    #: If ``X`` has only some of the columns: these rows with all, not in memory.
+    whole: Stored | None = None
 
     @classmethod
     def of_features(cls, X: Matrix, original_columns: Array, rng: np.random.Generator) -> "Sample":
         n, m = X.shape
         rows = sample_indices(n, int(np.clip(SAMPLE_VALUES // m, FEWEST_ROWS, MOST_ROWS)), rng)
+        if isinstance(X, Stored):
+            return cls._of_stored(X[rows], rows, original_columns, rng)
         if sparse.issparse(X):
             job = f"Diagnosing {m:,} features"
             require_memory(8 * len(rows) * m, job, "Drop the features that are rarely present")
             return cls(rows, X[rows].toarray(), original_columns)
         return cls(rows, np.ascontiguousarray(X if len(rows) == n else X[rows]), original_columns)
+
+    @classmethod
+    def _of_stored(
+        cls, whole: Stored, rows: Array, original_columns: Array, rng: np.random.Generator
+    ) -> "Sample":
+        most = max(SAMPLE_VALUES, memory_budget() // BYTES_FOR_VALUE) // len(rows)
+        if whole.shape[1] <= most:
+            return cls(rows, np.ascontiguousarray(whole), original_columns)
+        columns = original_columns[sample_indices(len(original_columns), most, rng)]
+        return cls(rows, np.ascontiguousarray(whole[:, columns]), np.arange(len(columns)), whole)
 
     @classmethod
     def of_distances(cls, D: Array, rng: np.random.Generator) -> "Sample":

@@ -8,8 +8,10 @@ from scipy import sparse
 
 from nearfar._core.errors import InputError, counted
 from nearfar._core.seeds import sample_indices
+from nearfar._core.slabs import per_column
+from nearfar._core.stored import Stored, gathered, rewritten
 from nearfar._core.types import Array, Matrix
-from nearfar._core.validation import require_variation
+from nearfar._core.validation import dense, require_variation
 from nearfar._diagnostics import contrast, findings
 from nearfar._diagnostics.agreement import FeatureParts
 from nearfar._diagnostics.comparisons import compare_metrics, contrast_curve
@@ -28,10 +30,12 @@ from nearfar._diagnostics.results import (
 )
 from nearfar._diagnostics.sample import Sample
 from nearfar._numerics import hubness
+from nearfar._numerics.device import Device
 from nearfar._numerics.distinct import Distinct, distinct_rows, nearly_distinct_rows
-from nearfar._numerics.metrics import Metric, Points, require_distance_table
+from nearfar._numerics.metrics import Metric, Points, require_distance_table, row_norms
 from nearfar._numerics.moments import column_moments
-from nearfar._numerics.neighbors import kneighbors
+from nearfar._numerics.neighbors import nearest_others
+from nearfar._numerics.pairs import normalised
 from nearfar._numerics.relative_variance import power_sums
 
 FEWEST_SAMPLES = 5
@@ -62,38 +66,38 @@ class Study:
         metric: Metric,
         row_names: Naming,
         column_names: Naming,
+        device: Device,
         rng: np.random.Generator,
     ) -> None:
         self.metric, self.has_features = metric, metric.name != "precomputed"
-        self.seed = int(rng.integers(2**62))
+        self.device, self.seed = device, int(rng.integers(2**62))
         self.row_names, self.column_names = row_names, column_names
         if not self.has_features:
             require_distance_table(X)
-        self.points = Points.pair(X, X, metric)[0]
-        self.X = self.points.X
+        if isinstance(X, Stored) and metric.angular:
+            row_norms(X, metric)  # Refuses a row with no direction.
+        self.X = X if isinstance(X, Stored) else Points.pair(X, X, metric)[0].X
         self.rows = _enough(nearly_distinct_rows(self.X))
-        if self.rows.n_copies:
-            self.X = self._subset(self.rows.first)
-            self.points = Points.pair(self.X, self.X, metric)[0]
+        self.X = self._subset(self.rows.first)
         self.outcome = outcome and outcome.take(self.rows.first)
         if self.has_features:
             self.columns = distinct_rows(self.X.T.tocsr() if sparse.issparse(self.X) else self.X.T)
             self.sample = Sample.of_features(self.X, self.columns.first, rng)
         else:
             self.sample = Sample.of_distances(self.X, rng)
-        n = len(self.points)
+        self.n = n = self.X.shape[0]
         self.queries = sample_indices(n, n if n <= ALL_QUERIES_UP_TO else SAMPLED_QUERIES, rng)
         self.probes = sample_indices(len(self.sample.rows), SAMPLED_QUERIES, rng)
 
     @cached_property
     def reach(self) -> contrast.Reach:
-        return contrast.reach_over_all(self.points, self.queries)
+        return contrast.reach_over_all(self.X, self.queries, self.metric)
 
     @cached_property
     def sample_distances(self) -> tuple[Array, Array | None]:
         """The probes' distances within the sample, as it is and with each column shuffled."""
-        rows = self.sample.rows
-        observed = contrast.distances_from(self.points, rows[self.probes], rows)
+        sample = self.sample.X if self.has_features else self._subset(self.sample.rows)
+        observed = contrast.distances_among(sample, self.probes, self.metric)
         if not self.has_features:
             return observed, None
         shuffled = self._rng("shuffle").permuted(self.sample.X, axis=0)
@@ -111,9 +115,10 @@ class Study:
     def relative_variances(self) -> tuple[float, float]:
         """Return RV, and RV with each column shuffled."""
         if self._rv_is_exact:
-            sums = power_sums(self.X)
+            sums = power_sums(self.X, self.device)
             return sums.relative_variance, sums.shuffled_relative_variance
-        shuffled = self.sample_distances[1]
+        # The shuffled value falls with the number of columns, so a part of them cannot give it.
+        shuffled = self.sample_distances[1] if self.sample.whole is None else None
         null = np.nan if shuffled is None else contrast.Reach.of(shuffled).relative_variance()
         return self.reach.relative_variance(), null
 
@@ -124,20 +129,21 @@ class Study:
         if self.outcome is None:
             return None
         sampled = self.outcome.take(self.sample.rows)
-        p = (
-            permutation_p_value(self._ranks, sampled, self._rng("signal"))
-            if self.has_features
-            else np.nan
-        )
+        p = np.nan
+        if self.has_features:
+            whole = self._all_features(EUCLIDEAN)
+            ranks = self._ranks if whole is None else rewritten(centred_ranks, whole)
+            p = permutation_p_value(ranks, sampled, self._rng("signal"))
         return self.outcome.signal(p, self.queries, self.outcome.predict(self._neighbors))
 
     def hubs(self, n_neighbors: int) -> Hubs:
-        n, k = len(self.points), min(n_neighbors, len(self.points) // 2)
+        n, k = self.n, min(n_neighbors, self.n // 2)
         cost = HUBS_COST if self.metric.power == 2 else HUBS_COST / PAIRWISE_PENALTY
         rows = sample_indices(
             n, self._affordable(cost, 500 + 2 * k, MOST_ROWS_FOR_HUBS), self._rng("hubs")
         )
-        counts = hubness.k_occurrences(kneighbors(self._subset(rows), k, **self.metric.options)[1])
+        found = nearest_others(gathered(self._subset(rows)), None, k, self.metric, self.device)
+        counts = hubness.k_occurrences(found[1])
         top = np.argsort(-counts, kind="stable")[:N_HUBS_NAMED]
         return Hubs(
             n_neighbors=k,
@@ -168,7 +174,8 @@ class Study:
             values = values[
                 :, sample_indices(values.shape[1], MOST_COLUMNS_EXAMINED, self._rng("findings"))
             ]
-            centre = np.median(self.sample.X[:: max(1, len(values) // 200)], axis=0)
+            sample = self.sample.X if self.sample.whole is None else self.sample.whole
+            centre = per_column(_medians, sample[:: max(1, len(values) // 200)], None)
             found += [
                 findings.unlogged_values(values),
                 findings.sample_factor(values),
@@ -179,23 +186,27 @@ class Study:
             ]
         return tuple(filter(None, [*found, findings.strong_hubs(hubs)]))
 
-    def intervals(self, epsilon: float) -> dict[str, Interval]:
+    def intervals(self, epsilon: float, hubs: Hubs) -> dict[str, Interval]:
         """Return 95% bootstrap intervals over the queries, if those are only a sample."""
         queries, reach, outcome = self.queries, self.reach, self.outcome
-        if len(queries) == len(self.points):
+        if len(queries) == self.n:
             return {}
         estimates: dict[str, Callable[[Array], float]] = {
             "relative_contrast": lambda q: reach.take(q).relative_contrast(),
             "unstable_share": lambda q: reach.take(q).unstable_share(epsilon),
-            "neighbor_agreement": lambda q: self._agreements[q[q < len(self.probes)]].mean(),
         }
         if not self._rv_is_exact:
             estimates["relative_variance"] = lambda q: reach.take(q).relative_variance()
         if outcome:
             predicted = outcome.predict(self._neighbors)
             estimates["neighbor_score"] = lambda q: outcome.score(queries[q], predicted[q])
-        resamples = self._rng("intervals").integers(len(queries), size=(N_RESAMPLES, len(queries)))
-        return {name: _middle_95(list(map(f, resamples))) for name, f in estimates.items()}
+        rng = self._rng("intervals")
+        resamples = rng.integers(len(queries), size=(N_RESAMPLES, len(queries)))
+        found = {name: list(map(estimate, resamples)) for name, estimate in estimates.items()}
+        found["neighbor_agreement"] = _resampled_agreement(self._agreements, rng)
+        if hubs.n_samples < self.n:
+            found["hubness"] = _resampled_hubness(hubs, rng)
+        return {name: _middle_95(values) for name, values in found.items()}
 
     @cached_property
     def _features(self) -> Array:
@@ -212,23 +223,28 @@ class Study:
     @cached_property
     def _agreements(self) -> Array:
         power = self.metric.power if self.has_features else 2
-        parts = FeatureParts.of(self._metric_features, self.probes, power, self._rng("parts"))
+        whole = self._all_features(self.metric)
+        features = self._metric_features if whole is None else whole
+        parts = FeatureParts.of(features, self.probes, power, self._rng("parts"))
         return parts.agreement(self._rng("halvings"))
 
     @cached_property
     def _neighbors(self) -> Array:
         """The nearest other rows of each query."""
-        X, queries, k = self.X, self.queries, min(N_VOTERS, len(self.points) - 1)
-        if len(queries) == X.shape[0]:
-            return kneighbors(X, k, **self.metric.options)[1]
-        found = kneighbors(X, k + 1, queries=X[queries], **self.metric.options)[1]
-        itself_last = np.argsort(found == queries[:, None], axis=1, kind="stable")
-        return np.take_along_axis(found, itself_last, axis=1)[:, :k]
+        rows, k = None if len(self.queries) == self.n else self.queries, min(N_VOTERS, self.n - 1)
+        return nearest_others(self.X, rows, k, self.metric, self.device)[1]
 
     @property
     def _rv_is_exact(self) -> bool:
         n, m = self.X.shape
         return self.metric == EUCLIDEAN and n * m * min(n, m) <= EXACT_RV_COST and min(n, m) <= 4000
+
+    def _all_features(self, metric: Metric) -> Stored | None:
+        """Return the sample's original, varying columns, where the dense sample has only some."""
+        if self.sample.whole is None:
+            return None
+        whole = rewritten(dense, normalised(self.sample.whole, metric))
+        return whole[:, self.columns.first[column_moments(whole).squares[self.columns.first] > 0]]
 
     def _rng(self, purpose: str) -> np.random.Generator:
         """Give each measure its own stream, so that labels or a constant column change no other."""
@@ -252,6 +268,24 @@ def _enough(rows: Distinct) -> Distinct:
             f"{FEWEST_SAMPLES} are needed. The other rows are copies."
         )
     return rows
+
+
+def _medians(values: Matrix, *_: slice) -> Array:
+    return np.median(values.toarray() if sparse.issparse(values) else values, axis=0)
+
+
+def _resampled_agreement(agreements: Array, rng: np.random.Generator) -> list[float]:
+    """Resample the queries, and add the chance in how the few halvings fell."""
+    by_query, by_halving = agreements.mean(axis=0), agreements.mean(axis=1)
+    means = rng.choice(by_query, (N_RESAMPLES, len(by_query))).mean(axis=1)
+    if (count := len(by_halving)) > 1:
+        means += by_halving.std(ddof=1) / np.sqrt(count) * rng.standard_t(count - 1, N_RESAMPLES)
+    return list(np.minimum(means, 1))
+
+
+def _resampled_hubness(hubs: Hubs, rng: np.random.Generator) -> list[float]:
+    counts = np.repeat(np.arange(len(hubs.histogram)), hubs.histogram)
+    return [hubness.skewness(rng.choice(counts, len(counts))) for _ in range(N_RESAMPLES)]
 
 
 def _middle_95(values: list[float]) -> Interval:

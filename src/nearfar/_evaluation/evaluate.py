@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
+from nearfar._core.cluster import spread_imap
 from nearfar._core.errors import InputError, require_count
 from nearfar._core.progress import track
 from nearfar._core.seeds import generator
-from nearfar._core.threads import thread_imap
 from nearfar._core.types import Array, MatrixLike, Seed
 from nearfar._core.validation import read_only
 from nearfar._evaluation.all_at_once import Batches
@@ -110,7 +110,7 @@ def _score(
         return scores
 
     runs = batches.runs(len(test_sets))
-    return ClassScores.joined(list(show(thread_imap(several, runs), total=len(runs))))
+    return ClassScores.joined(list(show(spread_imap(several, runs), total=len(runs))))
 
 
 def _permutation_test(estimator: Any, study: Study, count: int, rng: np.random.Generator) -> float:

@@ -1,13 +1,15 @@
 """Fitting and scoring any estimator, a split at a time."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
+from nearfar._core.cluster import spread_imap
 from nearfar._core.errors import InputError
+from nearfar._core.stored import Stored
 from nearfar._core.threads import thread_imap
 from nearfar._core.types import Array
 from nearfar._evaluation.scoring import Scores, score_classes, score_targets
@@ -27,11 +29,13 @@ def seeded(estimator: Any, rng: np.random.Generator) -> Any:
 
 
 def map_splits(
-    work: Callable[[Array], Result], estimator: Any, study: Study, test_sets: Iterable[Array]
+    work: Callable[[Array], Result], estimator: Any, study: Study, test_sets: Any
 ) -> Iterator[Result]:
     """Only our estimators share the threads: liblinear, for one, has a global generator."""
+    if isinstance(study.X, Stored):  # Each fit then spreads its own passes over the data.
+        return map(work, test_sets)
     small = np.prod(study.X.shape) <= MOST_VALUES_IN_PARALLEL
-    return thread_imap(work, test_sets) if small and all_ours(estimator) else map(work, test_sets)
+    return spread_imap(work, test_sets, thread_imap if small and all_ours(estimator) else map)
 
 
 def score_split(estimator: Any, study: Study, tested: Array) -> Scores:

@@ -10,6 +10,8 @@ from sklearn.pipeline import Pipeline
 
 from nearfar._core.errors import InputError
 from nearfar._core.estimator import Estimator
+from nearfar._core.sources import unloaded
+from nearfar._core.stored import gathered, in_memory
 from nearfar._core.targets import as_target, encode_labels
 from nearfar._core.types import Array, MatrixLike
 from nearfar._core.validation import as_matrix, names_of, require_finite
@@ -33,7 +35,7 @@ class Study:
 
     @classmethod
     def of(cls, X: MatrixLike, y: Any, numeric: bool, groups: Any, test_size: Any) -> "Study":
-        kept = _labelled(y, X.shape[0])
+        X, kept = gathered(X), _labelled(y, X.shape[0])
         count = int(kept.sum())
         if count < len(kept):
             X, y = rows_of(X, kept), y[kept] if hasattr(y, "iloc") else _as_array(y)[kept]
@@ -61,9 +63,9 @@ def as_samples(X: MatrixLike, y: Any, estimator: Any) -> MatrixLike:
     """
     first = estimator[0] if isinstance(estimator, Pipeline) else estimator
     if not isinstance(first, Estimator):
-        X = X.X if hasattr(X, "obs_names") else X
+        X = in_memory(unloaded(X.X if hasattr(X, "obs_names") else X))
         return X.tocsr() if sparse.issparse(X) else X if hasattr(X, "iloc") else np.asarray(X)
-    matrix = as_matrix(X, finite=False)
+    matrix = as_matrix(X, finite=False, stored=first._streams)
     kept = _labelled(y, matrix.shape[0])
     if not first.__sklearn_tags__().input_tags.allow_nan:
         samples, features = names_of(X)

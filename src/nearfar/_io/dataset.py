@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nearfar._core.errors import counted, examples
+from nearfar._core.numbered import numbered
 from nearfar._core.records import BULKY, Record
 from nearfar._core.types import Array, Matrix
 
@@ -81,8 +82,8 @@ def _described(y: Array) -> str:
 
 
 def default_sample_names(count: int) -> list[str]:
-    return list(map(str, range(count)))
+    return numbered("", range(count))
 
 
 def default_feature_names(count: int) -> list[str]:
-    return [f"x{column}" for column in range(count)]
+    return numbered("x", range(count))

@@ -6,6 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from nearfar._core.errors import InputError, counted, examples
+from nearfar._core.memory import size_in_words
+from nearfar._core.stored import Stored
 from nearfar._core.types import Matrix
 from nearfar._io.labels import NAME_PREFIX, name_prefixes
 from nearfar._io.names import key, made_unique, positions
@@ -91,13 +93,15 @@ def as_floats(values: Matrix, path: Path) -> Matrix:
     dtype = np.float32 if np.can_cast(values.dtype, np.float32) else np.float64
     if sparse.issparse(values):
         return sparse.csr_array(values, dtype=dtype)
-    if values.dtype == dtype and not values.flags.writeable:  # Mapped from disk.
+    if isinstance(values, Stored):
         return values
     require_room(values.size * np.dtype(dtype).itemsize, path)
     return np.ascontiguousarray(values, dtype=dtype)
 
 
-def missing_notes(X: Matrix) -> list[str]:
+def storage_notes(X: Matrix) -> list[str]:
+    if isinstance(X, Stored):
+        return [f"The data ({size_in_words(X.nbytes)}) stays on disk, and is read in blocks."]
     values = X.data if sparse.issparse(X) else X
     if not values.size or np.isfinite([values.min(), values.max()]).all():
         return []

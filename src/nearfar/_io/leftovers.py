@@ -7,9 +7,11 @@ import re
 from collections.abc import Callable
 
 import numpy as np
+from scipy import sparse
 
 from nearfar._core.errors import InputError, examples
-from nearfar._core.types import Array
+from nearfar._core.slabs import per_column
+from nearfar._core.types import Array, Matrix
 from nearfar._core.validation import dense
 from nearfar._io import vocabulary as words
 from nearfar._io.names import positions
@@ -26,6 +28,8 @@ MOST_CLINICAL = 50
 MOST_CODES = 12
 #: Totals and means are printed with few digits.
 SUMMARY_TOLERANCE = 0.01
+#: A total is checked on the first rows, up to so many values.
+SUMMED_VALUES = 10**7
 
 PATTERNS: list[Callable[[str], str]] = [
     lambda name: re.sub(r"[\d.]+", "#", name),
@@ -131,11 +135,16 @@ def _feature_range(text: str, names: list[str]) -> tuple[int, int]:
 
 
 def _no_values(table: Table) -> Array:
-    if not isinstance(table.values, np.ndarray) or not table.values.size:
+    if sparse.issparse(table.values) or not all(table.values.shape):
         return np.zeros(len(table.columns), dtype=bool)
-    empty = np.isnan(table.values[0])
-    empty[empty] = np.isnan(table.values[:, empty]).all(axis=0)
+    empty = np.isnan(dense(table.values[:1])[0])
+    if empty.any():
+        empty[empty] = np.isnan(_extreme(np.fmax, table.values[:, empty]))
     return empty if table.unread is None else empty & ~table.unread.astype(bool).any(axis=0)
+
+
+def _extreme(of_two: np.ufunc, values: Matrix) -> Array:
+    return per_column(lambda slab, *_: of_two.reduce(slab), values, of_two)
 
 
 def _ends_in_summary(table: Table) -> bool:
@@ -144,7 +153,7 @@ def _ends_in_summary(table: Table) -> bool:
     parts = [
         at for at, name in enumerate(table.columns.names[-3:]) if words.says(words.SUMMARY, name)
     ]
-    values = dense(table.values)
+    values = dense(table.values[: max(SUMMED_VALUES // len(table.columns), 2)])
     others, last = values[:, : -len(parts)], values[:, -1]
     with np.errstate(invalid="ignore"):
         totals = np.nansum(others, axis=1)
@@ -197,9 +206,9 @@ def _oddly_named(names: list[str]) -> list[int]:
 
 def _lying_apart(table: Table, columns: list[int]) -> list[int]:
     """Return the columns whose values all lie outside the range of the other features."""
-    if not columns or not isinstance(table.values, np.ndarray):
+    if not columns or sparse.issparse(table.values):
         return []
-    low, high = np.fmin.reduce(table.values), np.fmax.reduce(table.values)
+    low, high = _extreme(np.fmin, table.values), _extreme(np.fmax, table.values)
     least, most = np.fmin.reduce(np.delete(low, columns)), np.fmax.reduce(np.delete(high, columns))
     enough = len(table.rows) >= FEWEST_ALIKE
     return [at for at in columns if enough and (low[at] > most or high[at] < least)]

@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from nearfar._core.errors import InputError
+from nearfar._core.memory import require_memory
+from nearfar._core.stored import Stored
 from nearfar._core.types import Array
 from nearfar._core.validation import dense
 from nearfar._io.names import loose_key
@@ -13,11 +15,15 @@ from nearfar._numerics.blocks import row_blocks
 
 #: The two triangles, and the diagonal and zero, may differ by this share of the largest value.
 ROUNDING = 1e-4
+#: So many rows and columns of a table on disk show whether it is symmetric.
+CORNER = 200
 
 
 def as_pairwise(table: Table) -> tuple[Table, str | None]:
     """Return the table, completed and in one order if it is pairwise, and its kind or None."""
     size = len(table.rows)
+    if size == len(table.columns) and isinstance(table.values, Stored):
+        _refuse_distances(table.values)
     if size < 3 or size != len(table.columns) or not isinstance(table.values, np.ndarray):
         return table, None
     order = _column_order(table)
@@ -56,6 +62,13 @@ def as_distances(table: Table, kind: str | None, convert: bool) -> tuple[Table, 
         "Turned the similarities s into distances √(s_ii + s_jj - 2 s_ij), for --metric "
         "precomputed. New samples for a saved model must be given as such distances."
     ), "distances"
+
+
+def _refuse_distances(values: Stored) -> None:
+    """A table that is too large to load must not pass for features."""
+    if _kind(dense(values[:CORNER, :CORNER])):
+        job = f"A table of the distances or similarities of {len(values):,} samples"
+        require_memory(values.nbytes, job, "Use a part of it")
 
 
 def _column_order(table: Table) -> Array | None:

@@ -43,7 +43,8 @@ def read(
 
     Returns ``X`` of shape (samples, features), sparse if the file is, with ``y``,
     ``sample_names``, ``feature_names``, and ``notes`` on all that was assumed or left out.
-    Time and memory are linear in the size of the file.
+    Time and memory are linear in the size of the file. An array over a quarter of the memory limit
+    stays on disk; see docs/scale.md.
 
     ``label`` (classes) or ``target`` (a quantity) names a column, row or annotation, in the file
     or in the sample sheet ``labels_from``; ``annotations`` names further ones to return. A list of
@@ -128,7 +129,7 @@ def _measurements(table: Table, path: Path, options: Options) -> Dataset:
     if on_features:
         finishing.require_same_order(features, columns.names, options)
     X = finishing.as_floats(table.values, path)
-    notes = (*table.notes, *on_samples, *on_features, *finishing.missing_notes(X))
+    notes = (*table.notes, *on_samples, *on_features, *finishing.storage_notes(X))
     return Dataset(X, None, samples, features, notes, from_array=table.from_array)
 
 

@@ -9,9 +9,10 @@ from nearfar._core.errors import InputError
 from nearfar._core.types import Array
 from nearfar._io.formats import require_exists
 from nearfar._io.formats.arrays import load_npy, read_vecs
-from nearfar._io.formats.frames import PARQUET, read_frame, with_index_as_columns
+from nearfar._io.formats.frames import PARQUET, read_frame
 from nearfar._io.formats.gct import read_cls
 from nearfar._io.formats.geo import is_series_matrix, sample_annotations
+from nearfar._io.formats.typed import with_index_as_columns
 from nearfar._io.formats.workbook import open_workbook, sheet_grid
 from nearfar._io.names import made_unique
 from nearfar._io.options import Options

@@ -13,13 +13,16 @@ from typing import Any
 
 from charset_normalizer import from_bytes
 
+from nearfar._core.cluster import current_client
 from nearfar._core.errors import InputError
-from nearfar._core.memory import require_memory
+from nearfar._core.memory import memory_budget, require_memory
 
 #: In order of preference: what current programs, PowerShell and Excel for Windows write.
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 PACKED = (".gz", ".bz2", ".xz", ".zip")
 CHUNK = 2**24
+#: The share of the memory limit up to which a matrix is loaded. The work needs the rest.
+LOADED_SHARE = 1 / 4
 
 
 def ending(path: Path) -> str:
@@ -59,7 +62,22 @@ def read_text(path: Path, encoding: str | None) -> tuple[str, tuple[str, ...]]:
 
 
 def require_room(size: float, path: Path) -> None:
-    require_memory(size, f"Reading {path}", "Use a part of the data")
+    require_memory(
+        size, f"Reading {path}", "Save it as .npy, HDF5, Zarr or Parquet, which are read in blocks"
+    )
+
+
+def stays_on_disk(matrix: Any, path: Path) -> bool:
+    """Tell whether a matrix is better read in blocks; if not, require room to load it.
+
+    A packed file cannot be. A square table is loaded if it fits, as it may hold distances.
+    """
+    square = matrix.shape[0] == matrix.shape[1] and matrix.nbytes <= memory_budget()
+    large = matrix.nbytes > LOADED_SHARE * memory_budget() or current_client() is not None
+    if large and not square and path.suffix.lower() not in PACKED:
+        return True
+    require_room(matrix.nbytes, path)
+    return False
 
 
 @contextmanager

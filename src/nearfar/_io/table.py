@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nearfar._core.numbered import numbered
 from nearfar._core.types import Array, Matrix
 
 
@@ -24,7 +25,7 @@ class Axis:
 
     @classmethod
     def unnamed(cls, size: int, annotations: dict[str, Array] | None = None) -> "Axis":
-        return cls(list(map(str, range(1, size + 1))), False, annotations=annotations or {})
+        return cls(numbered("", range(1, size + 1)), False, annotations=annotations or {})
 
     def __len__(self) -> int:
         return len(self.names)

@@ -2,14 +2,17 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import starmap
 from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
+from numpy.lib import format as npy
 
 from nearfar._core.files import PathLike, staged_file
+from nearfar._core.slabs import each_slab
 from nearfar._core.types import Array, Matrix
 from nearfar._core.validation import dense
 from nearfar._io.dataset import Dataset, y_columns
@@ -28,42 +31,78 @@ def as_cell(value: Any) -> Any:
 
 def write_table(destination: PathLike | TextIO, table: pd.DataFrame) -> None:
     """Write a table's columns, without its index, as CSV; a path ending in .tsv gets tabs."""
-    safe = table.set_axis(range(table.shape[1]), axis=1)
-    for column in safe.select_dtypes(exclude=["number", "bool"]):
-        safe[column] = safe[column].astype(object).map(as_cell)
-    header = [as_cell(str(name)) for name in table.columns]
+    write_tables(destination, [table])
+
+
+def write_tables(destination: PathLike | TextIO, parts: Iterable[pd.DataFrame]) -> None:
+    """Write one table that comes a few rows at a time."""
     if not isinstance(destination, str | os.PathLike):
-        safe.to_csv(destination, header=header, index=False, lineterminator="\n")
+        _append(destination, parts, ",")
         return
-    separator = "\t" if ".tsv" in Path(destination).suffixes else ","
     with staged_file(destination) as scratch:
-        safe.to_csv(scratch, sep=separator, header=header, index=False, lineterminator="\n")
+        _append(scratch, parts, "\t" if ".tsv" in scratch.suffixes else ",")
+
+
+def _append(target: Path | TextIO, parts: Iterable[pd.DataFrame], separator: str) -> None:
+    for at, table in enumerate(parts):
+        safe = table.set_axis(range(table.shape[1]), axis=1)
+        for column in safe.select_dtypes(exclude=["number", "bool"]):
+            safe[column] = safe[column].astype(object).map(as_cell)
+        header = at == 0 and [as_cell(str(name)) for name in table.columns]
+        mode = "a" if at else "w"
+        safe.to_csv(
+            target, sep=separator, header=header, index=False, lineterminator="\n", mode=mode
+        )
+
+
+def write_array(path: PathLike, n_rows: int, parts: Iterable[Matrix]) -> None:
+    """Write a .npy file whose rows come a few at a time."""
+    with staged_file(path) as scratch, scratch.open("wb") as stream:
+        for at, part in enumerate(parts):
+            values = np.ascontiguousarray(part if isinstance(part, np.ndarray) else dense(part))
+            if at == 0:
+                header = npy.header_data_from_array_1_0(values)
+                npy.write_array_header_1_0(stream, header | {"shape": (n_rows, values.shape[1])})
+            stream.write(values.data)
 
 
 def write_coordinates(
-    folder: PathLike, Y: Matrix, dataset: Dataset, names: Sequence[str] | None = None
+    folder: PathLike,
+    Y: Matrix,
+    dataset: Dataset,
+    names: Sequence[str] | None = None,
+    results: Mapping[str, Array] | None = None,
 ) -> Path:
     """Write reduced.csv, or reduced.npy for array input, and return its path.
 
-    The table has the sample names, the label or target if any, and ``names`` or dim1, dim2, ….
+    The table has the sample names, the label or target if any, ``results``, and ``names`` or
+    dim1, dim2, ….
     """
+    slabs = each_slab(lambda values, rows, _: (values, rows), Y, by_columns=False)
+    path = Path(folder) / ("reduced.npy" if dataset.from_array else "reduced.csv")
     if dataset.from_array:
-        path = Path(folder) / "reduced.npy"
-        with staged_file(path) as scratch:
-            np.save(scratch, Y if isinstance(Y, np.ndarray) else dense(Y))
+        write_array(path, Y.shape[0], (values for values, _ in slabs))
         return path
-    path = Path(folder) / "reduced.csv"
-    write_table(path, sample_table(dataset, {}, Y, names))
+
+    def table(values: Matrix, rows: slice) -> pd.DataFrame:
+        own = {name: column[rows] for name, column in (results or {}).items()}
+        return sample_table(dataset, rows, own, values, names)
+
+    write_tables(path, starmap(table, slabs))
     return path
 
 
 def sample_table(
-    dataset: Dataset, results: dict[str, Array], Y: Matrix | None, names: Sequence[str] | None
+    dataset: Dataset,
+    rows: slice,
+    results: dict[str, Array],
+    Y: Matrix | None,
+    names: Sequence[str] | None,
 ) -> pd.DataFrame:
-    """Return a row for each sample: its name, any label or target, ``results`` and ``Y``."""
+    """Return some rows: each sample's name and any label or target, ``results`` and ``Y``."""
     known = y_columns(dataset)
     headings = ["sample", *known, *results]
-    columns = [dataset.sample_names, *known.values(), *results.values()]
+    columns = [dataset.sample_names[rows], *(y[rows] for y in known.values()), *results.values()]
     parts = [pd.DataFrame(dict(enumerate(columns)))]
     if Y is not None:
         parts.append(pd.DataFrame(dense(Y)))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nearfar._core.stored import gathered
 from nearfar._core.types import Array
 from nearfar._linear.calibration import calibrate
 from nearfar._linear.discriminant import Classes, Weights, discriminant_weights
@@ -102,7 +103,8 @@ def _held_out_scores(
     largest class. The scores returned are corrected for it.
     """
     rows = tuning_rows(data.codes, rng)
-    X, codes = data.X[rows] if isinstance(rows, np.ndarray) else data.X, data.codes[rows]
+    X = gathered(data.X[rows] if isinstance(rows, np.ndarray) else data.X)
+    codes = data.codes[rows]
     masks = held_out_masks(codes, rng)
     folds = [_fold(Classes(X, codes, len(data.sizes), mask), mask, candidates) for mask in masks]
     scores, own, noise = (np.concatenate(part, axis=-2) for part in zip(*folds, strict=True))
@@ -114,7 +116,7 @@ def _held_out_scores(
 
 def _fold(train: Classes, held_out: Array, candidates: list[Candidate]) -> tuple[Array, ...]:
     """Return the held-out scores, and beside each the class means' own scores and their noise."""
-    X, fitter = train.X[np.flatnonzero(held_out)], _Fitter(train)
+    X, fitter = gathered(train.X[np.flatnonzero(held_out)]), _Fitter(train)
     scores, own = np.empty((2, len(candidates), X.shape[0], len(train.sizes)))
     for index, fitted in enumerate(map(fitter.fit, candidates)):
         kept = fitted.columns

@@ -98,6 +98,7 @@ class Discriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearClas
         "scalings_",
         "shrinkage_",
     )
+    _streams = True
     priors: Any
 
     def transform(self, X: MatrixLike) -> Array:

@@ -1,10 +1,9 @@
 """How far a linear model's training data reach, and so which new points lie off them."""
 
 import numpy as np
-from scipy import sparse
 
 from nearfar._core.types import Array, Matrix
-from nearfar._numerics.blocks import centre_full_columns, map_rows
+from nearfar._numerics.blocks import radii
 
 #: A new sample like the N training samples lies beyond the farthest of them once in N + 1 times.
 #: Half as far again, under 1% of held-out samples were flagged in each set of docs/linear.md.
@@ -12,17 +11,6 @@ MARGIN = 1.5
 
 #: Residuals are differences of squares, so below this share of the data's radius they are rounding.
 RESOLUTION = 1e-6
-
-
-def radii(X: Matrix, mean: Array, scale: Array | None = None) -> Array:
-    """Return each row's distance from ``mean``, after multiplying each feature by ``scale``."""
-    if not sparse.issparse(X):
-        return map_rows(lambda b: _lengths(b - mean if scale is None else (b - mean) * scale), X)
-    Z, rest = centre_full_columns(X, mean)
-    if scale is not None:
-        Z, rest = Z @ sparse.diags_array(scale), rest * scale
-    squares = Z.multiply(Z).sum(axis=1) - 2 * (Z @ rest) + rest @ rest
-    return np.sqrt(np.maximum(squares, 0.0))
 
 
 def subspace_distances(radius: Array, scores: Array, spread: Array) -> Array:

@@ -12,9 +12,9 @@ from nearfar._core.progress import track
 from nearfar._core.types import Array, Matrix
 from nearfar._linear.factor_priors import PRIORS, Prior
 from nearfar._linear.kurtosis_search import Index, pursue
-from nearfar._numerics.blocks import centred_product
+from nearfar._numerics.blocks import centred_cross_product, centred_product
 from nearfar._numerics.moments import column_moments
-from nearfar._numerics.principal_axes import principal_axes, transposed_product
+from nearfar._numerics.principal_axes import principal_axes
 
 #: A feature keeps at least this share of its variance as noise, or the likelihood has no maximum.
 LEAST_NOISE = 1e-6
@@ -165,7 +165,7 @@ def _regress(data: Data, mean: Array, covariance: Array) -> tuple[Model, Array]:
     """Return the regression of the features on the factors, and the factors' covariance."""
     centre = mean.mean(axis=0)
     spread = (mean - centre).T @ (mean - centre) / len(mean) + covariance
-    products = transposed_product(data.X, data.mean, mean - centre) / len(mean)
+    products = centred_cross_product(data.X, data.mean, mean - centre).T / len(mean)
     loadings = products @ np.linalg.inv(spread) * (data.variance > 0)[:, None]
     noise = data.variance - np.sum(loadings * products, axis=1)
     return Model(loadings, np.maximum(noise, LEAST_NOISE * data.variance), centre), spread

@@ -10,7 +10,6 @@ from nearfar._core.errors import InputError, counted, require_choice, require_co
 from nearfar._core.seeds import generator
 from nearfar._core.threads import serial_blas
 from nearfar._core.types import Array, Matrix, MatrixLike, Seed
-from nearfar._linear.extent import radii
 from nearfar._linear.factor_fitting import (
     Beliefs,
     Data,
@@ -24,6 +23,7 @@ from nearfar._linear.factor_fitting import (
 from nearfar._linear.factor_priors import PRIORS
 from nearfar._linear.pca import PCA
 from nearfar._linear.projection import Projection
+from nearfar._numerics.blocks import radii
 from nearfar._numerics.principal_axes import leading_signs
 
 #: Passes over several factors when placing a row. It is fixed, so that the batch does not matter.

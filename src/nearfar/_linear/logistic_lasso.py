@@ -9,7 +9,7 @@ from nearfar._core.memory import require_memory
 from nearfar._core.types import Array, Matrix
 from nearfar._core.validation import dense
 from nearfar._kernels.logistic import coordinate_steps
-from nearfar._selection.association import centred_cross_product
+from nearfar._numerics.blocks import centred_cross_product
 from nearfar._selection.sizes import best_first
 
 #: In log odds for one standard deviation of a feature.

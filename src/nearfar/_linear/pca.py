@@ -7,11 +7,14 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from nearfar._core.errors import InputError, counted, require_choice, require_count
+from nearfar._core.slabs import per_row
+from nearfar._core.stored import Stored
 from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._core.validation import as_matrix, dense
-from nearfar._linear.extent import radii, subspace_distances, subspace_limits
+from nearfar._linear.extent import subspace_distances, subspace_limits
 from nearfar._linear.projection import Projection
-from nearfar._numerics.blocks import centred_product, map_rows
+from nearfar._numerics.blocks import centred_product, map_rows, radii
+from nearfar._numerics.device import Device
 from nearfar._numerics.moments import column_moments
 from nearfar._numerics.principal_axes import principal_axes
 
@@ -42,6 +45,8 @@ class PCA(Projection):
         "Variance" then means the mean square about zero.
     whiten : bool
         Scale each component to unit variance.
+    device : "cpu", or a PyTorch device such as "cuda"
+        Where ``fit`` computes the Gram matrix.
 
     Attributes
     ----------
@@ -69,13 +74,20 @@ class PCA(Projection):
         "n_duplicates_",
         "limits_",
     )
+    _streams = True
 
     def __init__(
-        self, n_components: float | None = None, *, center: bool = True, whiten: bool = False
+        self,
+        n_components: float | None = None,
+        *,
+        center: bool = True,
+        whiten: bool = False,
+        device: str = "cpu",
     ) -> None:
         self.n_components = n_components
         self.center = center
         self.whiten = whiten
+        self.device = device
 
     def fit(self, X: MatrixLike, y: Any = None) -> Self:
         """Find the axes of ``X``, of shape (N, m)."""
@@ -115,8 +127,14 @@ class PCA(Projection):
         return np.asarray((self._distances(X, radii(X, self.mean_)) > self.limits_).any(axis=1))
 
     def _distances(self, X: Matrix, radius: Array) -> Array:
-        scores = centred_product(X, self.mean_, self.components_.T)
-        return subspace_distances(radius, scores, np.sqrt(self.explained_variance_))
+        mean, axes, spread = self.mean_, self.components_.T, np.sqrt(self.explained_variance_)
+
+        def distances(values: Matrix, rows: slice, _: slice) -> Array:
+            return subspace_distances(radius[rows], centred_product(values, mean, axes), spread)
+
+        if isinstance(X, Stored) and X.by_columns:
+            return distances(X, slice(None), slice(None))
+        return per_row(distances, X, None)  # The scores of all rows may be as large as the data.
 
     def _units(self) -> Array:
         spread = np.sqrt(self.explained_variance_)
@@ -125,23 +143,24 @@ class PCA(Projection):
         return np.where(spread > NULL_SPREAD * spread[0], spread, spread[0])
 
     def _axes(self, X: Matrix, total: float) -> tuple[Array, Array]:
+        device = Device.named(self.device)
         wanted: Any = min(X.shape) if self.n_components is None else self.n_components
         if isinstance(wanted, Real) and 0 < float(wanted) < 1:
-            return _axes_holding(float(wanted) * total, X, self.mean_)
+            return _axes_holding(float(wanted) * total, X, self.mean_, device)
         if require_count("n_components", wanted) > min(X.shape):
             raise InputError(
                 f"n_components={wanted} is too many: {counted(X.shape[0], 'distinct sample')} with "
                 f"{X.shape[1]:,} feature(s) give at most {min(X.shape):,}. Ask for fewer."
             )
-        return principal_axes(X, self.mean_, int(wanted))
+        return principal_axes(X, self.mean_, int(wanted), device)
 
 
-def _axes_holding(squares: float, X: Matrix, mean: Array) -> tuple[Array, Array]:
+def _axes_holding(squares: float, X: Matrix, mean: Array, device: Device) -> tuple[Array, Array]:
     """Return the fewest axes whose sums of squares exceed ``squares``."""
     side = min(X.shape)
     count = side if side <= SMALL_SIDE else FIRST_TRIAL
     while True:
-        values, axes = principal_axes(X, mean, count)
+        values, axes = principal_axes(X, mean, count, device)
         needed = int(np.searchsorted(np.cumsum(values**2), squares, side="right")) + 1
         if needed <= count or count == side:
             return values[:needed], axes[:needed].copy()

@@ -12,10 +12,9 @@ from nearfar._core.memory import require_memory
 from nearfar._core.seeds import generator
 from nearfar._core.threads import serial_blas
 from nearfar._core.types import Array, Matrix, MatrixLike, Seed
-from nearfar._core.validation import dense
-from nearfar._linear.extent import radii, radius_limit
+from nearfar._linear.extent import radius_limit
 from nearfar._linear.projection import Projection
-from nearfar._numerics.blocks import centre_full_columns, centred_product
+from nearfar._numerics.blocks import centred_product, radii
 from nearfar._numerics.moments import column_moments
 from nearfar.theory import johnson_lindenstrauss_size
 
@@ -55,6 +54,7 @@ class RandomProjection(Projection):
     """
 
     _saved = ("components_", "mean_", "n_components_", "n_duplicates_", "limit_")
+    _streams = True
 
     def __init__(
         self,
@@ -92,10 +92,7 @@ class RandomProjection(Projection):
         )
         origin = self.mean_ if self.center else np.zeros_like(self.mean_)
         weights: Matrix = self.components_.T
-        if sparse.issparse(X) and sparse.issparse(weights):
-            Z, rest = centre_full_columns(X, origin)
-            return dense(Z @ weights) - rest @ weights
-        return centred_product(X, origin, weights)
+        return centred_product(X, origin, weights.tocsr() if sparse.issparse(weights) else weights)
 
     def off_data(self, X: MatrixLike) -> Array:
         """Flag rows that lie much farther from the training mean than any training row."""

@@ -22,9 +22,9 @@ from nearfar._core.validation import dense, require_variation
 from nearfar._linear.classifier import LinearModel
 from nearfar._linear.folds import held_out_masks, tuning_rows
 from nearfar._linear.regression_paths import PATHS, small_equivalent
-from nearfar._numerics.blocks import centred_gram, centred_product
+from nearfar._numerics.blocks import centred_cross_product, centred_gram, centred_product
 from nearfar._numerics.moments import column_moments
-from nearfar._selection.association import centred_cross_product, ratio
+from nearfar._selection.association import ratio
 from nearfar._selection.sizes import best_first, screen_size, size_grid
 
 #: "auto" tries screens for which N·k·min(N, k) is at most this, for N samples of k features:
@@ -80,7 +80,7 @@ class ScreenedRegressor(
         if not np.ptp(targets, axis=1).any():
             raise InputError("The target is the same for every sample, so nothing can predict it.")
         with serial_blas():
-            sizes, settings = self._tune(X, targets)
+            sizes, settings = self._tune(X, targets, int(np.count_nonzero(moments.squares)))
             weights = [
                 _Screened(X, target).weights(size, self.model)[setting]
                 for target, size, setting in zip(targets, sizes, settings, strict=True)
@@ -107,10 +107,11 @@ class ScreenedRegressor(
     def _n_features_out(self) -> int:
         return len(self.n_features_)
 
-    def _tune(self, X: Matrix, targets: Array) -> tuple[Array, Array]:
+    def _tune(self, X: Matrix, targets: Array, n_varying: int) -> tuple[Array, Array]:
         """Return each target's best screen size, and its best place on the model's path."""
         automatic, rng = self.n_features == "auto", generator(self.random_state)
-        sizes = _affordable(X.shape) if automatic else [screen_size(self.n_features, X.shape)]
+        shape = X.shape[0], n_varying
+        sizes = _affordable(shape) if automatic else [screen_size(self.n_features, shape)]
         rows = tuning_rows(np.zeros(X.shape[0]), rng)
         X, targets = X[rows] if isinstance(rows, np.ndarray) else X, targets[:, rows]
         masks = held_out_masks(np.zeros(X.shape[0]), rng)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special, stats
 
+from nearfar._core.cluster import spread_imap
 from nearfar._core.errors import InputError, counted
 from nearfar._core.memory import require_memory
 from nearfar._core.progress import track
-from nearfar._core.threads import thread_imap
 from nearfar._core.types import Array
 from nearfar._networks.design import Design
 from nearfar._networks.result import Found
@@ -142,13 +142,16 @@ def _regress_all(
         weights = TIE_BREAK * correlations**2
         at = np.arange(len(kept))[:, None, None]
         np.add.at(weights, (at, kept[at, chosen]), parts**2 / (REGRESSIONS * SHARE))
-        scores[:, block] = (weights / (weights.sum(axis=1, keepdims=True) + WEAK_FIT)).T
+        weights /= weights.sum(axis=1, keepdims=True) + WEAK_FIT
         chosen, signs, p_values = _test_links(gram, screened, n_free)
         rows = np.take_along_axis(kept, chosen, axis=1)
-        return rows, np.broadcast_to(targets, rows.shape), signs, p_values
+        return weights.T, rows, np.broadcast_to(targets, rows.shape), signs, p_values
 
     blocks = spans(n_genes, BLOCK_TARGETS)
-    found = track(thread_imap(regress, blocks), "Regressing the genes", len(blocks))
+    results, found = track(spread_imap(regress, blocks), "Regressing the genes", len(blocks)), []
+    for block, (weights, *links) in zip(blocks, results, strict=True):
+        scores[:, block] = weights
+        found.append(links)
     return scores, _Links(*(np.concatenate(part).ravel() for part in zip(*found, strict=True)))
 
 

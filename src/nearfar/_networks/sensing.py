@@ -4,10 +4,10 @@ import numpy as np
 from scipy import optimize, stats
 from sklearn.linear_model import lars_path
 
+from nearfar._core.cluster import spread_imap
 from nearfar._core.errors import InputError, counted
 from nearfar._core.memory import require_memory
 from nearfar._core.progress import track
-from nearfar._core.threads import thread_imap
 from nearfar._core.types import Array
 from nearfar._core.validation import dense
 from nearfar._networks.design import WILD_TYPE, Design
@@ -31,15 +31,15 @@ def by_sensing(design: Design, keep: int | str, noise_aware: bool, rate: float) 
     X = design.X.tocsr() if hasattr(design.X, "tocsr") else design.X
     weights = np.zeros((len(regulators), n_genes))
 
-    def solve(block: tuple[Array, Array]) -> None:
+    def solve(block: tuple[Array, Array]) -> Array:
         genes, rows = block
         values = dense(X[rows.ravel()]).reshape(*rows.shape, n_genes)
         size = screen_size(keep, (rows.shape[1], n_genes - 1))
-        solved = _recover(values, genes, size, rate if noise_aware else None)
-        weights[np.searchsorted(regulators, genes)] = solved
+        return _recover(values, genes, size, rate if noise_aware else None)
 
-    for _ in track(thread_imap(solve, blocks), "Recovering the edges", len(blocks)):
-        pass
+    solved = track(spread_imap(solve, blocks), "Recovering the edges", len(blocks))
+    for (genes, _), own in zip(blocks, solved, strict=True):
+        weights[np.searchsorted(regulators, genes)] = own
     rows, targets = np.divmod(np.flatnonzero(weights), n_genes)
     return Found(
         design=f"{counted(len(regulators), 'perturbed gene')}, each beside its own wild types",

@@ -1,18 +1,20 @@
-"""Passes over the data, written as a function of a block and a merge.
+"""Products and sums over the data, taken a block at a time with no centred copy of it.
 
 Blocks depend on the shape alone and merge in order, so results do not depend on the threads.
 """
 
 from collections.abc import Callable, Iterable
-from functools import reduce
+from functools import partial, reduce
 from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
 
+from nearfar._core.slabs import each_slab, per_column, per_row
 from nearfar._core.threads import thread_imap, thread_map
 from nearfar._core.types import Array, Matrix
 from nearfar._core.validation import dense
+from nearfar._numerics.device import NUMPY, Device
 
 Result = TypeVar("Result")
 
@@ -46,12 +48,53 @@ def map_rows(work: Callable[[Array], Array], X: Matrix) -> Array:
     return np.concatenate(thread_map(lambda rows: work(dense(X[rows])), row_blocks(X)))
 
 
-def centred_product(X: Matrix, mean: Array, weights: Array) -> Array:
-    """Return ``(X - mean) @ weights`` in float64, with no centred copy of ``X``."""
-    if not sparse.issparse(X):
-        return map_rows(lambda block: (block - mean) @ weights, X)
-    X, rest = centre_full_columns(X, mean)
-    return X @ weights - rest @ weights
+def centred_product(X: Matrix, mean: Array, weights: Matrix) -> Array:
+    """Return ``(X - mean) @ weights`` in float64."""
+
+    def product(values: Matrix, _: slice, columns: slice) -> Array:
+        own_mean, own = mean[columns], weights[columns]
+        if not sparse.issparse(values):
+            return map_rows(lambda block: (block - own_mean) @ own, values)
+        Z, rest = centre_full_columns(values, own_mean)
+        return dense(Z @ own) - rest @ own
+
+    return per_row(product, X)
+
+
+def centred_cross_product(X: Matrix, mean: Array, vectors: Array) -> Array:
+    """Return ``vectors.T @ (X - mean)`` in float64."""
+
+    def product(values: Matrix, rows: slice, columns: slice) -> Array:
+        own_mean, own = mean[columns], vectors[rows]
+        if sparse.issparse(values):
+            Z, rest = centre_full_columns(values, own_mean)
+            return (Z.T @ own).T - np.multiply.outer(own.sum(axis=0), rest)
+        if values.shape[1] > values.shape[0]:
+            strips = column_blocks(values)
+            return np.hstack(thread_map(lambda at: own.T @ (values[:, at] - own_mean[at]), strips))
+        return map_merge(lambda at: own[at].T @ (values[at] - own_mean), row_blocks(values), np.add)
+
+    return per_column(product, X)
+
+
+def radii(X: Matrix, mean: Array, scale: Array | None = None) -> Array:
+    """Return each row's distance from ``mean``, after multiplying each feature by ``scale``."""
+
+    def squares(values: Matrix, _: slice, columns: slice) -> Array:
+        own = None if scale is None else scale[columns]
+        if not sparse.issparse(values):
+            return map_rows(partial(_squared_lengths, mean[columns], own), values)
+        Z, rest = centre_full_columns(values, mean[columns])
+        if own is not None:
+            Z, rest = Z @ sparse.diags_array(own), rest * own
+        return Z.power(2).sum(axis=1) - 2 * (Z @ rest) + rest @ rest
+
+    return np.sqrt(np.maximum(per_row(squares, X), 0.0))
+
+
+def _squared_lengths(mean: Array, scale: Array | None, block: Array) -> Array:
+    centred = block - mean if scale is None else (block - mean) * scale
+    return np.einsum("ij,ij->i", centred, centred)
 
 
 def centre_full_columns(X: Matrix, mean: Array) -> tuple[Matrix, Array]:
@@ -66,15 +109,37 @@ def centre_full_columns(X: Matrix, mean: Array) -> tuple[Matrix, Array]:
     return Z, np.where(full, 0.0, mean)
 
 
-def centred_gram(X: Matrix, mean: Array) -> Array:
+def centred_gram(X: Matrix, mean: Array, device: Device = NUMPY) -> Array:
     """Return the smaller of ``CᵀC`` and ``CCᵀ`` for ``C = X - mean``; ``CᵀC`` if they tie."""
-    tall = X.shape[0] >= X.shape[1]
-    side = min(X.shape)
-    X = X.tocsc() if sparse.issparse(X) and not tall else X
 
-    def gram(block: slice) -> Array:
-        part = dense(X[block]) - mean if tall else (dense(X[:, block]) - mean[block]).T
-        return part.T @ part
+    def gram(block: Array) -> Array:
+        held = device.hold(block)
+        return device.fetch(held.T @ held)
 
-    # A block at least as long as it is wide keeps the product dearer than the merge.
-    return map_merge(gram, spans(max(X.shape), max(side, BLOCK_VALUES // side)), np.add)
+    return fold_centred(gram, X, mean, np.add)
+
+
+def fold_centred(
+    work: Callable[[Array], Array],
+    X: Matrix,
+    mean: Array,
+    merge: Callable[[Array, Array], Array],
+    elongation: int = 1,
+) -> Array:
+    """Merge ``work`` over row blocks of ``X - mean``, or of its transpose if ``X`` is wide.
+
+    A block is at least ``elongation`` times as long as wide, to keep the work dearer than a merge.
+    """
+    tall, side = X.shape[0] >= X.shape[1], min(X.shape)
+    length = max(elongation * side, BLOCK_VALUES // side)
+
+    def of_slab(values: Matrix, _: slice, columns: slice) -> Array:
+        own = mean[columns]
+        values = values.tocsc() if sparse.issparse(values) and not tall else values
+
+        def of_block(at: slice) -> Array:
+            return work(dense(values[at]) - own if tall else (dense(values[:, at]) - own[at]).T)
+
+        return map_merge(of_block, spans(values.shape[0 if tall else 1], length), merge)
+
+    return reduce(merge, each_slab(of_slab, X, by_columns=not tall))

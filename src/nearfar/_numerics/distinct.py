@@ -1,5 +1,6 @@
 """Rows that are copies of one another."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from hashlib import blake2b
 
@@ -7,6 +8,8 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import pdist
 
+from nearfar._core.slabs import per_row
+from nearfar._core.stored import Stored
 from nearfar._core.types import Array, Matrix
 from nearfar._core.validation import dense
 from nearfar._numerics.blocks import BLOCK_VALUES, centred_product, map_rows, spans
@@ -37,9 +40,10 @@ class Distinct:
 def distinct_rows(X: Matrix) -> Distinct:
     """Find exact copies, in time linear in the data."""
     original = np.arange(X.shape[0])
-    seen: dict[bytes, int] = {}
-    for row in _sharing_a_checksum(X):
-        original[row] = seen.setdefault(_digest(X, row), row)
+    if len(suspects := _sharing_a_checksum(X)):
+        digests = _digests(X[suspects]) if isinstance(X, Stored) else _digests_of(X, suspects)
+        _, first, which = np.unique(digests, axis=0, return_index=True, return_inverse=True)
+        original[suspects] = suspects[first[which.ravel()]]
     return Distinct.from_originals(original)
 
 
@@ -90,19 +94,35 @@ def _sharing_a_checksum(X: Matrix) -> Array:
         bits = (values + 0.0).view(np.uint64)  # Adding zero turns -0.0 into 0.0.
         return bits ^ (bits >> 32)
 
-    if sparse.issparse(X):
-        running = np.zeros(X.nnz + 1, dtype=np.uint64)
-        np.cumsum(mixed(dense(X.data)) * weights[X.indices], out=running[1:])
-        checksums = np.diff(running[X.indptr])
-    else:
-        checksums = map_rows(lambda block: np.einsum("ij,j->i", mixed(block), weights), X)
+    def summed(values: Matrix, _: slice, columns: slice) -> Array:
+        own = weights[columns]
+        if not sparse.issparse(values):
+            return map_rows(lambda block: np.einsum("ij,j->i", mixed(block), own), values)
+        running = np.zeros(values.nnz + 1, dtype=np.uint64)
+        np.cumsum(mixed(dense(values.data)) * own[values.indices], out=running[1:])
+        return np.diff(running[values.indptr])
+
+    checksums = per_row(summed, X)
     _, which, counts = np.unique(checksums, return_inverse=True, return_counts=True)
     return np.flatnonzero(counts[which] > 1)
 
 
-def _digest(X: Matrix, row: int) -> bytes:
+def _digests(X: Stored) -> Array:
+    """Hash each row, from the hashes of its parts and their places."""
+    return per_row(
+        lambda values, _, columns: _digests_of(values, range(values.shape[0]), columns.start), X
+    )
+
+
+def _digests_of(X: Matrix, rows: Iterable[int], place: int = 0) -> Array:
+    salt = place.to_bytes(8)
+    hashes = (blake2b(_content(X, row), digest_size=16, salt=salt).digest() for row in rows)
+    return np.frombuffer(b"".join(hashes), np.uint64).reshape(-1, 2)
+
+
+def _content(X: Matrix, row: int) -> bytes:
     if not sparse.issparse(X):
-        return blake2b((X[row] + 0.0).tobytes()).digest()
+        return (X[row] + 0.0).tobytes()
     stored = slice(X.indptr[row], X.indptr[row + 1])
     values, columns = X.data[stored], X.indices[stored]
-    return blake2b(values[values != 0].tobytes() + columns[values != 0].tobytes()).digest()
+    return values[values != 0].tobytes() + columns[values != 0].astype(np.int64).tobytes()

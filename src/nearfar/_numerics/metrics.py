@@ -11,10 +11,12 @@ import numpy as np
 from scipy import sparse
 
 from nearfar._core.errors import InputError, counted, require_choice
+from nearfar._core.stored import Stored
 from nearfar._core.types import Array, Matrix
 from nearfar._core.validation import dense, read_only
 from nearfar._kernels import distances as kernels
 from nearfar._numerics.blocks import map_rows
+from nearfar._numerics.moments import column_moments
 
 METRICS = ("euclidean", "cosine", "correlation", "manhattan", "minkowski", "precomputed")
 #: Outside this range the sums of powers, or their roots, can overflow.
@@ -84,9 +86,7 @@ class Points:
             X = read_only(np.ascontiguousarray(X.toarray() if sparse.issparse(X) else X))
         if not metric.angular:
             return cls(X, np.broadcast_to([0.0, 1.0], (X.shape[0], 2)), metric)
-        shift, length = row_spreads(X, centre=metric.name == "correlation")
-        _require_direction(length, metric)
-        return cls(X, np.column_stack([shift, 1 / length]), metric)
+        return cls(X, row_norms(X, metric), metric)
 
     def __len__(self) -> int:
         return self.X.shape[0]
@@ -167,9 +167,20 @@ def pairwise_distances(A: Matrix, B: Matrix, metric: str = "euclidean", p: float
     return a.distances(b, np.arange(len(a)), np.arange(len(b)))
 
 
+def row_norms(X: Matrix, metric: Metric) -> Array:
+    """Return each row's shift and scale under an angular metric, of shape (rows, 2)."""
+    shift, length = row_spreads(X, centre=metric.name == "correlation")
+    _require_direction(length, metric)
+    return np.column_stack([shift, 1 / length])
+
+
 def row_spreads(X: Matrix, *, centre: bool) -> tuple[Array, Array]:
     """Return each row's mean (or zero), and its length after taking that away."""
-    if sparse.issparse(X):
+    if isinstance(X, Stored):
+        rows = column_moments(X.T)
+        shift = rows.mean if centre else np.zeros(len(X))
+        length = np.sqrt(rows.squares + X.shape[1] * (rows.mean - shift) ** 2)
+    elif sparse.issparse(X):
         X = X.astype(np.float64)
         stored = np.diff(X.indptr)
         shift = X.mean(axis=1) if centre else np.zeros(X.shape[0])

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
+from nearfar._core.slabs import per_column
 from nearfar._core.threads import thread_map
 from nearfar._core.types import Array, Matrix
 from nearfar._core.validation import read_only
@@ -45,7 +46,7 @@ class Moments:
 
 def column_moments(X: Matrix) -> Moments:
     """Return the moments of each column: ``mean`` and ``squares`` have shape (features,)."""
-    return group_moments(X, np.zeros(X.shape[0], dtype=np.intp), 1).group(0)
+    return group_moments(X, np.zeros(X.shape[0], dtype=np.int8), 1).group(0)
 
 
 def group_moments(X: Matrix, groups: Array, n_groups: int) -> Moments:
@@ -53,11 +54,21 @@ def group_moments(X: Matrix, groups: Array, n_groups: int) -> Moments:
 
     Reads ``X`` once and makes no copy of it. A NaN or infinity shows in the result.
     """
-    if sparse.issparse(X):
-        return _sparse_moments(X, groups, n_groups)
-    block_moments = partial(_dense_moments, X, groups, n_groups)
+
+    def of_slab(values: Matrix, rows: slice, _: slice) -> Moments:
+        if sparse.issparse(values):
+            return _sparse_moments(values, groups[rows], n_groups)
+        block_moments = partial(_dense_moments, values, groups[rows], n_groups)
+        with np.errstate(invalid="ignore", over="ignore"):
+            return map_merge(block_moments, spans(values.shape[0], BLOCK_ROWS), Moments.merge)
+
     with np.errstate(invalid="ignore", over="ignore"):
-        return map_merge(block_moments, spans(X.shape[0], BLOCK_ROWS), Moments.merge)
+        return per_column(of_slab, X, Moments.merge, _side_by_side)
+
+
+def _side_by_side(parts: list[Moments]) -> Moments:
+    mean, squares = zip(*((part.mean, part.squares) for part in parts), strict=True)
+    return Moments(parts[0].count, np.hstack(mean), np.hstack(squares))
 
 
 def _dense_moments(X: Array, groups: Array, n_groups: int, rows: slice) -> Moments:

@@ -10,6 +10,7 @@ from scipy import linalg, sparse
 from nearfar._core.threads import thread_map
 from nearfar._core.types import Array
 from nearfar._numerics.blocks import row_blocks
+from nearfar._numerics.device import Device
 from nearfar._numerics.metrics import Points
 
 #: Rows on a side of a tile. Large tiles suit a matrix product; small ones suit the cache where
@@ -41,12 +42,12 @@ class Bounds:
     boxes: Array | None = None
 
 
-def choose_bounds(queries: Points, points: Points, n_neighbors: int) -> Bounds:
+def choose_bounds(queries: Points, points: Points, n_neighbors: int, device: Device) -> Bounds:
     if points.metric.power != 2:
         return Bounds(lambda rows: partial(queries.all_keys, points, rows), SMALL_TILE)
     if sparse.issparse(points.X):
         return Bounds(lambda rows: partial(_sparse_tile, queries, points, rows), LARGE_TILE)
-    return _product_bounds(queries, points, n_neighbors)
+    return _product_bounds(queries, points, n_neighbors, device)
 
 
 def _sparse_tile(queries: Points, points: Points, rows: Array, columns: Array) -> Array:
@@ -55,7 +56,7 @@ def _sparse_tile(queries: Points, points: Points, rows: Array, columns: Array) -
     return np.subtract(keys, sizes, out=keys)
 
 
-def _product_bounds(queries: Points, points: Points, n_neighbors: int) -> Bounds:
+def _product_bounds(queries: Points, points: Points, n_neighbors: int, device: Device) -> Bounds:
     """One product gives |x|² + |y|² - 2x·y, less its own worst rounding error."""
     width = points.X.shape[1]
     pilot = _evenly(points, min(PILOT_ROWS, max(16, 2**22 // width)))
@@ -72,12 +73,14 @@ def _product_bounds(queries: Points, points: Points, n_neighbors: int) -> Bounds
     scale = 1 / _extent(pilot - centre)
     sketch = _sketch(points, centre, scale, axes)
     query_sketch = sketch if queries is points else _sketch(queries, centre, scale, axes)
+    held = device.hold(sketch)
 
     def against(rows: Array) -> Callable[[Array], Array]:
         left = query_sketch[rows]
         left[:, :-2] *= -2
         left[:, -2:] = left[:, :-3:-1]
-        return lambda columns: left @ sketch[columns].T
+        left = device.hold(left)
+        return lambda columns: device.fetch(left @ held[columns].T)
 
     few_dimensions = width <= BOX_DIMENSIONS
     if len(queries) < 4 * LARGE_TILE or (axes is None and not few_dimensions):

@@ -1,26 +1,29 @@
-"""Exact nearest neighbours.
+"""Exact nearest neighbours, of data in memory, on disk or on a cluster."""
 
-A tile of cheap lower bounds rules out most pairs. The rest get their exact float64 distance from
-the data itself, and only exact distances decide, so rounding in the tiles cannot change the answer.
-"""
-
-import threading
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from nearfar._core.errors import InputError, counted, require_count
 from nearfar._core.memory import require_memory
-from nearfar._core.threads import thread_map
-from nearfar._core.types import Array, MatrixLike
+from nearfar._core.slabs import each_slab
+from nearfar._core.stored import Stored, gathered, in_memory
+from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._core.validation import as_matrix
-from nearfar._kernels.selection import offer, pairs_within_reach, sort_heaps
+from nearfar._kernels.selection import offer, sort_heaps
 from nearfar._numerics.blocks import spans
-from nearfar._numerics.metrics import Metric, Points, require_distance_table
-from nearfar._numerics.neighbor_bounds import Bounds, choose_bounds
-from nearfar._numerics.neighbor_tiles import Blocks
+from nearfar._numerics.device import NUMPY, Device
+from nearfar._numerics.metrics import Metric, Points, require_distance_table, row_norms
+from nearfar._numerics.neighbor_bounds import choose_bounds
+from nearfar._numerics.neighbor_search import Search
+from nearfar._numerics.pairs import wide_keys
 
-#: Widens a row's reach past its rounding to float32, and past the keys that tie with it.
-REACH_MARGIN = 1 + 1e-6
+#: Keys and indices, each (queries, neighbours), nearest first.
+Found = tuple[Array, Array]
+
+#: The values in a batch of queries, for each of which stored data is read once.
+QUERY_VALUES = 2**22
 
 
 def kneighbors(
@@ -30,6 +33,7 @@ def kneighbors(
     queries: MatrixLike = None,
     metric: str = "euclidean",
     p: float = 2,
+    device: Any = "cpu",
 ) -> tuple[Array, Array]:
     """Find the exact nearest rows of ``X``, on all cores.
 
@@ -40,7 +44,8 @@ def kneighbors(
     Parameters
     ----------
     X : (n_samples, n_features) array, sparse matrix or DataFrame
-        With ``metric="precomputed"``, the (n_samples, n_samples) distances.
+        With ``metric="precomputed"``, the (n_samples, n_samples) distances. An array on disk or
+        a Dask array is read in blocks; see docs/scale.md.
     n_neighbors : int
     queries : (n_queries, n_features), optional
         By default the rows of ``X``, and then a row is never its own neighbour. With
@@ -48,6 +53,8 @@ def kneighbors(
     metric : "euclidean", "cosine", "correlation", "manhattan", "minkowski" or "precomputed"
     p : float
         The power of ``"minkowski"``, from 0.05 to 4.
+    device : "cpu", or a PyTorch device such as "cuda"
+        Where the products of dense tiles are computed. The answer is the same.
 
     Returns
     -------
@@ -61,11 +68,70 @@ def kneighbors(
     """
     kind = Metric.named(metric, p)
     n_neighbors = require_count("n_neighbors", n_neighbors)
-    X = as_matrix(X, min_samples=2 if queries is None else 1)
-    Q = X if queries is None else as_matrix(queries)
+    stored = metric != "precomputed"
+    X = as_matrix(X, min_samples=2 if queries is None else 1, stored=stored)
+    Q = X if queries is None else as_matrix(queries, stored=stored)
     _require_searchable(X, Q, n_neighbors, metric)
-    keys, indices = Search(*Points.pair(Q, X, kind), n_neighbors).run()
+    if queries is None:
+        keys, indices = nearest_others(gathered(X), None, n_neighbors, kind, Device.named(device))
+    else:
+        keys, indices = nearest(X, Q, n_neighbors, kind, Device.named(device))
     return kind.distances(np.maximum.accumulate(np.maximum(keys, 0, out=keys), axis=1)), indices
+
+
+def nearest(X: Matrix, Q: Matrix, k: int, metric: Metric, device: Device = NUMPY) -> Found:
+    """Return the ``k`` rows of ``X`` that are nearest to each row of ``Q``."""
+    if not isinstance(X, Stored) and not isinstance(Q, Stored):
+        return _search(*Points.pair(Q[:] if Q is X else Q, X, metric), k, device)
+    for matrix in (X, Q) if metric.angular else ():
+        row_norms(matrix, metric)  # Refuses a row with no direction, by its place in the whole.
+    batches = spans(Q.shape[0], max(1, QUERY_VALUES // max(Q.shape[1], 4 * k)))
+    found = [_among_slabs(X, in_memory(Q[batch]), k, metric, device) for batch in batches]
+    keys, indices = map(np.concatenate, zip(*found, strict=True))
+    return keys, indices
+
+
+def nearest_others(
+    X: Matrix, rows: Array | None, k: int, metric: Metric, device: Device = NUMPY
+) -> Found:
+    """Return the ``k`` nearest other rows for some ``rows`` of ``X``, or for all."""
+    if rows is None and not isinstance(X, Stored):
+        return _search(*Points.pair(X, X, metric), k, device)
+    rows = np.arange(X.shape[0]) if rows is None else rows
+    if isinstance(X, Stored) and X.wide:
+        keys, indices = _smallest(wide_keys(X, rows, metric), k + 1)
+    else:
+        keys, indices = nearest(X, X[rows], k + 1, metric, device)
+    itself_last = np.argsort(indices == rows[:, None], axis=1, kind="stable")[:, :k]
+    return np.take_along_axis(keys, itself_last, 1), np.take_along_axis(indices, itself_last, 1)
+
+
+def _search(queries: Points, points: Points, k: int, device: Device) -> Found:
+    return Search(queries, points, k, choose_bounds(queries, points, k, device)).run()
+
+
+def _among_slabs(X: Matrix, Q: Matrix, k: int, metric: Metric, device: Device) -> Found:
+    if isinstance(X, Stored) and X.wide:
+        return _smallest(wide_keys(X, Q, metric), k)
+
+    def search(values: Matrix, rows: slice, _: slice) -> Found:
+        keys, indices = nearest(values, Q, min(k, values.shape[0]), metric, device)
+        return keys, indices + rows.start
+
+    return _best_of(each_slab(search, X, by_columns=False), Q.shape[0], k)
+
+
+def _smallest(keys: Array, k: int) -> Found:
+    return _best_of([(keys, np.indices(keys.shape)[1])], len(keys), k)
+
+
+def _best_of(candidates: Iterable[Found], n_queries: int, k: int) -> Found:
+    best_keys, best = np.full((n_queries, k), np.inf), np.full((n_queries, k), -1, dtype=np.intp)
+    for keys, indices in candidates:
+        rows = np.repeat(np.arange(n_queries), keys.shape[1])
+        offer(best_keys, best, rows, indices.flatten(), keys.flatten())
+    sort_heaps(best_keys, best)
+    return best_keys, best
 
 
 def _require_searchable(X: Array, Q: Array, n_neighbors: int, metric: str) -> None:
@@ -85,88 +151,3 @@ def _require_searchable(X: Array, Q: Array, n_neighbors: int, metric: str) -> No
         )
     job = f"{counted(n_neighbors, 'neighbour')} for each of {Q.shape[0]:,} rows"
     require_memory(32 * Q.shape[0] * n_neighbors, job, "Ask for fewer, or query in batches")
-
-
-class Search:
-    """Each query's best candidates so far, improved tile by tile."""
-
-    def __init__(
-        self, queries: Points, points: Points, n_neighbors: int, bounds: Bounds | None = None
-    ) -> None:
-        self.queries, self.points = queries, points
-        self.own = queries is points
-        # One tile then serves its rows and its columns, and half of the tiles suffice.
-        self.symmetric = self.own and points.metric.name != "precomputed"
-        self.bounds = bounds = bounds or choose_bounds(queries, points, n_neighbors)
-        self.blocks = self.query_blocks = Blocks.of(len(points), bounds.tile_size, bounds.boxes)
-        if not self.own:
-            size = min(
-                bounds.tile_size, max(64, -(-len(queries) // 4))
-            )  # Work for several threads.
-            self.query_blocks = Blocks.of(len(queries), size, bounds.query_boxes)
-        self.keys = np.full((len(queries), n_neighbors), np.inf)
-        self.best = np.full((len(queries), n_neighbors), -1, dtype=np.intp)
-        self.block_reach = np.full(len(self.query_blocks.members), np.inf)
-        self.lock = threading.Lock()
-
-    def run(self) -> tuple[Array, Array]:
-        tasks = range(len(self.query_blocks.members))
-        homes = thread_map(self._start, tasks)
-        thread_map(lambda block: self._finish(block, homes[block]), tasks)
-        thread_map(lambda s: sort_heaps(self.keys[s], self.best[s]), spans(len(self.keys), 8192))
-        return self.keys, self.best
-
-    def _start(self, block: int) -> int:
-        """Search the block's most promising tile, which gives each of its rows a reach."""
-        home = block
-        if not self.own:
-            every = np.arange(len(self.blocks.members))
-            home = int(self.query_blocks.nearest_first(block, self.blocks, every)[0])
-        rows, columns = self.query_blocks.members[block], self.blocks.members[home]
-        tile = self.bounds.against(rows)(columns)
-        if self.own:
-            np.fill_diagonal(tile, np.nan)  # NaN sorts last, and is within no reach.
-        k = self.keys.shape[1]
-        if k < len(columns):
-            likely = np.argpartition(np.fmin(tile, np.inf), k - 1, axis=1)[:, :k]
-            self._measure(np.repeat(rows, k), columns[likely.ravel()], both_ways=False)
-            np.put_along_axis(tile, likely, np.nan, axis=1)
-        self._scan(tile, rows, columns, both_ways=False)
-        self.block_reach[block] = self._reach(rows).max()
-        return home
-
-    def _finish(self, block: int, home: int) -> None:
-        rows = self.query_blocks.members[block]
-        gaps = self.query_blocks.gaps(block, self.blocks)
-
-        def matters(other: Array) -> Array:
-            theirs = self.block_reach[other] if self.symmetric else 0
-            return gaps[other] <= np.maximum(self.block_reach[block], theirs)
-
-        others = np.arange(block if self.symmetric else 0, len(gaps))
-        others = others[matters(others) & (others != home)]
-        tile_with = self.bounds.against(rows)
-        for other in self.query_blocks.nearest_first(block, self.blocks, others):
-            if matters(other):
-                columns = self.blocks.members[other]
-                self._scan(tile_with(columns), rows, columns, both_ways=self.symmetric)
-                self.block_reach[block] = self._reach(rows).max()
-
-    def _scan(self, tile: Array, rows: Array, columns: Array, *, both_ways: bool) -> None:
-        column_reach = self._reach(columns) if both_ways else np.full(len(columns), -np.inf)
-        with np.errstate(over="ignore"):
-            reaches = self._reach(rows).astype(tile.dtype), column_reach.astype(tile.dtype)
-        found = np.empty(tile.size + 1, dtype=np.int32)
-        i, j = np.divmod(found[: pairs_within_reach(tile, *reaches, found)], len(columns))
-        self._measure(rows[i], columns[j], both_ways=both_ways)
-
-    def _measure(self, rows: Array, columns: Array, *, both_ways: bool) -> None:
-        keys = self.queries.keys(self.points, rows, columns)
-        with self.lock:
-            offer(self.keys, self.best, rows, columns, keys)
-            if both_ways:
-                offer(self.keys, self.best, columns, rows, keys)
-
-    def _reach(self, rows: Array) -> Array:
-        """Return the bound above which no candidate can enter. A stale value is only too high."""
-        return np.maximum(self.keys[rows, 0], 0) * (self.bounds.unit * REACH_MARGIN)

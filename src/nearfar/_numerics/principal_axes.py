@@ -1,21 +1,22 @@
 """The leading singular vectors of centred data, without a centred copy of it."""
 
+from functools import partial
+
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from nearfar._core.memory import memory_budget, require_memory
-from nearfar._core.threads import serial_blas, thread_imap, thread_map
+from nearfar._core.threads import serial_blas
 from nearfar._core.types import Array, Matrix
-from nearfar._core.validation import dense
 from nearfar._numerics.blocks import (
-    BLOCK_VALUES,
     centre_full_columns,
+    centred_cross_product,
     centred_gram,
     centred_product,
-    column_blocks,
-    spans,
+    fold_centred,
 )
+from nearfar._numerics.device import NUMPY, Device
 
 #: Lanczos takes some hundreds of passes over the stored values. It beats the Gram matrix, whose
 #: side is the data's shorter one, above these sides and while few axes are wanted.
@@ -31,7 +32,9 @@ GRAM_RANGE = 1e-10
 SIGN_TIE = 1e-4
 
 
-def principal_axes(X: Matrix, mean: Array, count: int) -> tuple[Array, Array]:
+def principal_axes(
+    X: Matrix, mean: Array, count: int, device: Device = NUMPY
+) -> tuple[Array, Array]:
     """Return the ``count`` largest singular values of ``X - mean``, and their axes as rows.
 
     ``mean`` is the column means, or zeros.
@@ -42,11 +45,11 @@ def principal_axes(X: Matrix, mean: Array, count: int) -> tuple[Array, Array]:
         "Ask for fewer components",
     )
     with serial_blas():
-        solve = _by_lanczos if _suits_lanczos(X, count) else _by_gram
+        solve = _by_lanczos if _suits_lanczos(X, count) else partial(_by_gram, device=device)
         singular_values, vectors = solve(X, mean, count)
         if X.shape[0] < X.shape[1]:
             # QR also completes the axes along which the samples do not vary.
-            vectors = linalg.qr(transposed_product(X, mean, vectors), mode="economic")[0]
+            vectors = linalg.qr(centred_cross_product(X, mean, vectors).T, mode="economic")[0]
     return singular_values, with_fixed_signs(vectors.T)
 
 
@@ -72,7 +75,7 @@ def _gram_bytes(side: int) -> int:
     return 4 * 8 * side**2
 
 
-def _by_gram(X: Matrix, mean: Array, count: int) -> tuple[Array, Array]:
+def _by_gram(X: Matrix, mean: Array, count: int, device: Device) -> tuple[Array, Array]:
     """Return singular values, and the singular vectors of the shorter side as columns."""
     side = min(X.shape)
     require_memory(
@@ -80,7 +83,7 @@ def _by_gram(X: Matrix, mean: Array, count: int) -> tuple[Array, Array]:
         f"Finding {count:,} components of {X.shape[0]:,} × {X.shape[1]:,} values",
         f"Ask for at most {max(1, int(LANCZOS_SHARE * side)):,} components",
     )
-    gram = centred_gram(X, mean)
+    gram = centred_gram(X, mean, device)
     # A constant column, or the last axis of centred wide data, is known to have no variance.
     rank = min(int(np.count_nonzero(gram.diagonal())), X.shape[0] - int(mean.any()))
     few = (side - count, side - 1) if count <= LANCZOS_SHARE * side else None
@@ -94,18 +97,11 @@ def _by_gram(X: Matrix, mean: Array, count: int) -> tuple[Array, Array]:
 
 def _by_factorising(X: Matrix, mean: Array, count: int) -> tuple[Array, Array]:
     """Fold the blocks into one triangle by QR, which squares nothing, and take its SVD."""
-    tall, side = X.shape[0] >= X.shape[1], min(X.shape)
-    X = X.tocsc() if sparse.issparse(X) and not tall else X
 
-    def triangle(rows: Array) -> Array:
-        return np.asarray(np.linalg.qr(rows, mode="r"))
+    def triangle(*blocks: Array) -> Array:
+        return np.asarray(np.linalg.qr(np.vstack(blocks), mode="r"))
 
-    def of_block(block: slice) -> Array:
-        return triangle(dense(X[block]) - mean if tall else (dense(X[:, block]) - mean[block]).T)
-
-    folded = np.empty((0, side))
-    for part in thread_imap(of_block, spans(max(X.shape), max(4 * side, BLOCK_VALUES // side))):
-        folded = triangle(np.vstack([folded, part]))
+    folded = fold_centred(triangle, X, mean, triangle, elongation=4)
     _, singular_values, axes = linalg.svd(folded)
     return singular_values[:count], axes[:count].T
 
@@ -127,7 +123,7 @@ def _centred_operator(X: Matrix, mean: Array) -> LinearOperator:
         return LinearOperator(
             X.shape,
             matvec=lambda v: centred_product(X, mean, v),
-            rmatvec=lambda u: transposed_product(X, mean, u),
+            rmatvec=lambda u: centred_cross_product(X, mean, u),
             dtype=np.float64,
         )
     Z, rest = centre_full_columns(X, mean)
@@ -137,12 +133,3 @@ def _centred_operator(X: Matrix, mean: Array) -> LinearOperator:
         rmatvec=lambda u: Z.T @ u - rest * u.sum(),
         dtype=np.float64,
     )
-
-
-def transposed_product(X: Matrix, mean: Array, weights: Array) -> Array:
-    """Return ``(X - mean).T @ weights``."""
-    if sparse.issparse(X):
-        Z, rest = centre_full_columns(X, mean)
-        return Z.T @ weights - np.multiply.outer(rest, weights.sum(axis=0))
-    parts = thread_map(lambda block: (X[:, block] - mean[block]).T @ weights, column_blocks(X))
-    return np.concatenate(parts)

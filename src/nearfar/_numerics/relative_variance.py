@@ -1,15 +1,18 @@
 """The relative variance (RV) of squared pairwise distances, in closed form."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from nearfar._core.memory import require_memory
+from nearfar._core.slabs import each_slab
 from nearfar._core.threads import thread_imap
 from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._core.validation import as_matrix, dense, require_variation
 from nearfar._numerics.blocks import centre_full_columns, centred_gram, map_merge, row_blocks, spans
+from nearfar._numerics.device import NUMPY, Device
 from nearfar._numerics.metrics import DENSE_ENOUGH
 from nearfar._numerics.moments import column_moments
 
@@ -43,7 +46,7 @@ class PowerSums:
         return max(0.0, float(np.sum((n - 1) * (n * s4 + 3 * s2**2) / (2 * n) - s2**2)))
 
 
-def relative_variance(X: MatrixLike) -> float:
+def relative_variance(X: MatrixLike, *, device: Any = "cpu") -> float:
     """Return Var(d²) / E[d²]² over the squared Euclidean distances of all pairs of rows.
 
     A value near 0 means that all distances are alike: Gaussian noise in m dimensions gives 2/m.
@@ -52,36 +55,48 @@ def relative_variance(X: MatrixLike) -> float:
 
     Parameters
     ----------
-    X : (n_samples, n_features) array, sparse matrix or DataFrame
+    X : (n_samples, n_features) array, sparse matrix or DataFrame; it may be on disk or on Dask
+    device : "cpu", or a PyTorch device such as "cuda", for the Gram product
 
     Examples
     --------
     >>> round(relative_variance([[0.0], [1.0], [2.0]]), 6)  # d² is 1, 1 and 4
     0.5
     """
-    return power_sums(as_matrix(X, min_samples=2)).relative_variance
+    matrix = as_matrix(X, min_samples=2, stored=True)
+    return power_sums(matrix, Device.named(device)).relative_variance
 
 
-def power_sums(X: Matrix) -> PowerSums:
+def power_sums(X: Matrix, device: Device = NUMPY) -> PowerSums:
     moments = column_moments(X)
     require_variation(moments.squares.any())
     truly_sparse = sparse.issparse(X) and X.nnz < DENSE_ENOUGH * X.shape[0] * X.shape[1]
-    s4, Q, F = (_sparse_sums if truly_sparse else _dense_sums)(X, moments.mean)
+    s4, Q, F = (
+        _sparse_sums(X, moments.mean) if truly_sparse else _dense_sums(X, moments.mean, device)
+    )
     return PowerSums(X.shape[0], moments.squares, s4, float(Q), float(F))
 
 
-def _dense_sums(X: Matrix, mean: Array) -> tuple[Array, float, float]:
-    def fourth_powers(rows: slice) -> Array:
-        squares = dense(X[rows]) - mean
-        squares *= squares
-        lengths = squares.sum(axis=1)
-        return np.append(np.einsum("ij,ij->j", squares, squares), lengths @ lengths)
+def _dense_sums(X: Matrix, mean: Array, device: Device) -> tuple[Array, float, float]:
+    def of_slab(values: Matrix, rows: slice, columns: slice) -> tuple[slice, slice, Array, Array]:
+        lengths = np.empty(values.shape[0])
+
+        def fourth_powers(block: slice) -> Array:
+            squares = dense(values[block]) - mean[columns]
+            squares *= squares
+            lengths[block] = squares.sum(axis=1)
+            return np.einsum("ij,ij->j", squares, squares)
+
+        return rows, columns, map_merge(fourth_powers, row_blocks(values, 2**17), np.add), lengths
 
     job = f"The relative variance of {X.shape[0]:,} × {X.shape[1]:,} values"
     require_memory(32 * min(X.shape) ** 2, job, "Use a sample of the rows")
-    sums = map_merge(fourth_powers, row_blocks(X, 2**17), np.add)
-    gram = centred_gram(X, mean)
-    return sums[:-1], sums[-1], np.einsum("ij,ij->", gram, gram)
+    s4, lengths = np.zeros(X.shape[1]), np.zeros(X.shape[0])
+    for rows, columns, own_s4, own_lengths in each_slab(of_slab, X):
+        s4[columns] += own_s4
+        lengths[rows] += own_lengths
+    gram = centred_gram(X, mean, device)
+    return s4, np.einsum("i,i->", lengths, lengths), np.einsum("ij,ij->", gram, gram)
 
 
 def _sparse_sums(X: Matrix, mean: Array) -> tuple[Array, float, float]:

@@ -1,6 +1,6 @@
 """The model file, and the pipeline that is stored in it."""
 
 from nearfar._persistence.archive import load, save
-from nearfar._persistence.pipeline import apply_model, assemble_model
+from nearfar._persistence.pipeline import assemble_model
 
-__all__ = ["apply_model", "assemble_model", "load", "save"]
+__all__ = ["assemble_model", "load", "save"]

@@ -1,12 +1,15 @@
 """Joining fitted steps into one model, and running new samples through it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline, make_pipeline
 
+from nearfar._core.numbered import Numbered
+from nearfar._core.slabs import each_slab
+from nearfar._core.stored import Stored
 from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._core.validation import Names
 from nearfar._persistence.steps import MatchFeatures, OffDataCheck
@@ -47,7 +50,7 @@ def assemble_model(
     that a difference which those steps remove, such as sequencing depth, flags nothing.
     """
     match = MatchFeatures().fit(X)
-    if feature_names is not None:
+    if feature_names is not None and not isinstance(feature_names, Numbered):
         match.feature_names_in_ = np.array([str(name) for name in feature_names], dtype=object)
     for step in (match, *preprocessing_steps):
         X = step.transform(X)
@@ -60,6 +63,19 @@ def steps_of(model: Any) -> list[Any]:
         return [model]
     steps = [step for _, step in model.steps if step not in (None, "passthrough")]
     return [estimator for step in steps for estimator in steps_of(step)]
+
+
+def apply_in_parts(
+    model: Any, X: Matrix, feature_names: Sequence[str]
+) -> Iterator[tuple[slice, Applied]]:
+    """Yield the results for some rows at a time. The steps read wide data by columns instead."""
+    if isinstance(X, Stored) and X.wide:
+        return iter([(slice(0, len(X)), apply_model(model, X, feature_names))])
+    return each_slab(
+        lambda values, rows, _: (rows, apply_model(model, values, feature_names)),
+        X,
+        by_columns=False,
+    )
 
 
 def apply_model(model: Any, X: Matrix, feature_names: Sequence[str]) -> Applied:

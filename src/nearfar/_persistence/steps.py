@@ -3,13 +3,12 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from nearfar._core.estimator import Estimator
 from nearfar._core.types import Array, Matrix, MatrixLike
-from nearfar._numerics.blocks import centre_full_columns, map_rows
+from nearfar._numerics.blocks import radii
 from nearfar._numerics.moments import column_moments
 
 #: A sample is off the data when it lies this many times as far from the centre as the training
@@ -20,6 +19,8 @@ PERCENTILE = 99
 
 class MatchFeatures(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """Put the named columns of new data in the order of the training data."""
+
+    _streams = True
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -42,6 +43,7 @@ class OffDataCheck(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """
 
     _saved = ("mean_", "weights_", "radius_")
+    _streams = True
 
     def fit(self, X: MatrixLike, y: Any = None) -> Self:
         matrix = self._fit_input(X)
@@ -61,9 +63,4 @@ class OffDataCheck(OneToOneFeatureMixin, TransformerMixin, Estimator):
         return self._distances(self._new_input(X)) > self.radius_
 
     def _distances(self, X: Matrix) -> Array:
-        mean, weights = self.mean_, self.weights_
-        if not sparse.issparse(X):
-            return np.sqrt(map_rows(lambda block: (block - mean) ** 2 @ weights, X))
-        Z, rest = centre_full_columns(X, mean)
-        squares = Z.power(2) @ weights - 2 * (Z @ (rest * weights)) + rest**2 @ weights
-        return np.sqrt(np.maximum(squares, 0))
+        return radii(X, self.mean_, np.sqrt(self.weights_))

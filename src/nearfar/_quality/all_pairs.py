@@ -12,7 +12,8 @@ from nearfar._core.types import Array
 from nearfar._kernels.ranks import count_under, lower_by, product_sums, recount
 from nearfar._numerics.blocks import spans
 from nearfar._numerics.neighbor_bounds import Bounds
-from nearfar._numerics.neighbors import Search, kneighbors
+from nearfar._numerics.neighbor_search import Search
+from nearfar._numerics.neighbors import kneighbors
 from nearfar._quality.space import TIE, Space
 
 

@@ -14,7 +14,7 @@ from nearfar._report.page import picture, render
 from nearfar._report.plot import Plot
 from nearfar._report.scatter import scatter
 from nearfar._report.style import styled
-from nearfar._report.words import evidence_rows, verdict_parts
+from nearfar._report.words import evidence_rows, sampling_note, verdict_parts
 
 MOST_TARGETS_DRAWN = 6
 
@@ -30,6 +30,7 @@ def page(choice: Choice, diagnosis: Diagnosis, data: Dataset, run: dict[str, Any
         verdict=verdict,
         grounds=grounds,
         evidence=evidence_rows(diagnosis),
+        sampling=sampling_note(diagnosis),
         plots=plots(choice, diagnosis, data),
         picture=picture,
     )

@@ -27,6 +27,18 @@ def verdict_parts(diagnosis: Diagnosis) -> tuple[str, str]:
     return f"{first}.", grounds
 
 
+def sampling_note(d: Diagnosis) -> str:
+    """Say which figures come from a sample of the data, if any do."""
+    notes = {
+        f"Estimated from {d.n_queries:,} sampled queries, with 95% intervals in brackets.": (
+            d.intervals
+        ),
+        f"The dependence test, the dimension, the plots and the metrics are from a random "
+        f"{d.n_features_sampled or 0:,} of the features.": d.n_features_sampled,
+    }
+    return " ".join(note for note, applies in notes.items() if applies)
+
+
 def evidence_rows(d: Diagnosis) -> list[Row]:
     def figure(name: str, value: float, form: str) -> str:
         ends = " to ".join(number(end, form) for end in d.intervals.get(name, ()))
@@ -59,7 +71,7 @@ def evidence_rows(d: Diagnosis) -> list[Row]:
         ),
         Row(
             "Hubness",
-            number(d.hubness, ".2f"),
+            figure("hubness", d.hubness, ".2f"),
             f"Skewness of neighbour counts among {hubs.n_samples:,} samples; Robin Hood index "
             f"{hubs.robin_hood:.2f}, antihubs {hubs.antihub_share:.0%}. Top: "
             + ", ".join(

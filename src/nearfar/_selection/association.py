@@ -4,16 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
 from nearfar._core.errors import InputError
 from nearfar._core.threads import thread_map
 from nearfar._core.types import Array, Matrix
 from nearfar._numerics.blocks import (
-    centre_full_columns,
-    column_blocks,
-    map_merge,
-    row_blocks,
+    centred_cross_product,
     spans,
 )
 from nearfar._numerics.moments import Moments
@@ -100,17 +97,6 @@ def target_basis(targets: Array) -> Array:
     if not centred.any():
         raise InputError("The target is the same for every sample, so nothing can predict it.")
     return linalg.orth(ratio(centred, np.abs(centred).max(axis=0)), rcond=1e-10)
-
-
-def centred_cross_product(X: Matrix, mean: Array, vectors: Array) -> Array:
-    """Return ``vectors.T @ (X - mean)`` with no centred copy of ``X``."""
-    if sparse.issparse(X):
-        X, rest = centre_full_columns(X, mean)
-        return (X.T @ vectors).T - np.outer(vectors.sum(axis=0), rest)
-    if X.shape[1] > X.shape[0]:
-        strips = column_blocks(X)
-        return np.hstack(thread_map(lambda at: vectors.T @ (X[:, at] - mean[at]), strips))
-    return map_merge(lambda rows: vectors[rows].T @ (X[rows] - mean), row_blocks(X), np.add)
 
 
 def _floored(residual: Array, explained: Array) -> Array:

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from nearfar._core.errors import InputError
+from nearfar._core.slabs import per_column
 from nearfar._core.threads import thread_map
 from nearfar._core.types import Array, Matrix
 from nearfar._core.validation import dense
@@ -29,16 +30,19 @@ def distance_correlation(X: Matrix, responses: Array) -> Array:
         return np.sum(each, axis=0)
 
     response_variance = _variance(products(*_sorted(Y)).sum(), response_sums)
-    X = X.tocsc() if sparse.issparse(X) else X
 
-    def score(columns: slice) -> Array:
-        values, orders = _sorted(np.ascontiguousarray(dense(X[:, columns]).T))
+    def score(block: Matrix) -> Array:
+        values, orders = _sorted(np.ascontiguousarray(dense(block).T))
         sums = _row_sums(values, orders)
-        variance = _variance(2 * X.shape[0] ** 2 * values.var(axis=1), sums)
+        variance = _variance(2 * block.shape[0] ** 2 * values.var(axis=1), sums)
         covariance = _covariance(products(values, orders), sums, response_sums)
         return ratio(covariance, np.sqrt(variance) * np.sqrt(response_variance))
 
-    return np.concatenate(thread_map(score, column_blocks(X)))
+    def of_slab(values: Matrix, *_: slice) -> Array:
+        values = values.tocsc() if sparse.issparse(values) else values
+        return np.concatenate(thread_map(lambda at: score(values[:, at]), column_blocks(values)))
+
+    return per_column(of_slab, X, None)
 
 
 def _sorted(rows: Array) -> tuple[Array, Array]:

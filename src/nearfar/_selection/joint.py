@@ -6,8 +6,8 @@ from scipy import linalg
 from nearfar._core.memory import require_memory
 from nearfar._core.types import Array
 from nearfar._core.validation import dense
+from nearfar._numerics.blocks import centred_cross_product
 from nearfar._selection.association import (
-    centred_cross_product,
     class_deviations,
     ratio,
     target_basis,

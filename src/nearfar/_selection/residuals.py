@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 
 import numpy as np
 from scipy import linalg, sparse
 
 from nearfar._core.memory import require_memory
+from nearfar._core.slabs import each_slab
+from nearfar._core.stored import Stored, rewritten
 from nearfar._core.threads import serial_blas, thread_imap
 from nearfar._core.types import Array, Matrix
 from nearfar._core.validation import dense, read_only
@@ -45,10 +47,14 @@ class Residuals:
         self._spans = spans(max(shape), max(min(shape), values // min(shape)))
         if sparse.issparse(self.X):
             self.X = self.X[self.rows][:, self.columns].asformat("csc" if self.wide else "csr")
+        elif isinstance(self.X, Stored):
+            # Made dense first, so that the slabs are sized as dense.
+            self.X = rewritten(dense, self.X[self.rows, self.columns])
 
     def gram(self) -> Array:
         """Return the smaller of ``ZᵀZ`` and ``ZZᵀ``."""
-        return reduce(np.add, self._map(lambda Z, _: Z @ Z.T if self.wide else Z.T @ Z))
+        wide = self.wide
+        return reduce(np.add, self._map(lambda Z, _: Z @ Z.T if wide else Z.T @ Z))
 
     def times(self, vectors: Array) -> Array:
         """Return ``Z @ vectors`` for a wide ``Z``."""
@@ -60,6 +66,9 @@ class Residuals:
 
     def _map(self, work: Callable[[Array, slice], Array]) -> Iterable[Array]:
         """Apply ``work`` to blocks of columns if ``Z`` is wide, and else to blocks of rows."""
+        if len(self._spans) > 1 and isinstance(self.X, Stored):
+            of_slab = partial(_of_slab, work, self.wide, self.codes, self.means, self.scale)
+            return each_slab(of_slab, self.X, by_columns=self.wide)
         if len(self._spans) == 1:
             return [work(self._whole, slice(None))]
         return thread_imap(lambda span: work(self._block(span), span), self._spans)
@@ -72,10 +81,24 @@ class Residuals:
         rows, columns = (slice(None), span) if self.wide else (span, slice(None))
         codes, scale = self.codes[rows], self.scale[columns]
         means = np.ascontiguousarray(self.means[:, columns])
-        if sparse.issparse(self.X):
+        if not isinstance(self.X, np.ndarray):
             return (dense(self.X[rows, columns]) - means[codes]) * scale
         X = read_only(self.X)
         return gather_residuals(X, self.rows[rows], self.columns[columns], codes, means, scale)
+
+
+def _of_slab(
+    work: Callable[[Array, slice], Array],
+    wide: bool,
+    codes: Array,
+    means: Array,
+    scale: Array,
+    values: Matrix,
+    rows: slice,
+    columns: slice,
+) -> Array:
+    Z = dense(values) - means[:, columns][codes[rows]]
+    return work(np.multiply(Z, scale[columns], out=Z), columns if wide else rows)
 
 
 def shrinkage_for(gram: Array, diagonal: Array, dof: int | Array) -> Array:

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearfar._core.errors import InputError, require_choice
 from nearfar._core.estimator import Estimator
+from nearfar._core.stored import in_memory
 from nearfar._core.threads import serial_blas
 from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._core.validation import names_of, require_finite, require_variation
@@ -70,6 +71,7 @@ class Screening(SelectorMixin, Estimator):
     """
 
     _saved = ("scores_", "selected_", "f_statistics_", "dof_")
+    _streams = True
 
     def __init__(
         self,
@@ -103,7 +105,7 @@ class Screening(SelectorMixin, Estimator):
         matrix, kept = self._new_input(X), self.get_support(indices=True)
         if not len(kept):
             warnings.warn(f"No feature has a q-value of {self.fdr} or less.", stacklevel=2)
-        return matrix[:, kept]
+        return in_memory(matrix[:, kept])
 
     @property
     def p_values_(self) -> Array:

@@ -17,9 +17,10 @@ from nearfar._analysis.results import Choice
 from nearfar._core.errors import InputError
 from nearfar._core.files import PathLike, staged_folder
 from nearfar._core.records import BULKY
+from nearfar._core.stored import Stored
 from nearfar._diagnostics.results import Diagnosis
 from nearfar._io import Dataset
-from nearfar._io.writing import sample_table, write_coordinates, write_table
+from nearfar._io.writing import write_coordinates
 from nearfar._persistence import save
 from nearfar._persistence.types import type_name
 
@@ -48,7 +49,7 @@ class Analysis(Choice):
     recommendation, worth, warnings, methods : in plain words
     details : what is particular to the goal
     model : a fitted pipeline, from raw samples to reduced ones and to any predictions
-    embedding : ``model.transform(X)``
+    embedding : ``model.transform(X)``; if ``X`` is not in memory, a large one is computed as read
     """
 
     goal: str
@@ -88,12 +89,11 @@ class Analysis(Choice):
         Y, data = self.embedding, self._data
         if sparse.issparse(Y) and Y.shape[0] * Y.shape[1] > MOST_MADE_DENSE:
             sparse.save_npz(folder / "reduced.npz", Y)
-        elif data.from_array:
-            write_coordinates(folder, Y, data)
-        else:
+        elif not isinstance(Y, Stored) or Y.density is None:  # Else it is the input itself.
             labels = getattr(self.details, "labels", None)
             extra = {} if labels is None else {"cluster": labels}
-            write_table(folder / "reduced.csv", sample_table(data, extra, Y, self._column_names()))
+            names = None if data.from_array else self._column_names()
+            write_coordinates(folder, Y, data, names, extra)
 
     def _column_names(self) -> list[str] | None:
         names = self._data.feature_names

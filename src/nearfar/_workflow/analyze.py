@@ -167,7 +167,7 @@ def _transformers(option: str, steps: Any) -> tuple[Any, ...]:
 
 
 def _dataset(X: MatrixLike, samples: Names, features: Names, *, complete: bool) -> Dataset:
-    matrix = as_matrix(X, min_samples=2, finite=False)
+    matrix = as_matrix(X, min_samples=2, finite=False, stored=True)
     n, m = matrix.shape
     sample_names, feature_names = as_names(X, matrix, samples, features, finite=complete)
     return Dataset(

@@ -17,6 +17,8 @@ from nearfar._numerics.blocks import row_blocks
 class Step(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """A transformer that keeps the features, and by default learns only their names."""
 
+    _streams = True
+
     def fit(self, X: MatrixLike, y: Any = None) -> Self:
         """Learn from the training samples ``X``, of shape (samples, features)."""
         self._learn(self._fit_input(X, min_samples=1))

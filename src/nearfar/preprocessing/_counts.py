@@ -8,8 +8,10 @@ from sklearn.utils import Tags
 
 from nearfar._core.errors import InputError, counted
 from nearfar._core.memory import require_memory
+from nearfar._core.slabs import each_slab, per_column, per_row
+from nearfar._core.stored import rewritten
 from nearfar._core.types import Array, Matrix
-from nearfar._core.validation import dense
+from nearfar._core.validation import dense, value_range
 from nearfar._numerics.blocks import map_merge, row_blocks
 from nearfar.preprocessing._base import Step, divide_rows, rewrite_rows, with_values
 
@@ -44,6 +46,9 @@ class Log(Step):
 
     def _change(self, X: Matrix) -> Matrix:
         self._require_loggable(X)
+        return rewritten(self._logged, X)
+
+    def _logged(self, X: Matrix) -> Matrix:
         if not sparse.issparse(X):
             return rewrite_rows(self._log, X)
         if (self.floor or 0) + self.offset == 1:
@@ -65,7 +70,7 @@ class Log(Step):
                 "which have no logarithm. The data may be logged already. If they are background "
                 "noise, lift them with --log-floor (in Python, floor=).",
             )
-        if self.offset == 0 and not self.floor and X.min() <= 0:
+        if self.offset == 0 and not self.floor and value_range(X)[0] <= 0:
             raise InputError("The data has zeros, which have no logarithm. Use an offset above 0.")
 
 
@@ -91,7 +96,7 @@ class MedianOfRatios(Step):
 
     def _learn(self, X: Matrix) -> None:
         _require_counts(X)
-        log_sums, seen = _log_sums(X)
+        log_sums, seen = per_column(lambda values, *_: _log_sums(values), X)
         complete = seen == X.shape[0]
         enough = complete.sum() >= min(FEWEST_REFERENCE_FEATURES, X.shape[1] / 2)
         used = complete if enough else seen > 0
@@ -99,7 +104,10 @@ class MedianOfRatios(Step):
 
     def _change(self, X: Matrix) -> Matrix:
         _require_counts(X)
-        return divide_rows(X, np.array([self._size_factor(X, row) for row in range(X.shape[0])]))
+        return rewritten(divide_rows, X, rows=per_row(self._size_factors, X, None))
+
+    def _size_factors(self, X: Matrix, *_: slice) -> Array:
+        return np.array([self._size_factor(X, row) for row in range(X.shape[0])])
 
     def _size_factor(self, X: Matrix, row: int) -> float:
         if sparse.issparse(X):
@@ -128,10 +136,9 @@ def _require_counts(X: Matrix) -> None:
 
 
 def _require_no_negatives(X: Matrix, meaning: str) -> None:
-    values = X.data if sparse.issparse(X) else X
-    if values.size and values.min() < 0:
-        found = counted(int((values < 0).sum()), "value")
-        raise InputError(f"Negative values in data: {found}, down to {values.min():.4g}, {meaning}")
+    if (least := value_range(X)[0]) < 0:
+        found = counted(sum(each_slab(lambda values, *_: int((values < 0).sum()), X)), "value")
+        raise InputError(f"Negative values in data: {found}, down to {least:.4g}, {meaning}")
 
 
 def _require_amount(name: str, value: object) -> None:

@@ -8,6 +8,8 @@ from scipy import sparse
 from sklearn.utils import Tags
 
 from nearfar._core.errors import InputError
+from nearfar._core.slabs import per_column
+from nearfar._core.stored import rewritten
 from nearfar._core.threads import thread_map
 from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._core.validation import dense
@@ -42,16 +44,14 @@ class Impute(Step):
         return self._change(self._new_input(X, finite=False))
 
     def _learn(self, X: Matrix) -> None:
-        medians = _column_medians(X)
+        medians = per_column(lambda values, *_: _column_medians(values), X, None)
         known = ~np.isnan(medians)
         if not known.any():
             raise InputError("Every value is missing, so there is nothing to fill them from.")
         self.medians_ = np.where(known, medians, np.median(medians[known]))
 
     def _change(self, X: Matrix) -> Matrix:
-        if sparse.issparse(X):
-            return with_values(X, np.where(np.isfinite(X.data), X.data, self.medians_[X.indices]))
-        return rewrite_rows(lambda block: np.where(np.isfinite(block), block, self.medians_), X)
+        return rewritten(_filled, X, columns=self.medians_)
 
 
 class DropMissing(Impute):
@@ -88,9 +88,19 @@ class DropMissing(Impute):
 
 def count_missing(X: Matrix) -> Array:
     """Return the number of missing or infinite values in each column."""
+
+    def count(values: Matrix, *_: slice) -> Array:
+        if sparse.issparse(values):
+            return np.bincount(values.indices[~np.isfinite(values.data)], minlength=values.shape[1])
+        return values.shape[0] - np.isfinite(values).sum(axis=0)
+
+    return per_column(count, X)
+
+
+def _filled(X: Matrix, medians: Array) -> Matrix:
     if sparse.issparse(X):
-        return np.bincount(X.indices[~np.isfinite(X.data)], minlength=X.shape[1])
-    return X.shape[0] - np.isfinite(X).sum(axis=0)
+        return with_values(X, np.where(np.isfinite(X.data), X.data, medians[X.indices]))
+    return rewrite_rows(lambda block: np.where(np.isfinite(block), block, medians), X)
 
 
 def _column_medians(X: Matrix) -> Array:

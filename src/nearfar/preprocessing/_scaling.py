@@ -5,11 +5,11 @@ from scipy import sparse
 
 from nearfar._core.errors import InputError
 from nearfar._core.memory import require_memory
+from nearfar._core.stored import rewritten
 from nearfar._core.types import Array, Matrix
-from nearfar._core.validation import dense
-from nearfar._numerics.blocks import map_rows
+from nearfar._numerics.blocks import radii
 from nearfar._numerics.moments import column_moments
-from nearfar.preprocessing._base import Step, divide_rows, rewrite_rows, with_values
+from nearfar.preprocessing._base import Step, divide_rows
 
 
 class StandardizeSamples(Step):
@@ -28,7 +28,10 @@ class StandardizeSamples(Step):
 
     def _change(self, X: Matrix) -> Matrix:
         _require_room(X)
-        return rewrite_rows(_standard_rows, X)
+        rows = np.column_stack(_mean_and_scale(X.T.tocsr() if sparse.issparse(X) else X.T))
+        return rewritten(
+            lambda values, own: _standard(values, own[:, :1], own[:, 1:]), X, rows=rows
+        )
 
 
 class StandardizeFeatures(Step):
@@ -44,13 +47,12 @@ class StandardizeFeatures(Step):
     _saved = ("mean_", "scale_")
 
     def _learn(self, X: Matrix) -> None:
-        moments = column_moments(X)
-        self.mean_ = moments.mean
-        self.scale_ = _nonzero(np.sqrt(moments.variance()))
+        self.mean_, self.scale_ = _mean_and_scale(X)
 
     def _change(self, X: Matrix) -> Matrix:
         _require_room(X)
-        return rewrite_rows(lambda block: (block - self.mean_) / self.scale_, X)
+        columns = np.column_stack([self.mean_, self.scale_])
+        return rewritten(lambda values, own: _standard(values, *own.T), X, columns=columns)
 
 
 class UnitLength(Step):
@@ -63,17 +65,17 @@ class UnitLength(Step):
     """
 
     def _change(self, X: Matrix) -> Matrix:
-        if sparse.issparse(X):
-            squares = with_values(X, dense(X.data) ** 2).sum(axis=1)
-        else:
-            squares = map_rows(lambda block: np.einsum("ij,ij->i", block, block), X)
-        return divide_rows(X, _nonzero(np.sqrt(squares)))
+        return rewritten(divide_rows, X, rows=_nonzero(radii(X, np.zeros(X.shape[1]))))
 
 
-def _standard_rows(block: Array) -> Array:
-    centred = block - block[:, :1]  # A constant row is then exactly zero.
-    centred -= centred.mean(axis=1, keepdims=True)
-    return centred / _nonzero(centred.std(axis=1, keepdims=True))
+def _mean_and_scale(X: Matrix) -> tuple[Array, Array]:
+    moments = column_moments(X)
+    return moments.mean, _nonzero(np.sqrt(moments.variance()))
+
+
+def _standard(X: Matrix, mean: Array, scale: Array) -> Array:
+    result = np.subtract(X.toarray() if sparse.issparse(X) else X, mean, order="C")
+    return np.divide(result, scale, out=result)
 
 
 def _nonzero(scale: Array) -> Array:

@@ -1,5 +1,6 @@
 """Files of bare arrays: npy, npz and fvecs."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,17 +9,20 @@ import pandas as pd
 from scipy import sparse
 
 from nearfar._core.errors import InputError
-from nearfar._core.memory import memory_budget
-from nearfar._io.formats.containers import table_from_array, table_from_arrays
+from nearfar._io.formats.containers import table_from_array, table_from_arrays, table_on_disk
 from nearfar._io.formats.frames import table_from_frame
 from nearfar._io.options import Options
-from nearfar._io.source import binary_source, ending, read_bytes, require_room
+from nearfar._io.source import PACKED, binary_source, ending, read_bytes, require_room
 from nearfar._io.table import Table
 
 VECTOR_TYPES = {".fvecs": "<f4", ".ivecs": "<i4", ".bvecs": "u1"}
 
 
 def read_npy(path: Path, options: Options) -> Table:
+    if path.suffix.lower() not in PACKED and _can_be_mapped(path):
+        mapped = partial(np.load, path.absolute(), mmap_mode="r")
+        if (table := table_on_disk(mapped, path)) is not None:
+            return table
     array = load_npy(path)
     if array.dtype.names:
         return table_from_frame(pd.DataFrame(array), path, options)
@@ -26,11 +30,9 @@ def read_npy(path: Path, options: Options) -> Table:
 
 
 def load_npy(path: Path) -> Any:
-    """Load an array; one that is larger than the memory limit stays on disk."""
-    source = binary_source(path)
-    on_disk = source is path and path.stat().st_size > memory_budget()
+    require_room(path.stat().st_size, path)
     try:
-        return np.asarray(np.load(source, mmap_mode="r" if on_disk else None, allow_pickle=False))
+        return np.asarray(np.load(binary_source(path), allow_pickle=False))
     except ValueError as error:
         if "allow_pickle" not in str(error):
             raise
@@ -62,6 +64,13 @@ def read_vecs(path: Path, options: Options) -> Table:
     if (vectors["length"] != length).any():
         raise ValueError("its vectors differ in length")
     return table_from_array(vectors["elements"].copy(), path, samples_in="rows")
+
+
+def _can_be_mapped(path: Path) -> bool:
+    try:
+        return isinstance(np.load(path, mmap_mode="r"), np.memmap)
+    except ValueError:  # Loading it gives the better message.
+        return False
 
 
 def _unless_pickled(archive: Any, name: str) -> Any:

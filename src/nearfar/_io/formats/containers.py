@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,11 @@ import numpy as np
 from scipy import sparse
 
 from nearfar._core.errors import InputError, examples
-from nearfar._core.types import Array
+from nearfar._core.sources import on_disk
+from nearfar._core.types import Array, Matrix
 from nearfar._io.names import LEAST_DISTINCT, position
 from nearfar._io.options import Options
-from nearfar._io.source import require_room
+from nearfar._io.source import require_room, stays_on_disk
 from nearfar._io.table import Axis, Table, as_names, as_texts
 from nearfar._io.vocabulary import ANY_ID, GENE_ID, LABEL, SAMPLE_ID, Y, says
 
@@ -29,22 +31,44 @@ def table_from_array(array: Any, path: Path, samples_in: str | None = None) -> T
         raise InputError(f"{path} holds values of type {array.dtype}, where real numbers must be.")
     if not math.prod(array.shape) or not array.shape:
         raise InputError(f"{path} holds no table: its array has shape {array.shape}.")
+    if isinstance(array, np.ndarray):
+        return _table(array.reshape(len(array), -1), array.shape, samples_in)
+    values = sparse.csr_array(array) if sparse.issparse(array) else array
+    return _table(values, array.shape, samples_in)
+
+
+def table_on_disk(opened: Callable[[], Any], path: Path) -> Table | None:
+    """Make a table of the array that ``opened()`` gives in any process, if it is to stay there."""
+    array = opened()
+    if array.dtype.kind not in "fiub" or len(array.shape) < 2 or not math.prod(array.shape):
+        return None
+    values = on_disk(opened, shared=True)
+    return _table(values, array.shape, None) if stays_on_disk(values, path) else None
+
+
+def _table(values: Matrix, shape: tuple[int, ...], samples_in: str | None) -> Table:
     notes = []
-    if array.ndim > 2:
-        size = " × ".join(map(str, array.shape[1:]))
+    if len(shape) > 2:
+        size = " × ".join(map(str, shape[1:]))
         notes, samples_in = [f"Each sample, of {size} values, was flattened to one row."], "rows"
-    values = sparse.csr_array(array) if sparse.issparse(array) else array.reshape(len(array), -1)
     rows, columns = map(Axis.unnamed, values.shape)
     return Table(values, rows, columns, samples_in, notes=tuple(notes), from_array=True)
 
 
-def table_from_arrays(arrays: Mapping[str, Any], path: Path, options: Options) -> Table:
+def table_from_arrays(
+    arrays: Mapping[str, Any],
+    path: Path,
+    options: Options,
+    opened: Callable[[str], Any] | None = None,
+) -> Table:
     """Take one array as the matrix, and the vectors that fit it as its names and annotations.
 
-    The arrays may be lazy: only those that are used are loaded.
+    The arrays may be lazy: only those that are used are loaded. Given ``opened``, which finds one
+    again by its name, a large matrix stays on disk.
     """
     name, others = _choose_matrix(arrays, path, options.layer)
-    table = table_from_array(_loaded(arrays[name], path), path)
+    on_its_disk = table_on_disk(partial(opened, name), path) if opened else None
+    table = on_its_disk or table_from_array(_loaded(arrays[name], path), path)
     vectors = {
         other: _loaded(array, path).ravel()
         for other, array in arrays.items()
@@ -60,6 +84,17 @@ def table_from_arrays(arrays: Mapping[str, Any], path: Path, options: Options) -
         y_name=labels[0] if len(labels) == 1 else None,
         from_array=not (table.rows.named or table.columns.named),
     )
+
+
+def choose_layer(items: dict[str, Any], path: Path, layer: str | None) -> tuple[Any, list[str]]:
+    names = list(items)
+    at = 0 if layer is None else position(layer.strip("/"), names)
+    if not names:
+        raise InputError(f"{path} holds annotations but no matrix.")
+    if at is None:
+        raise InputError(f"{path} has no layer {layer!r}. It has {examples(names, 10)}.")
+    note = f"Read {names[0]}. For another matrix, use --layer: {examples(names[1:], 10)}."
+    return items[names[at]], [note] if layer is None and len(names) > 1 else []
 
 
 def _choose_matrix(

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,25 +10,26 @@ import pandas as pd
 from scipy import sparse
 
 from nearfar._core.errors import InputError, examples, import_optional
-from nearfar._io.formats.containers import table_from_array, table_from_arrays
+from nearfar._io.formats import annotated
+from nearfar._io.formats.containers import choose_layer, table_from_arrays
 from nearfar._io.formats.frames import table_from_frame
 from nearfar._io.formats.market import only_gene_expression
-from nearfar._io.names import position
 from nearfar._io.options import Options
-from nearfar._io.source import binary_source, require_room
-from nearfar._io.table import Axis, Table, as_names, as_texts
+from nearfar._io.source import PACKED, binary_source, require_room
+from nearfar._io.table import Axis, Table, as_names
 
 
 def read_hdf5(path: Path, options: Options) -> Table:
     with open_hdf5(path) as file:
-        if "obs" in file and "var" in file:
+        if annotated.is_annotated(file):
             return read_h5ad(path, options)
         groups = {name: item for name, item in file.items() if hasattr(item, "keys")}
         cells = {name: g for name, g in groups.items() if {"barcodes", "indptr"} <= set(g)}
         frames = {name: g for name, g in groups.items() if "pandas_type" in g.attrs}
         if not cells and not frames:
-            return table_from_arrays(datasets(file), path, options)
-        group, notes = _choose_group(cells or frames, path, options.layer)
+            opened = partial(_hdf5_item, path.absolute())
+            return table_from_arrays(datasets(file), path, options, opened)
+        group, notes = choose_layer(cells or frames, path, options.layer)
         _require_room_for(group, path)
         table = _cell_ranger(group) if cells else _pandas_frame(group, path, options)
         return table.noted(*notes)
@@ -37,25 +38,28 @@ def read_hdf5(path: Path, options: Options) -> Table:
 def read_h5ad(path: Path, options: Options) -> Table:
     anndata = import_optional("anndata", "formats", "Reading h5ad")
     with open_hdf5(path) as file:
+        if annotated.has_current_layout(file) and path.suffix.lower() not in PACKED:
+            return annotated.read_parts(partial(open_hdf5, path.absolute()), path, options.layer)
         _require_room_for(file, path)
     with warnings.catch_warnings(action="ignore"):  # About older layouts and repeated names.
-        return _from_anndata(anndata.read_h5ad(binary_source(path)), path, options.layer)
+        return annotated.from_whole(anndata.read_h5ad(binary_source(path)), path, options.layer)
 
 
 def read_zarr(path: Path, options: Options) -> Table:
-    zarr = import_optional("zarr", "formats", "Reading Zarr")
-    store = zarr.storage.LocalStore(path) if path.is_dir() else zarr.storage.ZipStore(path)
-    with store, warnings.catch_warnings(action="ignore"):
-        root = zarr.open(store, mode="r")
-        if isinstance(root, zarr.Array):
-            return table_from_arrays({path.name: root}, path, options)
+    opened = partial(_zarr_item, path.absolute())
+    with warnings.catch_warnings(action="ignore"):
+        root = opened()
+        if hasattr(root, "shape"):
+            return table_from_arrays({path.name: root}, path, options, opened)
+        if annotated.is_annotated(root) and annotated.has_current_layout(root):
+            return annotated.read_parts(opened, path, options.layer)
         members = root.members(max_depth=None)
         arrays = dict(sorted((name, item) for name, item in members if hasattr(item, "shape")))
-        if "obs" not in root or "var" not in root:
-            return table_from_arrays(arrays, path, options)
+        if not annotated.is_annotated(root):
+            return table_from_arrays(arrays, path, options, opened)
         require_room(sum(map(_size, arrays.values())), path)
         anndata = import_optional("anndata", "formats", "Reading AnnData")
-        return _from_anndata(anndata.read_zarr(root), path, options.layer)
+        return annotated.from_whole(anndata.read_zarr(root), path, options.layer)
 
 
 def open_hdf5(path: Path) -> Any:
@@ -69,33 +73,15 @@ def datasets(group: Any) -> dict[str, Any]:
     return {name: group[name] for name in names if getattr(group[name], "shape", None) is not None}
 
 
-def _from_anndata(data: Any, path: Path, layer: str | None) -> Table:
-    matrices = {
-        **({} if data.X is None else {"X": (data.X, data.var_names)}),
-        **{name: (matrix, data.var_names) for name, matrix in data.layers.items() if name},
-        **({} if data.raw is None else {"raw": (data.raw.X, data.raw.var_names)}),
-        **{name: (matrix, getattr(matrix, "columns", None)) for name, matrix in data.obsm.items()},
-    }
-    (matrix, features), notes = _choose_group(matrices, path, layer)
-    table = table_from_array(matrix.to_numpy() if hasattr(matrix, "iloc") else matrix, path, "rows")
-    annotations = {str(name): as_texts(column) for name, column in data.obs.items()}
-    return replace(
-        table.noted(*notes),
-        rows=Axis(as_names(data.obs_names), annotations=annotations),
-        columns=table.columns if features is None else Axis(as_names(features)),
-        from_array=False,
-    )
+def _hdf5_item(path: Path, name: str) -> Any:
+    return open_hdf5(path)[name]
 
 
-def _choose_group(items: dict[str, Any], path: Path, layer: str | None) -> tuple[Any, list[str]]:
-    names = list(items)
-    at = 0 if layer is None else position(layer.strip("/"), names)
-    if not names:
-        raise InputError(f"{path} holds annotations but no matrix.")
-    if at is None:
-        raise InputError(f"{path} has no layer {layer!r}. It has {examples(names, 10)}.")
-    note = f"Read {names[0]}. For another matrix, use --layer: {examples(names[1:], 10)}."
-    return items[names[at]], [note] if layer is None and len(names) > 1 else []
+def _zarr_item(path: Path, name: str = "") -> Any:
+    zarr = import_optional("zarr", "formats", "Reading Zarr")
+    store = zarr.storage.LocalStore(path) if path.is_dir() else zarr.storage.ZipStore(path)
+    root = zarr.open(store, mode="r")
+    return root[name] if name and isinstance(root, zarr.Group) else root
 
 
 def _cell_ranger(group: Any) -> Table:

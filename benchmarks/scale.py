@@ -1,0 +1,134 @@
+"""Data on disk, sparse data and a cluster: time and private memory.
+
+Name jobs as arguments to run only those. The files take up to 4 GB of the temporary folder.
+"""
+
+import logging
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import dask.array
+import numpy as np
+from distributed import Client, LocalCluster
+from harness import peak_memory, report, run_jobs, timed
+from scipy import sparse
+
+import nearfar
+
+
+def write_embeddings(path, n, m=256):
+    """Write vectors whose spectrum decays, as those of sentences do."""
+    rng, X = np.random.default_rng(0), np.lib.format.open_memmap(path, "w+", np.float32, (n, m))
+    mixing = (rng.normal(size=(m, m)) * 0.96 ** np.arange(m)[:, None]).astype(np.float32)
+    for start in range(0, n, 50_000):
+        X[start : start + 50_000] = rng.standard_normal((50_000, m), np.float32) @ mixing
+    X.flush()
+    return path
+
+
+def command(*arguments):
+    """Return a command's seconds and its peak private MB, which is polled every 10 ms."""
+    start, peak = time.perf_counter(), 0
+    words = [sys.executable, "-m", "nearfar", *map(str, arguments), "--memory", "500MB"]
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+            peak = max([peak, *(int(line.split()[1]) for line in lines if "RssAnon" in line)])
+            time.sleep(0.01)
+    assert process.returncode == 0
+    return time.perf_counter() - start, peak * 1024 / 1e6
+
+
+def tall():
+    with tempfile.TemporaryDirectory() as folder:
+        small = write_embeddings(Path(folder) / "small.npy", 200_000)
+        large = write_embeddings(Path(folder) / "large.npy", 2_000_000)
+        command("diagnose", small)  # Compiles the loops.
+        (short, _), (long, peak) = command("diagnose", small), command("diagnose", large)
+        job = "diagnose, 2,000,000 × 256 on disk"
+        report(job, f"{peak:.0f} MB private", "1000 MB", peak < 1000)
+        measured = f"{long / short:.1f}× the time for 200,000 ({long:.1f} s against {short:.1f} s)"
+        report(job, measured, "at most 12×", long <= 12 * short)
+        model = Path(folder) / "model.nearfar"
+        for name, arguments in {
+            "PCA to 32": ("reduce", large, "--method", "pca", "--dims", 32, "--out", folder),
+            "apply": ("apply", model, large, "--out", Path(folder) / "applied.npy"),
+        }.items():
+            seconds, peak = command(*arguments)
+            report(f"{name}, the same", f"{seconds:.0f} s, {peak:.0f} MB", "1000 MB", peak < 1000)
+
+
+def search():
+    with tempfile.TemporaryDirectory() as folder:
+        file = write_embeddings(Path(folder) / "X.npy", 500_000)
+        seconds, peak = command("analyze", file, "--goal", "search", "--out", folder)
+        measured = f"{seconds:.0f} s, {peak:.0f} MB private"
+        report("analyze --goal search, 500,000 × 256 on disk", measured, "1000 MB", peak < 1000)
+
+
+def wide():
+    with tempfile.TemporaryDirectory() as name:
+        folder, rng, y = Path(name), np.random.default_rng(0), np.arange(200) % 2
+        X = np.lib.format.open_memmap(folder / "X.npy", "w+", np.float32, (200, 5_000_000))
+        for row, label in zip(X, y, strict=True):
+            row[:] = rng.random(len(row), np.float32)
+            row[::500_000] += label / 2
+        X.flush()
+        np.save(folder / "y.npy", y)
+        given = (folder / "X.npy", "--labels-from", folder / "y.npy", "--keep", 10, "--splits", 2)
+        seconds, peak = command("screen", *given, "--out", folder / "found.csv")
+        lines = (folder / "found.csv").read_text().splitlines()[1:]
+        assert {line.split(",")[1] for line in lines} == {f"x{j * 500_000}" for j in range(10)}
+        measured = f"{seconds:.0f} s, {peak:.0f} MB private"
+        report("screen with 2 splits, 200 × 5,000,000 on disk", measured, "1000 MB", peak < 1000)
+
+
+def sparse_job(name):
+    """Counts of 20,000 genes, 400 of them seen in each cell, in ten types of cell."""
+    rng, n, m, seen = np.random.default_rng(0), 100_000, 20_000, 400
+    columns = rng.integers(m // seen, size=(n, seen), dtype=np.int32)
+    columns[:, :100] = columns[:, :100] % 5 + 5 * (np.arange(n, dtype=np.int32) % 10)[:, None]
+    columns += np.arange(0, m, m // seen, dtype=np.int32)
+    values = np.ceil(rng.standard_exponential(n * seen, dtype=np.float32))
+    starts = np.arange(n + 1, dtype=np.int32) * seen
+    X = sparse.csr_array((values, columns.ravel(), starts), shape=(n, m))
+    work = {"diagnose": nearfar.diagnose, "PCA(20)": nearfar.PCA(20).fit_transform}[name]
+    return lambda: print(f"| {name}, sparse | {timed(lambda: work(X), 1)[0]:.0f} s | | |")
+
+
+def counts():
+    for name in ("diagnose", "PCA(20)"):
+        peak = peak_memory(partial(sparse_job, name))[0]
+        job = f"{name}, sparse 100,000 × 20,000 at 2%"
+        report(job, f"{peak:.0f} MB, the data included", "2000 MB", peak < 2000)
+
+
+def workers():
+    rng = np.random.default_rng(0)
+    X, y, queries = rng.normal(size=(100, 5000)), np.arange(100) % 2, rng.normal(size=(4000, 256))
+    vectors = dask.array.random.default_rng(0).normal(size=(160_000, 256), chunks=(10_000, -1))
+    jobs = {
+        "evaluate(ScreenedLDA()), 48 splits of 100 × 5,000": lambda: (
+            nearfar.evaluate(nearfar.ScreenedLDA(), X, y, n_splits=48).errors
+        ),
+        "4,000 queries in a Dask array of 160,000 × 256": lambda: nearfar.kneighbors(
+            vectors, 10, queries=queries
+        )[1],
+    }
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.ERROR}
+    runs = []
+    for count in (1, 2):
+        with LocalCluster(n_workers=count, threads_per_worker=1, **local) as nodes, Client(nodes):
+            runs.append([timed(job, 2) for job in jobs.values()])
+    for name, (one, expected), (two, found) in zip(jobs, *runs, strict=True):
+        np.testing.assert_array_equal(found, expected)
+        measured = f"{one / two:.2f}× one worker ({two:.1f} s against {one:.1f} s)"
+        report(f"two workers: {name}", measured, "1.6×", one >= 1.6 * two)
+
+
+if __name__ == "__main__":
+    run_jobs({job.__name__: job for job in (tall, wide, counts, workers, search)})

@@ -1,0 +1,117 @@
+"""The options that say how much memory, and which machines, a command may use."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from nearfar import __version__
+from nearfar._core.errors import InputError, examples, import_optional
+from nearfar._core.memory import size_in_bytes
+
+#: Seconds to wait for the scheduler, and again for its first worker.
+PATIENCE = 5
+
+
+def _limit_memory(context: click.Context, _: click.Parameter, size: str | None) -> None:
+    if size is not None:
+        size_in_bytes(size, "--memory")
+        context.with_resource(_environment("NEARFAR_MEMORY", size))
+
+
+def _use_cluster(context: click.Context, option: click.Parameter, value: Any) -> None:
+    if value is None:
+        return
+    if context.meta.setdefault("cluster", option.name) != option.name:
+        raise click.UsageError("Give --workers for a local cluster or --scheduler, not both.")
+    distributed = import_optional("distributed", "dask", f"--{option.name}")
+    start = _local_cluster if option.name == "workers" else _connection
+    context.with_resource(start(distributed, value))
+
+
+RESOURCES: dict[str, dict[str, Any]] = {
+    "--memory": {
+        "metavar": "SIZE",
+        "help": "The memory limit, such as 500MB. Larger data is read in blocks. Default: 4GB.",
+        "callback": _limit_memory,
+        "expose_value": False,
+        "is_eager": True,  # So that local workers inherit it.
+    },
+    "--workers": {
+        "type": click.IntRange(min=1),
+        "metavar": "N",
+        "help": "Work on a local Dask cluster of N processes.",
+        "callback": _use_cluster,
+        "expose_value": False,
+    },
+    "--scheduler": {
+        "metavar": "ADDRESS",
+        "help": "Work on the Dask cluster at this address, such as tcp://host:8786.",
+        "callback": _use_cluster,
+        "expose_value": False,
+    },
+}
+
+
+@contextmanager
+def _environment(name: str, value: str) -> Iterator[None]:
+    before, os.environ[name] = os.environ.get(name), value
+    try:
+        yield
+    finally:
+        del os.environ[name]
+        os.environ.update({} if before is None else {name: before})
+
+
+@contextmanager
+def _local_cluster(distributed: Any, n_workers: int) -> Iterator[None]:
+    cluster = distributed.LocalCluster(
+        n_workers=n_workers,
+        threads_per_worker=1,
+        memory_limit=None,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        silence_logs=logging.CRITICAL,
+    )
+    with cluster, distributed.Client(cluster):
+        yield
+
+
+@contextmanager
+def _connection(distributed: Any, address: str) -> Iterator[None]:
+    try:
+        client = distributed.Client(address, timeout=PATIENCE)
+    except Exception as error:  # A bad address, no answer and a wrong answer each have their own.
+        raise InputError(
+            f"No Dask scheduler answered at {address} ({error}). Check the address, such as "
+            "tcp://host:8786, or use --workers N for a local cluster."
+        ) from error
+    with client:
+        _require_workers(client, address)
+        yield
+
+
+def _require_workers(client: Any, address: str) -> None:
+    def installed() -> str:  # Defined here, it is sent whole, and runs where nearfar is lacking.
+        try:
+            return str(__import__("nearfar").__version__)
+        except ImportError:
+            return "none"
+
+    try:
+        client.wait_for_workers(1, timeout=PATIENCE)
+    except TimeoutError as error:
+        raise InputError(
+            f"The scheduler at {address} has no workers. Start some with: dask worker {address}"
+        ) from error
+    if others := set(client.run(installed).values()) - {__version__}:
+        raise InputError(
+            f"Every worker needs nearfar {__version__}, and some have {examples(sorted(others))}. "
+            "Install it there."
+        )

@@ -1,0 +1,80 @@
+"""AnnData, in HDF5 or Zarr. Only the matrix that is asked for is read."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from nearfar._core.errors import import_optional
+from nearfar._core.sources import on_disk
+from nearfar._io.formats.containers import choose_layer, table_from_array
+from nearfar._io.source import stays_on_disk
+from nearfar._io.table import Axis, Table, as_names, as_texts
+
+ARRAYS, SPARSE = ("array",), ("csr_matrix", "csc_matrix")
+
+
+def is_annotated(root: Any) -> bool:
+    return "obs" in root and "var" in root
+
+
+def has_current_layout(root: Any) -> bool:
+    """Files of anndata 0.7 and earlier can only be read whole."""
+    return root.attrs.get("encoding-type") == "anndata"
+
+
+def read_parts(opened: Callable[[], Any], path: Path, layer: str | None) -> Table:
+    """Read the current layout; ``opened()`` gives the file's root group, in any process."""
+    io, root = import_optional("anndata.io", "formats", "Reading AnnData"), opened()
+    places = {
+        "X": ("X", "var"),
+        **{name: (f"layers/{name}", "var") for name in sorted(root.get("layers", ()))},
+        "raw": ("raw/X", "raw/var"),
+        **{name: (f"obsm/{name}", None) for name in sorted(root.get("obsm", ()))},
+    }
+    kinds = {name: _encoding(root, place) for name, (place, _) in places.items()}
+    usable = {name: places[name] for name in places if kinds[name] not in (None, "null")}
+    (place, about), notes = choose_layer(usable, path, layer)
+    with warnings.catch_warnings(action="ignore"):  # About repeated names.
+        matrix = None
+        if _encoding(root, place) in (*ARRAYS, *SPARSE):
+            matrix = on_disk(partial(_matrix, opened, place), shared=True)
+        if matrix is None or not stays_on_disk(matrix, path):
+            matrix = io.read_elem(root[place])
+        features = io.read_elem(root[about]).index if about else getattr(matrix, "columns", None)
+        return _table(matrix, io.read_elem(root["obs"]), features, path).noted(*notes)
+
+
+def from_whole(data: Any, path: Path, layer: str | None) -> Table:
+    matrices = {
+        **({} if data.X is None else {"X": (data.X, data.var_names)}),
+        **{name: (matrix, data.var_names) for name, matrix in data.layers.items() if name},
+        **({} if data.raw is None else {"raw": (data.raw.X, data.raw.var_names)}),
+        **{name: (matrix, getattr(matrix, "columns", None)) for name, matrix in data.obsm.items()},
+    }
+    (matrix, features), notes = choose_layer(matrices, path, layer)
+    return _table(matrix, data.obs, features, path).noted(*notes)
+
+
+def _table(matrix: Any, obs: Any, features: Any, path: Path) -> Table:
+    table = table_from_array(matrix.to_numpy() if hasattr(matrix, "iloc") else matrix, path, "rows")
+    annotations = {str(name): as_texts(column) for name, column in obs.items()}
+    return replace(
+        table,
+        rows=Axis(as_names(obs.index), annotations=annotations),
+        columns=table.columns if features is None else Axis(as_names(features)),
+        from_array=False,
+    )
+
+
+def _encoding(root: Any, place: str) -> str | None:
+    return root[place].attrs.get("encoding-type") if place in root else None
+
+
+def _matrix(opened: Callable[[], Any], place: str) -> Any:
+    from anndata.io import sparse_dataset
+
+    item = opened()[place]
+    return sparse_dataset(item) if item.attrs["encoding-type"] in SPARSE else item

@@ -1,0 +1,50 @@
+"""The numbers of a DataFrame."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nearfar._core.types import Array
+
+
+def flattened(frame: pd.DataFrame) -> pd.DataFrame:
+    """Make a stored index a column, and a column of vectors a column for each element."""
+    frame = with_index_as_columns(frame)
+    for at in np.flatnonzero(frame.dtypes == np.dtype(object))[::-1]:
+        column = frame.iloc[:, at]
+        first = column.iloc[0]
+        if isinstance(first, np.ndarray) and _is_measurement(first.dtype):
+            names = [f"{column.name}_{element}" for element in range(len(first))]
+            spread = pd.DataFrame(np.stack(column.to_list()), frame.index, names)
+            frame = pd.concat([frame.iloc[:, :at], spread, frame.iloc[:, at + 1 :]], axis=1)
+    return frame
+
+
+def with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    if isinstance(frame.index, pd.RangeIndex) and frame.index.name is None:
+        return frame
+    index = frame.index.to_frame(index=False)
+    index.columns = [name or "" for name in frame.index.names]
+    return pd.concat([index, frame.reset_index(drop=True)], axis=1)
+
+
+def numeric_columns(frame: pd.DataFrame) -> tuple[Array, type]:
+    """Return which columns hold measurements, and the type that holds them all."""
+    numeric = np.array([_is_measurement(dtype) for dtype in frame.dtypes], dtype=bool)
+    if not numeric.any():
+        numeric = np.array([pd.api.types.is_bool_dtype(t) for t in frame.dtypes], dtype=bool)
+    single = all(dtype == np.float32 for dtype in frame.dtypes[numeric] if dtype.kind == "f")
+    single = single and not any(dtype.kind in "iu" for dtype in frame.dtypes[numeric])
+    return numeric, np.float32 if single else np.float64
+
+
+def numbers_of(frame: pd.DataFrame, numeric: Array, dtype: type) -> Array:
+    """Return the values, with NaN in the other columns."""
+    values: Array = np.full(frame.shape, np.nan, dtype)
+    values[:, numeric] = frame.loc[:, numeric].to_numpy(dtype, na_value=np.nan)
+    return values
+
+
+def _is_measurement(dtype: Any) -> bool:
+    return getattr(dtype, "kind", "O") in "fiu"
