@@ -4,20 +4,20 @@ Name jobs as arguments to run only those. NEARFAR_DATA is the folder of public d
 "sentences" needs the extra ``bench``, and downloads all-MiniLM-L6-v2 from huggingface.co.
 """
 
-import os
 import tempfile
 import time
+import warnings
 from functools import partial
-from pathlib import Path
 
 import numpy as np
-from harness import fashion_mnist, peak_memory, report, run_jobs
+from harness import fashion_mnist, peak_memory, public_file, report, run_jobs
 from sentences import sentence_embeddings
 from sklearn.cluster import KMeans
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA, TruncatedSVD
-from sklearn.linear_model import LassoCV, RidgeCV
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LassoLars, RidgeCV
 from sklearn.metrics import adjusted_rand_score, r2_score
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
 from sklearn.multioutput import MultiOutputRegressor
@@ -28,12 +28,11 @@ from sklearn.preprocessing import StandardScaler
 import nearfar
 
 TARGETS = {"cookie": ["fat", "sucrose", "dry_flour", "water"], "riboflavin": "q_RIBFLV"}
+SEEDS = 3
 
 
 def read(name, **options):
-    if "NEARFAR_DATA" not in os.environ:
-        raise SystemExit("Point NEARFAR_DATA at the folder of public data sets.")
-    return nearfar.read(Path(os.environ["NEARFAR_DATA"]) / name, **options)
+    return nearfar.read(public_file(name), **options)
 
 
 def classify():
@@ -50,21 +49,25 @@ def classify():
 
 
 def regress():
+    """One partition of 70 samples gives R² to about 0.05, so both sides average over several."""
+    warnings.simplefilter("ignore", ConvergenceWarning)
     peers = {
         "ridge": RidgeCV(np.logspace(-6, 6, 40)),
-        "PLS": GridSearchCV(PLSRegression(), {"n_components": range(1, 16)}),
-        "lasso": LassoCV(alphas=30, cv=3, tol=1e-3),
+        "PLS": GridSearchCV(PLSRegression(), {"n_components": [1, 2, 3, 4, 6, 8, 11, 15]}),
+        "lasso": GridSearchCV(LassoLars(), {"alpha": np.logspace(-3, -0.5, 6)}, cv=3),
     }
     for name, target in TARGETS.items():
         data = read(f"{name}.csv.gz", target=target)
         y, scores = data.y.reshape(len(data.y), -1), {}
         for peer, model in peers.items():
             pipeline = make_pipeline(StandardScaler(), MultiOutputRegressor(model))
-            folds = KFold(6, shuffle=True, random_state=0)
-            scores[peer] = r2_score(y, cross_val_predict(pipeline, data.X, y, cv=folds))
-        result, best = nearfar.analyze(data.X, data.y), max(scores, key=scores.get)
-        measured = f"R² {result.score:.3f} ({result.chosen}); tuned {best} {scores[best]:.3f}"
-        report(name, measured, "within 0.03", result.score >= scores[best] - 0.03)
+            partitions = (KFold(6, shuffle=True, random_state=seed) for seed in range(SEEDS))
+            predictions = (cross_val_predict(pipeline, data.X, y, cv=cv) for cv in partitions)
+            scores[peer] = np.mean([r2_score(y, predicted) for predicted in predictions])
+        ours = [nearfar.analyze(data.X, data.y, random_state=seed).score for seed in range(SEEDS)]
+        listed = ", ".join(f"{peer} {score:.3f}" for peer, score in scores.items())
+        measured = f"R² {np.mean(ours):.3f} ({min(ours):.3f} to {max(ours):.3f}); tuned {listed}"
+        report(name, measured, "within 0.03", np.mean(ours) >= max(scores.values()) - 0.03)
 
 
 def search(name, vectors, metric):

@@ -26,6 +26,12 @@ def fashion_mnist(n_images: int = 60_000) -> tuple[np.ndarray, np.ndarray]:
     return X.astype(np.float32), np.frombuffer(labels, np.uint8, offset=8)[:n_images]
 
 
+def public_file(name: str) -> Path:
+    if "NEARFAR_DATA" not in os.environ:
+        raise SystemExit(f"Point NEARFAR_DATA at the folder of public data sets, for {name}.")
+    return Path(os.environ["NEARFAR_DATA"]) / name
+
+
 def timed(job: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
     """Return the shortest of several runs, in seconds, and the result."""
     best = np.inf

@@ -3,14 +3,13 @@
 Run: python benchmarks/reading.py [speed] [growth] [off-data]
 """
 
-import os
-import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import fashion_mnist, report, report_ratio, timed
+from harness import fashion_mnist, public_file, report, report_ratio, run_jobs, timed
 
 import nearfar
 from nearfar._persistence.steps import OffDataCheck
@@ -62,7 +61,7 @@ def off_data(folder: Path) -> None:
     """Flag a held-out third of each set as it is, and with its units changed."""
     sets = {"Fashion-MNIST": fashion_mnist(3000)[0]}
     for name in ("colon", "breast", "leukaemia", "prostate", "srbct", "riboflavin"):
-        sets[name] = nearfar.read(Path(os.environ["NEARFAR_DATA"]) / f"{name}.csv.gz").X
+        sets[name] = nearfar.read(public_file(f"{name}.csv.gz")).X
     for name, X in sets.items():
         shares = []
         for seed in range(20):
@@ -76,5 +75,4 @@ def off_data(folder: Path) -> None:
 if __name__ == "__main__":
     jobs = {"speed": speed, "growth": growth, "off-data": off_data}
     with tempfile.TemporaryDirectory() as scratch:
-        for job in sys.argv[1:] or jobs:
-            jobs[job](Path(scratch))
+        run_jobs({name: partial(job, Path(scratch)) for name, job in jobs.items()})

@@ -9,10 +9,12 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import fashion_mnist, peak_memory, report, report_ratio, run_jobs, timed
+from harness import fashion_mnist, peak_memory, public_file, report, report_ratio, run_jobs, timed
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import SelectKBest, f_classif
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
 import nearfar
 
@@ -39,7 +41,9 @@ def screening():
     job = "screening 200 × 1,000,000 float32"
     report_ratio(job, ours, "f_classif", theirs, 5)
     reading, _ = timed(X.max, repeats=5)
-    report(job, f"{ours / reading:.1f}× the time of X.max()", "at most 2×", ours <= 2 * reading)
+    rates = f"{X.nbytes / ours / 1e9:.0f} of {X.nbytes / reading / 1e9:.0f} GB/s"
+    measured = f"{ours / reading:.1f}× the time of X.max() ({rates})"
+    report(job, measured, "at most 2×", ours <= 2 * reading)
 
 
 def memory(name, shape, most):
@@ -83,6 +87,38 @@ def tall():
         report_ratio(job, ours, "scikit-learn's LDA", theirs, 1)
 
 
+def simulated(n, m, relevant, shift, shares=(0.5, 0.5), factors=0):
+    """Classes that differ in some features, beside noise that a few factors may correlate."""
+    rng = np.random.default_rng(0)
+    y = np.repeat(np.arange(len(shares)), np.round(n * np.array(shares)).astype(int))
+    X = (
+        rng.normal(size=(len(y), m))
+        + rng.normal(size=(len(y), factors)) @ rng.normal(size=(factors, m)) / 2
+    )
+    X[:, :relevant] += shift / 2**0.5 * rng.normal(size=(len(shares), relevant))[y]
+    return X, y
+
+
+def elsewhere():
+    """The flagship beside the SVM, on data that Table 2 does not hold."""
+    cells = nearfar.read(public_file("pbmc68k_reduced.h5ad"), label="bulk_labels")
+    images, kinds = fashion_mnist(200)
+    sets = {
+        "10 of 5,000 features matter": simulated(90, 5000, 10, 1.2),
+        "all 5,000 matter a little": simulated(90, 5000, 5000, 0.14),
+        "50 of 5,000, beside 10 factors": simulated(90, 5000, 50, 0.8, factors=10),
+        "1,000 of 5,000; classes 85 : 15": simulated(120, 5000, 1000, 0.35, (0.85, 0.15)),
+        "200 of 5,000; five classes": simulated(120, 5000, 200, 0.6, [0.2] * 5),
+        "pbmc68k, 700 × 765, ten classes": (cells.X, cells.y),
+        "200 Fashion-MNIST images": (images, kinds),
+    }
+    models = nearfar.ScreenedLDA(), make_pipeline(StandardScaler(), SVC(kernel="linear"))
+    for name, (X, y) in sets.items():
+        ours, theirs = (nearfar.evaluate(model, X, y, n_splits=20).mean for model in models)
+        measured = f"errs {ours:.1%}; linear SVM {theirs:.1%}"
+        report(name, measured, "at most 2 points worse", ours <= theirs + 0.02)
+
+
 def memories():
     memory("Screening", (200, 1_000_000), most=1.25)
     memory("FisherLDA", (100, 200_000), most=3)
@@ -90,4 +126,4 @@ def memories():
 
 
 if __name__ == "__main__":
-    run_jobs({job.__name__: job for job in (screening, memories, evaluation, tall)})
+    run_jobs({job.__name__: job for job in (screening, memories, evaluation, tall, elsewhere)})

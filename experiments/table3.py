@@ -34,7 +34,7 @@ PAPER = {
 }
 TOLERANCES = (0.07, 0.002)
 #: Figures are means over this many networks; for CS on all genes, which is slow, of one.
-NETWORKS = 5
+NETWORKS = 20
 
 
 def recovery(replicates: int, noise: float, options: dict) -> np.ndarray:

@@ -126,15 +126,15 @@ def test_noise_seldom_gives_any_edge(n_perturbed, tail_df):
     assert np.mean([len(infer_network(X, perturbed).edges) > 0 for X in runs]) <= 0.12
 
 
-@pytest.mark.parametrize("replicates", [1, 2, 4])
-def test_logged_counts_with_many_zeros(replicates):
+@pytest.mark.parametrize(("replicates", "sensitivity"), [(1, 0.04), (2, 0.1), (4, 0.15)])
+def test_logged_counts_with_many_zeros(replicates, sensitivity):
     rng = np.random.default_rng(0)
     data = make_gene_network(200, replicates=replicates, noise=0, n_wild_types=4)
     depths = np.exp(rng.uniform(-3, 9, 200))
     X = np.log2(1 + rng.poisson(data.X * depths * rng.gamma(200, 1 / 200, data.X.shape)))
     found = infer_network(X, data.perturbed).evaluate(data.network)
-    assert found.precision >= 0.85
-    assert found.sensitivity > 0.1
+    assert found.precision >= 0.9
+    assert found.sensitivity > sensitivity  # Most genes have too few counts to show any edge.
 
 
 @pytest.mark.parametrize("offset", [0.01, 0.1])

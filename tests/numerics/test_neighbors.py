@@ -159,3 +159,15 @@ def test_pairwise_distances_equal_scipy(metric, p, form):
 def test_bad_input_names_its_cause(X, options, message):
     with pytest.raises(ValueError, match=message):
         nearfar.kneighbors(X, **{"n_neighbors": 1, **options})
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_the_tree_of_few_dimensions_breaks_ties_by_index(metric):
+    rng = np.random.default_rng(0)
+    X = np.vstack([rng.integers(1, 6, size=(900, 3)), rng.uniform(1, 6, size=(1200, 3))])
+    table = cdist(X, X, metric).round(12)
+    found = nearfar.kneighbors(X, 6, queries=X.copy(), metric=metric)[1]
+    assert np.array_equal(found, table.argsort(axis=1, kind="stable")[:, :6])
+    np.fill_diagonal(table, np.inf)
+    found = nearfar.kneighbors(X, 6, metric=metric)[1]
+    assert np.array_equal(found, table.argsort(axis=1, kind="stable")[:, :6])

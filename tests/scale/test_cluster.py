@@ -39,7 +39,7 @@ def tasks_run(client):
     """Return how many of nearfar's tasks the scheduler has seen finish."""
 
     def count(dask_scheduler):
-        ours = dask_scheduler.task_prefixes.get("_task")
+        ours = dask_scheduler.task_prefixes.get("task")
         return ours.state_counts["memory"] if ours else 0
 
     return client.run_on_scheduler(count)

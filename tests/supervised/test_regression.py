@@ -96,3 +96,16 @@ def test_cookie_dough_is_predicted_from_its_spectrum(public_data):
     table = pd.read_csv(public_data("cookie.csv.gz"), index_col=0).drop(index=["s23", "s61"])
     X, targets = table.iloc[:, 4:], table.iloc[:, :4]
     assert ScreenedRegressor().fit(X[:39], targets[:39]).score(X[39:], targets[39:]) > 0.85
+
+
+@pytest.mark.parametrize("relevant", [3, 150])
+def test_a_blend_does_about_as_well_as_the_model_that_suits(relevant):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1080, 150)) + rng.normal(size=(1080, 3)) @ rng.normal(size=(3, 150))
+    y = X[:, :relevant] @ rng.normal(size=relevant) / relevant**0.5 + 0.3 * rng.normal(size=1080)
+    scores = {
+        model: ScreenedRegressor("all", model=model).fit(X[:80], y[:80]).score(X[80:], y[80:])
+        for model in ("ridge", "lasso", "blend")
+    }
+    assert abs(scores["ridge"] - scores["lasso"]) > 0.02
+    assert scores["blend"] > max(scores["ridge"], scores["lasso"]) - 0.01

@@ -14,7 +14,15 @@ from nearfar._core.records import BULKY, Record
 from nearfar._core.types import Array
 from nearfar._linear.screened_regressor import ScreenedRegressor
 
-MODELS = {"ridge": "ridge regression", "pls": "partial least squares", "lasso": "the lasso"}
+#: Choosing one of the three on few samples lost more to chance than it gained, so they are blended.
+MODELS = {
+    "Ridge, lasso and PLS": (
+        "blend",
+        "predict from all features with a weighted mean of ridge regression, the lasso and partial "
+        "least squares",
+    ),
+    "Ridge": ("ridge", "predict from all features with ridge regression"),
+}
 N_RESAMPLES = 2000
 
 
@@ -34,12 +42,8 @@ class Regression(Record):
 def regress(problem: Problem) -> Choice:
     task = Task.of(problem, numeric=True)
     models = [
-        Recipe(
-            key.upper() if key == "pls" else key.title(),
-            (ScreenedRegressor("all", model=key, random_state=problem.seed),),
-            f"predict from all features with {words}",
-        )
-        for key, words in MODELS.items()
+        Recipe(name, (ScreenedRegressor("all", model=model, random_state=problem.seed),), advice)
+        for name, (model, advice) in MODELS.items()
     ]
     screened = Recipe(
         "Screening + ridge",

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from nearfar._evaluation.results import Comparison, Evaluation
 
 CLASSIFIERS = ("screened-lda", "lda", "diagonal-lda", "blogreg", "svm")
-REGRESSORS = ("ridge", "lasso", "pls")
+REGRESSORS = ("ridge", "lasso", "pls", "blend")
 #: Enough to show a p-value of 0.01, in as many fits as the default splits take.
 PERMUTATIONS = 99
 

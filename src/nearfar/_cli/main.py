@@ -1,5 +1,6 @@
 """The ``nearfar`` command, and what becomes of its errors."""
 
+import gc
 import shlex
 from importlib import import_module
 from typing import Any
@@ -48,3 +49,12 @@ def main() -> None:
 
     Start with: nearfar demo
     """
+
+
+def run() -> None:
+    """Be the whole process, and spare it the collector's walks over the libraries' objects."""
+    gc.set_threshold(5000, 10, 1000)
+    try:
+        main(prog_name="nearfar")
+    finally:
+        gc.freeze()

@@ -37,10 +37,11 @@ def lasso_path(X: Array, y: Array) -> Array:
     # LARS goes astray on exact ties, such as copied columns, so no two are left the same length.
     # It also stops at a fixed small penalty, so the target is enlarged.
     lengths, size = np.linspace(1, 1 - UNTYING, X.shape[1]), 1e3 * len(y)
+    least = LASSO_PENALTIES[-1] * np.abs(y @ X).max() * size / len(y) / 2
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # It warns on reaching a perfect fit.
         knots, _, weights = linear_model.lars_path(
-            X * lengths, y * size, method="lasso", max_iter=MOST_LASSO_STEPS
+            X * lengths, y * size, method="lasso", alpha_min=least, max_iter=MOST_LASSO_STEPS
         )
     place = np.interp(-LASSO_PENALTIES * knots[0], -knots, np.arange(len(knots)))
     before, after = weights[:, np.floor(place).astype(int)], weights[:, np.ceil(place).astype(int)]

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import special
 from sklearn.base import (
     ClassNamePrefixFeaturesOutMixin,
     MultiOutputMixin,
@@ -19,8 +20,9 @@ from nearfar._core.targets import as_target
 from nearfar._core.threads import serial_blas
 from nearfar._core.types import Array, Matrix, MatrixLike, Seed
 from nearfar._core.validation import dense, require_variation
+from nearfar._linear.blend import TRUST
 from nearfar._linear.classifier import LinearModel
-from nearfar._linear.folds import held_out_masks, tuning_rows
+from nearfar._linear.folds import ENOUGH_HELD_OUT, held_out_masks, tuning_rows
 from nearfar._linear.regression_paths import PATHS, small_equivalent
 from nearfar._numerics.blocks import centred_cross_product, centred_gram, centred_product
 from nearfar._numerics.moments import column_moments
@@ -46,13 +48,15 @@ class ScreenedRegressor(
     Parameters
     ----------
     n_features : "auto", int, "n/log n", "n-1" or "all"
-    model : "ridge", "lasso" or "pls"
+    model : "ridge", "lasso", "pls" or "blend"
+        "blend" tunes all three, and averages them by their held-out errors: few samples can
+        seldom tell which suits best.
     random_state : seeds the folds
 
     Attributes
     ----------
     coef_, intercept_ : (m,) and a number; for y of shape (N, targets), (targets, m) and (targets,)
-    n_features_ : (targets,), the screen sizes used
+    n_features_ : (targets,), the screen sizes used; in a blend, the largest
 
     Examples
     --------
@@ -72,7 +76,7 @@ class ScreenedRegressor(
         self.random_state = random_state
 
     def fit(self, X: MatrixLike, y: Any) -> Self:
-        require_choice("model", self.model, PATHS)
+        require_choice("model", self.model, [*PATHS, "blend"])
         X = self._fit_input(X, min_samples=3)
         y = as_target(y, X.shape[0])
         targets, moments = y.reshape(len(y), -1).T, column_moments(X)
@@ -80,13 +84,14 @@ class ScreenedRegressor(
         if not np.ptp(targets, axis=1).any():
             raise InputError("The target is the same for every sample, so nothing can predict it.")
         with serial_blas():
-            sizes, settings = self._tune(X, targets, int(np.count_nonzero(moments.squares)))
-            weights = [
-                _Screened(X, target).weights(size, self.model)[setting]
-                for target, size, setting in zip(targets, sizes, settings, strict=True)
-            ]
-        self.mean_, self.offset_, self.n_features_ = moments.mean, y.mean(axis=0), sizes
-        self.coef_ = np.reshape(weights, (*y.shape[1:], -1))
+            models = list(PATHS) if self.model == "blend" else [self.model]
+            shape = X.shape[0], int(np.count_nonzero(moments.squares))
+            fits = [self._fit_model(model, X, targets, shape) for model in models]
+        weights, sizes, errors = map(np.array, zip(*fits, strict=True))
+        self.mean_, self.offset_, self.n_features_ = moments.mean, y.mean(axis=0), np.max(sizes, 0)
+        self.coef_ = np.einsum("kt,ktj->tj", _votes(errors, len(y)), weights).reshape(
+            *y.shape[1:], -1
+        )
         return self
 
     def predict(self, X: MatrixLike) -> Array:
@@ -107,24 +112,41 @@ class ScreenedRegressor(
     def _n_features_out(self) -> int:
         return len(self.n_features_)
 
-    def _tune(self, X: Matrix, targets: Array, n_varying: int) -> tuple[Array, Array]:
-        """Return each target's best screen size, and its best place on the model's path."""
-        automatic, rng = self.n_features == "auto", generator(self.random_state)
-        shape = X.shape[0], n_varying
+    def _fit_model(
+        self, model: str, X: Matrix, targets: Array, shape: tuple[int, int]
+    ) -> tuple[list[Array], Array, Array]:
+        """Return each target's weights, screen size and error; ``shape`` omits constants."""
+        automatic = self.n_features == "auto"
         sizes = _affordable(shape) if automatic else [screen_size(self.n_features, shape)]
-        rows = tuning_rows(np.zeros(X.shape[0]), rng)
-        X, targets = X[rows] if isinstance(rows, np.ndarray) else X, targets[:, rows]
-        masks = held_out_masks(np.zeros(X.shape[0]), rng)
-        errors = np.sum([self._errors(X, targets, mask, sizes) for mask in masks], axis=0)
-        best = errors.reshape(len(targets), -1).argmin(axis=1)
-        size, setting = np.unravel_index(best, errors.shape[1:])
-        return np.array(sizes)[size], setting
+        chosen, settings, errors = _tune(model, X, targets, sizes, generator(self.random_state))
+        each = zip(targets, chosen, settings, strict=True)
+        weights = [_Screened(X, y).weights(size, model)[setting] for y, size, setting in each]
+        return weights, chosen, errors
 
-    def _errors(self, X: Matrix, targets: Array, held_out: Array, sizes: list[int]) -> list[Any]:
-        """Return one fold's squared errors, by target, size and setting."""
+
+def _votes(errors: Array, n_samples: int) -> Array:
+    """Weight (models, targets) by their held-out likelihood, tempered as the discriminants' is."""
+    n_held_out = min(n_samples, ENOUGH_HELD_OUT)
+    return special.softmax(-TRUST * n_held_out / 2 * np.log(errors + 1e-300), axis=0)
+
+
+def _tune(
+    model: str, X: Matrix, targets: Array, sizes: list[int], rng: np.random.Generator
+) -> tuple[Array, Array, Array]:
+    """Return each target's best screen size, best place on the model's path, and error there."""
+    rows = tuning_rows(np.zeros(X.shape[0]), rng)
+    X, targets = X[rows] if isinstance(rows, np.ndarray) else X, targets[:, rows]
+
+    def fold_errors(held_out: Array) -> list[Any]:
+        """Return the squared errors by target, size and setting."""
         train, test = X[np.flatnonzero(~held_out)], X[np.flatnonzero(held_out)]
         fits = ((_Screened(train, y[~held_out]), y[held_out]) for y in targets)
-        return [[fit.errors(size, self.model, test, y) for size in sizes] for fit, y in fits]
+        return [[fit.errors(size, model, test, y) for size in sizes] for fit, y in fits]
+
+    errors = np.sum(list(map(fold_errors, held_out_masks(np.zeros(X.shape[0]), rng))), axis=0)
+    best = errors.reshape(len(targets), -1).argmin(axis=1)
+    size, setting = np.unravel_index(best, errors.shape[1:])
+    return np.array(sizes)[size], setting, errors.min(axis=(1, 2))
 
 
 def _affordable(shape: tuple[int, int]) -> list[int]:

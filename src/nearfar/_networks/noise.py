@@ -3,9 +3,10 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
+from scipy import ndimage, special
 
 from nearfar._core.errors import InputError
+from nearfar._core.threads import thread_map
 from nearfar._core.types import Array
 from nearfar._networks import statistics as st
 from nearfar._networks.conditions import Conditions
@@ -28,6 +29,12 @@ PANEL_TOLERANCE = 3 * 2.33
 NOTABLE = 4
 #: The prior of tails is estimated on this many genes, which is ample.
 TAIL_GENES = 500
+#: Skewness is averaged over so many genes, from scores that are clipped to keep the effects out.
+LIKE_GENES, SKEW_CLIP = 15, 3.0
+#: The expansion holds only while its correction is small, so a standard error at most doubles.
+MOST_LEAN = 6.0
+#: Real effects alone give symmetric noise a skewness of up to about this.
+LEAST_SKEW = 0.25
 
 
 @dataclass(frozen=True)
@@ -41,12 +48,16 @@ class Noise:
     unexplained: float = 1.0
     #: The conditions whose variances were widened, because most genes moved in them.
     restless: tuple[int, ...] = ()
+    exact: bool = False
 
 
 def estimate_noise(conditions: Conditions) -> Noise:
     """Use the replicates, the spread over a panel, or both. A panel is centred in place."""
     if conditions.panel:
-        noise = _allow_for_counts(_from_panel(conditions), conditions)
+        noise = _from_panel(conditions)
+        if noise.exact:
+            return noise
+        noise = _allow_for_skew(_allow_for_counts(noise, conditions), conditions)
         checked = conditions.replicated or noise.n_hidden_batches
         return _calibrated(noise, conditions, PANEL_TOLERANCE) if checked else noise
     if conditions.wild_dof or conditions.size.max() > 1:
@@ -70,6 +81,10 @@ def _from_panel(conditions: Conditions) -> Noise:
         spread, dof = st.moderate(scale**2 * inflation, dof, conditions.levels)
         sizes = conditions.size
         return Noise(np.tile(spread, (len(sizes), 1)), np.full(len(sizes), dof), n_patterns)
+    if not conditions.squares.any() and _mostly_still(conditions.means, scale):
+        # A simulation without noise. The effects set a least error of their own.
+        tiny = np.tile((st.TIED**2 * scale) ** 2, (len(conditions.size), 1))
+        return Noise(tiny, np.full(len(tiny), st.MOST_DOF), n_patterns, exact=True)
     replicates = _from_replicates(conditions, 0.0)
     variances = replicates.variances
     within = variances.mean(axis=0)
@@ -84,6 +99,11 @@ def _from_panel(conditions: Conditions) -> Noise:
     # Satterthwaite's rule: the replicates' uncertainty counts only for their share of the variance.
     share = np.mean(1 / np.maximum(ratio, 1))
     return Noise(variances, 1 / (share**2 / replicates.dof + 1 / dof), n_patterns, np.median(ratio))
+
+
+def _mostly_still(means: Array, scale: Array) -> bool:
+    """Tell whether most genes do not move at all in most conditions."""
+    return bool(np.mean(np.median(np.abs(means), axis=0) <= st.TIED * scale) > 0.5)
 
 
 def _from_replicates(conditions: Conditions, baseline_variance: Array | float) -> Noise:
@@ -159,6 +179,36 @@ def _allow_for_counts(noise: Noise, conditions: Conditions) -> Noise:
             least = _least_positive(steps) / 4
         block = noise.variances[:, columns]
         np.maximum(block, tied * least / conditions.size[:, None], out=block)
+    return noise
+
+
+def _allow_for_skew(noise: Noise, conditions: Conditions) -> Noise:
+    """Widen the noise on the side of its long tail, as the Cornish-Fisher expansion does.
+
+    Logged counts lean to the left, and the lowest to the right. A gene's skewness is the mean over
+    genes of a like level, and counts only beyond three standard errors.
+    """
+    means, variances = conditions.means, noise.variances
+    blocks = column_blocks(variances)
+
+    def scores(columns: slice) -> Array:
+        usable = (variances[:, columns] > 0) & ~conditions.own(columns)
+        return means[:, columns] / np.sqrt(np.where(usable, variances[:, columns], np.inf))
+
+    def skewness(columns: slice) -> Array:
+        z = np.clip(scores(columns), -SKEW_CLIP, SKEW_CLIP)
+        z -= z.mean(axis=0)
+        squares = z * z
+        return np.mean(squares * z, axis=0) / np.maximum(squares.mean(axis=0), 1e-12) ** 1.5
+
+    order, skew = np.argsort(conditions.levels, kind="stable"), np.zeros(means.shape[1])
+    own = np.concatenate(thread_map(skewness, blocks))
+    skew[order] = ndimage.uniform_filter1d(own[order], LIKE_GENES, mode="reflect")
+    chance = 3 * np.sqrt(6 / len(means) / min(LIKE_GENES, len(skew)))
+    skew = np.where(np.abs(skew) > max(chance, LEAST_SKEW), skew, 0)
+    for columns in blocks:
+        lean = np.clip(skew[columns] * scores(columns), 0, MOST_LEAN)
+        variances[:, columns] *= (1 + lean / 6) ** 2
     return noise
 
 

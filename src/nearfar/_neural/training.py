@@ -45,6 +45,8 @@ NOISY = 0.1
 
 #: Inputs have a spread of 1, and so have sound outputs; log-odds reach tens or hundreds.
 DIVERGED_SPREAD = {False: 1e3, True: 1e5}
+#: At this rate a step is as large as a weight.
+RECKLESS_RATE = 1.0
 
 
 class TrainedLayer:
@@ -129,10 +131,7 @@ class Trainer:
         """Return the mean squared error of a row, in the inputs' units."""
         errors, squares = np.sum(thread_map(self._sums, self.feed.parts(rows)), axis=0) / len(rows)
         if not squares < DIVERGED_SPREAD[self.feed.units.logistic] ** 2 * len(self.low):
-            raise InputError(
-                "Training diverged: the network's outputs grew without limit, so there is no "
-                "model. Lower learning_rate (try a tenth of it), or use PCA."
-            )
+            raise _diverged("the network's outputs grew without limit")
         return float(errors)
 
     def keep(self) -> None:
@@ -180,9 +179,19 @@ def train(
             trainer.restore()
         if schedule.finished:
             break
+    # Logistic units cannot blow up, but they saturate. Guessing the mean errs 1 for each input.
+    if plan.learning_rate > RECKLESS_RATE and schedule.best > samples.X.shape[1]:
+        raise _diverged("its error stayed above that of guessing the mean")
     trainer.restore()
     network = Network(start.units, trainer.encoder.result(), trainer.decoder.result())
     return network, schedule.step / plan.steps_per_epoch
+
+
+def _diverged(sign: str) -> InputError:
+    return InputError(
+        f"Training diverged: {sign}, so there is no model. Lower learning_rate (try a tenth of "
+        "it), or use PCA."
+    )
 
 
 def _reach(start: Network, samples: Samples) -> float:

@@ -10,13 +10,14 @@ from nearfar._core.memory import require_memory
 from nearfar._core.slabs import each_slab
 from nearfar._core.stored import Stored, gathered, in_memory
 from nearfar._core.types import Array, Matrix, MatrixLike
-from nearfar._core.validation import as_matrix
+from nearfar._core.validation import as_matrix, read_only
 from nearfar._kernels.selection import offer, sort_heaps
 from nearfar._numerics.blocks import spans
 from nearfar._numerics.device import NUMPY, Device
 from nearfar._numerics.metrics import Metric, Points, require_distance_table, row_norms
 from nearfar._numerics.neighbor_bounds import choose_bounds
 from nearfar._numerics.neighbor_search import Search
+from nearfar._numerics.neighbor_tree import search_tree, suits_tree
 from nearfar._numerics.pairs import wide_keys
 
 #: Keys and indices, each (queries, neighbours), nearest first.
@@ -102,11 +103,30 @@ def nearest_others(
         keys, indices = _smallest(wide_keys(X, rows, metric), k + 1)
     else:
         keys, indices = nearest(X, X[rows], k + 1, metric, device)
+    return _without_self(keys, indices, rows)
+
+
+def _without_self(keys: Array, indices: Array, rows: Array) -> Found:
+    k = keys.shape[1] - 1
     itself_last = np.argsort(indices == rows[:, None], axis=1, kind="stable")[:, :k]
     return np.take_along_axis(keys, itself_last, 1), np.take_along_axis(indices, itself_last, 1)
 
 
 def _search(queries: Points, points: Points, k: int, device: Device) -> Found:
+    if not suits_tree(queries, points, k):
+        return _by_tiles(queries, points, k, device)
+    keys, indices, tied = search_tree(queries, points, k)
+    if len(tied):
+        some, own = (
+            Points(read_only(queries.X[tied]), queries.norm[tied], queries.metric),
+            queries is points,
+        )
+        found = _by_tiles(some, points, k + own, device)
+        keys[tied], indices[tied] = _without_self(*found, tied) if own else found
+    return keys, indices
+
+
+def _by_tiles(queries: Points, points: Points, k: int, device: Device) -> Found:
     return Search(queries, points, k, choose_bounds(queries, points, k, device)).run()
 
 

@@ -7,7 +7,8 @@ from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from nearfar._core.memory import memory_budget, require_memory
-from nearfar._core.threads import serial_blas
+from nearfar._core.slabs import each_slab
+from nearfar._core.threads import serial_blas, thread_map
 from nearfar._core.types import Array, Matrix
 from nearfar._numerics.blocks import (
     centre_full_columns,
@@ -126,10 +127,12 @@ def _centred_operator(X: Matrix, mean: Array) -> LinearOperator:
             rmatvec=lambda u: centred_cross_product(X, mean, u),
             dtype=np.float64,
         )
-    Z, rest = centre_full_columns(X, mean)
-    return LinearOperator(
-        X.shape,
-        matvec=lambda v: Z @ v - rest @ v,
-        rmatvec=lambda u: Z.T @ u - rest * u.sum(),
-        dtype=np.float64,
-    )
+    slabs = list(each_slab(lambda values, rows, _: (*centre_full_columns(values, mean), rows), X))
+
+    def times(v: Array) -> Array:
+        return np.concatenate(thread_map(lambda slab: slab[0] @ v - slab[1] @ v, slabs))
+
+    def transposed_times(u: Array) -> Array:
+        return np.sum(thread_map(lambda s: s[0].T @ u[s[2]] - s[1] * u[s[2]].sum(), slabs), axis=0)
+
+    return LinearOperator(X.shape, matvec=times, rmatvec=transposed_times, dtype=np.float64)
