@@ -47,13 +47,14 @@ def leading_features(task: Task, recipe: Recipe) -> tuple[Feature, ...]:
         return np.argsort(-scores, kind="stable")[:most]
 
     scores = importances(np.arange(len(task.rows)))
-    parts = [np.flatnonzero(task.folds(3, rng) > 0) for _ in range(N_REFITS)]
+    n_refits = N_REFITS if np.size(task.y[0]) == 1 else N_REFITS // 2  # Each target costs a fit.
+    parts = [np.flatnonzero(task.folds(3, rng) > 0) for _ in range(n_refits)]
     refits = thread_map(importances, [rng.permutation(part)[:MOST_ROWS] for part in parts])
     counts = np.bincount(np.concatenate(list(map(listed, refits))), minlength=len(scores))
     names = problem.feature_names
     for step in preparing:
         names = step.get_feature_names_out(names)
     return tuple(
-        Feature(str(names[j]), float(scores[j] / scores.max()), counts[j] / N_REFITS)
+        Feature(str(names[j]), float(scores[j] / scores.max()), counts[j] / n_refits)
         for j in listed(scores)
     )

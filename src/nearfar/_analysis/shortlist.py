@@ -42,7 +42,7 @@ def nonlinear(problem: Problem, name: str, step: Any, n_train: int) -> Recipe:
     wide = problem.n_features > MOST_FOR_NONLINEAR
     steps = (PCA(MOST_FOR_NONLINEAR), step) if wide else (step,)
     first = f"keep {MOST_FOR_NONLINEAR} principal components, then " if wide else ""
-    return Recipe(name, steps, f"{first}use {name}").unless(
+    return Recipe(name, steps, f"{first}use {name.replace(', ', ' with ')}").unless(
         n_train <= TOO_FEW_FOR_NONLINEAR,
         f"A nonlinear method needs more than {TOO_FEW_FOR_NONLINEAR} training samples.",
     )

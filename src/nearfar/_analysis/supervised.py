@@ -80,7 +80,7 @@ def conclude(task: Task, contest: Contest, trial: Trial, worth: Worth) -> Choice
         recommendation=sentence(winner.instruction())
         if worth.beats_guessing
         else "Do not rely on any of the reductions or predictors that were tried.",
-        worth=worth.sentence,
+        worth=_with_the_gain(worth, trial),
         warnings=()
         if worth.beats_guessing
         else ("The saved model and the listed features may reflect chance alone.",),
@@ -98,6 +98,14 @@ def conclude(task: Task, contest: Contest, trial: Trial, worth: Worth) -> Choice
         embedding=model.transform(problem.X),
         _views=(held_out_view(splits, problem.X.shape[0]),),
     )
+
+
+def _with_the_gain(worth: Worth, trial: Trial) -> str:
+    """Say why a reduction is advised that scores no better than doing nothing."""
+    no_better = trial.unreduced_score is not None and worth.score <= trial.unreduced_score
+    if not (worth.beats_guessing and trial.winner.steps and no_better):
+        return worth.sentence
+    return f"{worth.sentence[:-1]}; so reducing gives smaller data, not better predictions."
 
 
 def _voting(recipes: list[Recipe], vote: str) -> list[Recipe]:

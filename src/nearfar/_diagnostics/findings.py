@@ -162,7 +162,7 @@ def strong_hubs(hubs: Hubs) -> Finding | None:
         return None
     return Finding(
         "hubs",
-        f"A few samples are hubs: {hubs.names[0]} is among the {hubs.n_neighbors} nearest "
+        f"A few samples are hubs. One ({hubs.names[0]}) is among the {hubs.n_neighbors} nearest "
         f"neighbours of {hubs.occurrences[0]:,} others, while {hubs.antihub_share:.0%} of the "
         "samples are no one's.",
         "Hubs pull votes and clusters toward themselves. Reduce the data first, or use a neighbour "

@@ -4,6 +4,7 @@ A path takes centred columns of unit length and a centred target of unit length.
 column of weights for each setting, from the simplest model to the most flexible.
 """
 
+import threading
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -27,21 +28,24 @@ UNTYING = 1e-4
 MOST_LASSO_STEPS = 1000
 MOST_COMPONENTS = 20
 
+#: LARS is a loop in Python, and two threads that fight over the interpreter are slower than one.
+_turn = threading.Lock()
+
 
 def ridge_path(X: Array, y: Array, n_features: int) -> Array:
     copies = np.tile(y[:, None], len(RIDGE_PENALTIES))
     return linear_model.ridge_regression(X, copies, RIDGE_PENALTIES * n_features, solver="svd").T
 
 
-def lasso_path(X: Array, y: Array) -> Array:
+def lasso_path(X: Array, y: Array, most_steps: int = MOST_LASSO_STEPS) -> Array:
     # LARS goes astray on exact ties, such as copied columns, so no two are left the same length.
     # It also stops at a fixed small penalty, so the target is enlarged.
     lengths, size = np.linspace(1, 1 - UNTYING, X.shape[1]), 1e3 * len(y)
     least = LASSO_PENALTIES[-1] * np.abs(y @ X).max() * size / len(y) / 2
-    with warnings.catch_warnings():
+    with _turn, warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # It warns on reaching a perfect fit.
         knots, _, weights = linear_model.lars_path(
-            X * lengths, y * size, method="lasso", alpha_min=least, max_iter=MOST_LASSO_STEPS
+            X * lengths, y * size, method="lasso", alpha_min=least, max_iter=most_steps
         )
     place = np.interp(-LASSO_PENALTIES * knots[0], -knots, np.arange(len(knots)))
     before, after = weights[:, np.floor(place).astype(int)], weights[:, np.ceil(place).astype(int)]
@@ -74,6 +78,13 @@ PATHS: dict[str, Path] = {
     "lasso": lasso_path,
     "pls": partial(rotated, pls_path),
 }
+#: Most of a lasso path's steps only trade one feature for a similar one, near a perfect fit. In a
+#: blend the other two cover that range, so it stops there.
+BLENDED = [
+    PATHS["ridge"],
+    lambda X, y: lasso_path(X, y, min(MOST_LASSO_STEPS, 5 * min(X.shape) // 4 + 1)),
+    PATHS["pls"],
+]
 
 
 def small_equivalent(gram: Array, products: Array) -> tuple[Array, Array]:

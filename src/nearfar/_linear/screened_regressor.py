@@ -23,7 +23,7 @@ from nearfar._core.validation import dense, require_variation
 from nearfar._linear.blend import TRUST
 from nearfar._linear.classifier import LinearModel
 from nearfar._linear.folds import ENOUGH_HELD_OUT, held_out_masks, tuning_rows
-from nearfar._linear.regression_paths import PATHS, small_equivalent
+from nearfar._linear.regression_paths import BLENDED, PATHS, Path, small_equivalent
 from nearfar._numerics.blocks import centred_cross_product, centred_gram, centred_product
 from nearfar._numerics.moments import column_moments
 from nearfar._selection.association import ratio
@@ -84,7 +84,7 @@ class ScreenedRegressor(
         if not np.ptp(targets, axis=1).any():
             raise InputError("The target is the same for every sample, so nothing can predict it.")
         with serial_blas():
-            models = list(PATHS) if self.model == "blend" else [self.model]
+            models = BLENDED if self.model == "blend" else [PATHS[self.model]]
             shape = X.shape[0], int(np.count_nonzero(moments.squares))
             fits = [self._fit_model(model, X, targets, shape) for model in models]
         weights, sizes, errors = map(np.array, zip(*fits, strict=True))
@@ -113,7 +113,7 @@ class ScreenedRegressor(
         return len(self.n_features_)
 
     def _fit_model(
-        self, model: str, X: Matrix, targets: Array, shape: tuple[int, int]
+        self, model: Path, X: Matrix, targets: Array, shape: tuple[int, int]
     ) -> tuple[list[Array], Array, Array]:
         """Return each target's weights, screen size and error; ``shape`` omits constants."""
         automatic = self.n_features == "auto"
@@ -131,7 +131,7 @@ def _votes(errors: Array, n_samples: int) -> Array:
 
 
 def _tune(
-    model: str, X: Matrix, targets: Array, sizes: list[int], rng: np.random.Generator
+    model: Path, X: Matrix, targets: Array, sizes: list[int], rng: np.random.Generator
 ) -> tuple[Array, Array, Array]:
     """Return each target's best screen size, best place on the model's path, and error there."""
     rows = tuning_rows(np.zeros(X.shape[0]), rng)
@@ -164,19 +164,19 @@ class _Screened:
         self.y = ratio(y - self.offset, self.length)
         self.correlations = centred_cross_product(X, self.mean, self.y[:, None])[0] * self.scale
 
-    def weights(self, size: int, model: str) -> Array:
+    def weights(self, size: int, model: Path) -> Array:
         """Return the weights of all features, as (settings, features)."""
         kept, path = self._path(size, model)
         whole = np.zeros((path.shape[1], self.X.shape[1]))
         whole[:, kept] = path.T
         return whole
 
-    def errors(self, size: int, model: str, X: Matrix, y: Array) -> Array:
+    def errors(self, size: int, model: Path, X: Matrix, y: Array) -> Array:
         kept, path = self._path(size, model)
         predictions = centred_product(X[:, kept], self.mean[kept], path) + self.offset
         return np.sum((predictions - y[:, None]) ** 2, axis=0)
 
-    def _path(self, size: int, model: str) -> tuple[Array, Array]:
+    def _path(self, size: int, model: Path) -> tuple[Array, Array]:
         kept = np.sort(best_first(np.abs(self.correlations), self.scale > 0, size))
         n_samples, scale = self.X.shape[0], self.scale[kept]
         job = f"Regression on {size:,} features of {n_samples:,} samples"
@@ -187,4 +187,4 @@ class _Screened:
             design, y = small_equivalent(gram, self.correlations[kept])
         else:
             design, y = (dense(X) - self.mean[kept]) * scale, self.y
-        return kept, PATHS[model](design, y) * (scale[:, None] * self.length)
+        return kept, model(design, y) * (scale[:, None] * self.length)

@@ -59,7 +59,7 @@ class NetworkModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         return network.map(network.decode, codes)
 
     def off_data(self, X: MatrixLike) -> Array:
-        """Flag rows far beyond the training data, or reconstructed far worse than any of them."""
+        """Flag rows far beyond the training data, or reconstructed far worse than nearly all."""
         X, network = self._new_input(X), self._network()
         reached = network.map(partial(distances, network, self.code_spread_), X)
         return np.asarray(~(reached <= self.limits_).all(axis=1))

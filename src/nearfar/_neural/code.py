@@ -17,7 +17,7 @@ SLOPE_STEP = 0.05
 #: A direction with less than this share of the largest spread holds rounding errors alone.
 RESOLUTION = 1e-6
 
-#: A sample is off the data when it lies this many times as far out as any surveyed sample.
+#: A sample is off the data when it lies this many times as far out as 99% of those surveyed.
 #: docs/autoencoders.md gives the share of new samples that this flags.
 MARGIN = 1.5
 
@@ -75,6 +75,11 @@ def extent(network: Network, samples: Samples, held_out_errors: Array) -> tuple[
     rows = samples.distinct[:SURVEYED_ROWS]
     spread = network.map(network.encode, samples.X, rows).std(axis=0)
     spread = np.maximum(spread, RESOLUTION * (spread.max() or 1.0))
-    farthest = network.map(lambda x: distances(network, spread, x), samples.X, rows).max(axis=0)
-    farthest[2] = max(farthest[2], np.sqrt(held_out_errors.max()), RESOLUTION * farthest[0])
+    reached = network.map(lambda x: distances(network, spread, x), samples.X, rows)
+    farthest, unseen = _nearly_most(reached), np.sqrt(_nearly_most(held_out_errors))
+    farthest[2] = max(farthest[2], unseen, RESOLUTION * farthest[0])
     return spread, MARGIN * farthest
+
+
+def _nearly_most(values: Array) -> Array:
+    return np.quantile(values, 0.99, axis=0, method="higher")
