@@ -11,6 +11,7 @@ from scipy import io, sparse
 
 import nearfar
 from nearfar._core.errors import InputError
+from nearfar._core.stored import Stored
 
 anndata = pytest.importorskip("anndata")
 h5py = pytest.importorskip("h5py")
@@ -66,7 +67,7 @@ def test_images_are_flattened_and_a_large_array_stays_on_disk(tmp_path, monkeypa
     assert data.from_array
     monkeypatch.setenv("NEARFAR_MEMORY", "1MB")
     np.save(tmp_path / "large.npy", np.ones((600, 300), order="F"))
-    assert not nearfar.read(tmp_path / "large.npy").X.flags.writeable
+    assert isinstance(nearfar.read(tmp_path / "large.npy").X, Stored)
 
 
 @pytest.mark.parametrize(("ending", "dtype"), [("fvecs", "<f4"), ("ivecs", "<i4"), ("bvecs", "u1")])
@@ -243,16 +244,29 @@ def test_pickled_arrays_are_never_loaded(tmp_path):
     assert any("Skipped y" in note for note in nearfar.read(tmp_path / "both.npz").notes)
 
 
-def test_a_declared_size_past_the_limit_is_refused_before_it_is_allocated(tmp_path, file):
+def test_a_declared_size_past_the_limit_is_never_allocated(tmp_path, file):
     with h5py.File(tmp_path / "huge.h5", "w") as store:
-        store.create_dataset("X", (10**6, 10**6), "f8", chunks=(10, 10))
+        store.create_dataset("X", (10**5, 10**4), "f8", chunks=(10, 10))
+    assert isinstance(nearfar.read(tmp_path / "huge.h5").X, Stored)
     header = "%%MatrixMarket matrix coordinate real general\n2000000000 9 1\n1 1 1\n"
-    for path in (tmp_path / "huge.h5", file(header, "huge.mtx")):
-        with pytest.raises(InputError, match="over the limit"):
-            nearfar.read(path)
+    with pytest.raises(InputError, match="over the limit"):
+        nearfar.read(file(header, "huge.mtx"))
 
 
 @pytest.mark.parametrize(("name", "remedy"), [("a.xls", "as .xlsx"), ("a.rds", "write.csv")])
 def test_formats_that_are_not_read_name_a_way_out(name, remedy, file):
     with pytest.raises(InputError, match=remedy):
         nearfar.read(file("?", name))
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_a_merged_cell_labels_all_that_it_spans(turned, tmp_path, frame, same_as):
+    groups = ["wt"] * 4 + ["ko"] * 6
+    table = frame.set_axis(pd.MultiIndex.from_arrays([groups, frame.index], names=["group", "id"]))
+    with pd.ExcelWriter(tmp_path / "book.xlsx", engine="openpyxl") as writer:
+        (table.T if turned else table).round(3).to_excel(writer, startrow=1)
+        writer.book.active["A1"] = "Liver"
+        writer.book.active.merge_cells("A1:Z1")
+    data = nearfar.read(tmp_path / "book.xlsx", label="group")
+    same_as(data, frame.round(3))
+    assert list(data.y) == groups

@@ -136,3 +136,21 @@ def test_the_sheet_may_be_in_the_workbook_of_the_data(tmp_path, frame, labels, s
     data = nearfar.read(path, labels_from=path, label="kind")
     same_as(data, frame)
     assert list(data.y) == labels
+
+
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize("heading", [",0", '"","x"', "group"])
+@pytest.mark.parametrize("names", [range(5), "vwxyz"])
+def test_a_numbered_list_is_taken_in_order(first, heading, names, file, frame, labels, same_as):
+    frame.columns = list(map(str, names))
+    lines = [heading, *(f"{first + row},{label}" for row, label in enumerate(labels))]
+    data = nearfar.read(file(frame.to_csv()), labels_from=file("\n".join(lines), "sheet.csv"))
+    same_as(data, frame)
+    assert list(data.y) == labels
+
+
+def test_a_feature_named_as_the_sheets_label_is_left_out_with_a_note(file, frame, labels, same_as):
+    sheet = file(pd.Series(labels, frame.index, name="sick").to_csv(), "sheet.csv")
+    data = nearfar.read(file(frame.assign(sick=[1, 0] * 5).to_csv()), labels_from=sheet)
+    same_as(data, frame)
+    assert any("Left out" in note and "sick" in note for note in data.notes)

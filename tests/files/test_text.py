@@ -8,7 +8,7 @@ import lzma
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 import nearfar
@@ -240,6 +240,7 @@ CELLS = st.sampled_from(
 )
 
 
+@example(rows=[["1"], ["1", "a"]], separator=",", options={"target": "a"})
 @settings(max_examples=300, suppress_health_check=list(HealthCheck))
 @given(
     st.lists(st.lists(CELLS, min_size=1, max_size=4), max_size=6),
@@ -253,3 +254,16 @@ def test_any_text_gives_a_consistent_data_set_or_a_message(file, rows, separator
         return
     assert data.X.shape == (len(set(data.sample_names)), len(set(data.feature_names)))
     assert data.y is None or len(data.y) == len(data.X)
+
+
+@pytest.mark.parametrize("index_label", [None, False], ids=["pandas", "R"])
+def test_the_row_numbers_of_a_filtered_table_are_neither_names_nor_data(
+    index_label, file, frame, same_as
+):
+    table = frame.reset_index(names="sample").set_axis([1, 2, 5, 3, 8, 9, 20, 11, 12, 14])
+    same_as(nearfar.read(file(table.to_csv(index_label=index_label))), frame)
+
+
+def test_a_comment_with_about_as_many_words_as_columns_is_no_header(file):
+    data = nearfar.read(file("# my data\n1.5 2.5 3.5\n4.5 5.5 0.5\n"))
+    assert data.X.tolist() == [[1.5, 2.5, 3.5], [4.5, 5.5, 0.5]]

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 from nearfar import infer_network
 from nearfar._cli.main import main
+from nearfar._networks.files import read_gene_list, read_known_edges
 from nearfar.datasets import make_gene_network
 
 NAMES = ["<script>alert(1)</script>", "=1+1", "$a_b$", *(f"g{k}" for k in range(3, 30))]
@@ -90,7 +91,7 @@ def test_the_papers_method_with_listed_regulators(data):
         ("first.csv wild.csv --perturbed ko", "--wild-types"),
         ("all.csv --perturbed ko --control mock", "No sample is labelled mock"),
         ("all.csv --perturbed ko --ignore g7", "perturbed gene: g7"),
-        ("all.csv --perturbed ko --regulators gold.tsv", "candidate regulators"),
+        ("all.csv --perturbed ko --regulators all.csv", "candidate regulators"),
         ("all.csv --perturbed ko --gold all.csv", "No edge of the gold standard"),
     ],
 )
@@ -104,3 +105,42 @@ def test_bad_input_gives_one_message_and_no_output(data, line, message):
 def test_an_input_is_never_replaced(data):
     Path("gold.tsv").rename("edges.csv")
     assert "is an input" in run("all.csv --perturbed ko --gold edges.csv --out .").stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a\tb\t1\na\tc\t0\n",
+        "a b 1\na c 0.000000e+00\n",
+        "# Known, 2024\nOur edges;;\nTF;target;edge\na;b;1\n;;\na;c;0,0\n",
+        ",from,to,edge\n0,a,b,1\n1,a,c,0\n",
+        '"from" "to" "edge"\n"1" "a" "b" 1\n"2" "a" "c" FALSE\n',
+        "edge,target,regulator\n1,b,a\n0,c,a\n",
+        "a\tpd\tb\t1\na\tpd\tc\t0\n",
+    ],
+)
+def test_known_edges_as_people_save_them(text, tmp_path):
+    (path := tmp_path / "gold.txt").write_text(text)
+    assert read_known_edges(path, ["a", "b", "c"]) == [("a", "b", "1"), ("a", "c", "0")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "TP53|7157\n\nHsp 70 \n",
+        "TP53|7157, Hsp 70\n",
+        '# Ours, 2024\n"TF"\n"TP53|7157"\n"Hsp 70"\n',
+        ",0\n0,TP53|7157\n1,Hsp 70\n",
+        '"x"\n"1"\t"TP53|7157"\n"2"\t"Hsp 70"\n',
+        "family;Symbol\np53;TP53|7157\nhsp;Hsp 70\n",
+    ],
+)
+def test_regulators_as_people_save_them(text, tmp_path):
+    (path := tmp_path / "list.txt").write_text(text)
+    assert read_gene_list(path) == ["TP53|7157", "Hsp 70"]
+
+
+def test_edges_and_regulators_from_a_workbook(tmp_path):
+    pd.DataFrame({"regulator": [7, 9], "target": [1, 0]}).to_excel(path := tmp_path / "book.xlsx")
+    assert read_known_edges(path, ["0", "1", "7", "9"]) == [("7", "1"), ("9", "0")]
+    assert read_gene_list(path) == ["7", "9"]

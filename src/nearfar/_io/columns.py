@@ -53,6 +53,8 @@ def table_from_columns(columns: Columns, options: Options, path: Path) -> Table:
     ids, notes = _id_column(columns, every, np.flatnonzero(~blank), as_y, options, path)
     measured = (columns.numeric | columns.empty) & ~blank
     measured[[*asked, *([] if ids is None else [ids])]] = False
+    if ids and measured[0] and not every.names[0]:  # Row numbers, perhaps filtered or shuffled.
+        measured[0] = not _is_whole(dense(columns.values[:, [0]]))
     others = [at for at in np.flatnonzero(~measured & ~blank).tolist() if at != ids]
     names = made_unique([every.names[at] or f"column {at + 1}" for at in others])
     annotations = {
@@ -86,7 +88,7 @@ def _id_column(
                 f"{path} has no column {options.ids!r} for --ids. It has {examples(every.names)}."
             )
         return chosen, ()
-    if columns.row_names_first:
+    if columns.row_names_first and not columns.numeric[0]:
         return 0, ()
     free = [
         at

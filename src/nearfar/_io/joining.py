@@ -12,7 +12,7 @@ from nearfar._io.options import Options
 from nearfar._io.sheets import Sheet
 from nearfar._io.table import Axis, Table, as_names
 from nearfar._io.text.numbers import interpret
-from nearfar._io.vocabulary import LABEL, SAMPLE_ID, is_id_name, says
+from nearfar._io.vocabulary import INDEX, LABEL, SAMPLE_ID, is_id_name, says
 from nearfar._kernels.cells import WORD
 
 #: With names left over on both sides and less than this share of the shorter list matched, the
@@ -53,7 +53,7 @@ def find_join(table: Table, sheets: list[Sheet], options: Options) -> Join:
     if agreeing:
         return max(agreeing, key=_merit)
     for sheet in sheets:
-        if (join := _by_position(sheet, axes)) is not None:
+        if (join := _by_position(_without_row_numbers(sheet), axes)) is not None:
             return join
     best = max(joins, key=lambda join: join.matched, default=None)
     raise _mismatch(best if best is not None and best.matched else None, sheets[0], axes)
@@ -131,8 +131,24 @@ def _agrees(join: Join) -> bool:
     listed = set(join.sheet.columns[join.ids or 0]) - {None}
     # Samples numbered from 0 and from 1 share all names but one, and no sample.
     shifted = join.matched + 1 == len(join.rows) == len(listed) and all(map(str.isdigit, listed))
+    # Row numbers overlap with the numbers that pandas gives to unnamed features.
+    by_row_number = join.samples_in == "columns" and _numbers_rows(join.sheet, join.ids or 0)
+    if by_row_number and not join.matched == len(join.rows) == len(listed):
+        return False
     shorter = min(len(join.rows), len(listed))
     return not shifted and join.matched >= max(LEAST_MATCHED * shorter, min(len(join.rows), 2))
+
+
+def _numbers_rows(sheet: Sheet, at: int) -> bool:
+    counts = ([str(first + row) for row in range(len(sheet))] for first in (0, 1))
+    return says(INDEX, sheet.header[at]) and list(sheet.columns[at]) in counts
+
+
+def _without_row_numbers(sheet: Sheet) -> Sheet:
+    """pandas and R number the lines of a plain list."""
+    if len(sheet.columns) == 2 and _numbers_rows(sheet, 0) and not is_id_name(sheet.header[1]):
+        return Sheet(sheet.path, sheet.header[1:], sheet.columns[1:], notes=sheet.notes)
+    return sheet
 
 
 def _merit(join: Join) -> tuple[float, bool, bool]:

@@ -11,10 +11,12 @@ from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.targets import is_numeric_target
 from nearfar._core.types import Array
 from nearfar._core.validation import dense
+from nearfar._io.leftovers import leave_out
 from nearfar._io.names import key, position, positions
 from nearfar._io.options import Options
 from nearfar._io.table import Table, as_texts
 from nearfar._io.text.numbers import NO_LABEL, interpret
+from nearfar._io.vocabulary import PLACEHOLDER, says
 from nearfar._kernels.cells import GARBLED, WORD
 
 #: The name under which "WT" is offered as the label of the samples WT_1, WT_2 and WT_rep3.
@@ -28,8 +30,10 @@ def take_annotation(table: Table, name: str) -> tuple[Table, str, Array]:
     stored = position(name, rows.annotations)
     if stored is not None:
         title, texts = list(rows.annotations.items())[stored]
-        twins = positions(title, features) if table.free_form and table.columns.named else []
-        return table.without_columns(twins), title, _known(texts)
+        comparable = table.free_form and table.columns.named and not says(PLACEHOLDER, title)
+        twins = positions(title, features) if comparable else []
+        note = "Left out, as a second column of that name: {}."
+        return leave_out(table, twins, note), title, _known(texts)
     column = position(name, features)
     if column is not None:
         texts = as_texts(dense(table.values[:, [column]]).ravel())
@@ -77,7 +81,7 @@ def _as_classes(texts: Array) -> Array:
 
 
 def _as_numbers(texts: Array, name: str, table: Table) -> Array:
-    values, kinds = np.array([interpret(text or "") for text in texts]).T
+    values, kinds = np.array([interpret(text or "") for text in texts]).reshape(-1, 2).T
     if (wrong := np.isin(kinds, (GARBLED, WORD))).any():
         first = int(wrong.argmax())
         raise InputError(

@@ -16,6 +16,8 @@ GENE_ID = re.compile(
 )
 #: What pandas and R call the row numbers that they write, and read back.
 INDEX = re.compile(r"|#|index|idx|unnamed_\d+")
+#: What pandas, R and nearfar call a column that was given no name.
+PLACEHOLDER = re.compile(r"\d+|x|v1")
 ANY_ID = re.compile(rf"{INDEX.pattern}|id|names?|no|nr|row_?(names?|id)?|\w+_id|identifier")
 LABEL = re.compile(
     r"(\w+_)?(labels?|class|target|group|outcome|diagnosis|condition|phenotype|status|type)|"
@@ -32,6 +34,8 @@ GENE_ANNOTATION = re.compile(
     r"(percent_)?gc(_content|_percent)?|basemean|aveexpr|"
     r"log2?_?(fc|fold_?change|cpm)|lfcse|p_?val(ue)?|padj|adj_p_val|q_?val(ue)?|fdr|gweight"
 )
+REGULATOR = re.compile(r"(regulator|tf|transcription_factor)s?(_?(id|name|symbol|gene))?|source")
+REGULATED = re.compile(r"targets?(_\w+)?|to")
 SUMMARY = re.compile(r"(grand_|row_|column_)?(totals?|sum|mean|average)")
 
 #: Ensembl, Affymetrix, Illumina, methylation, RefSeq, FlyBase, WormBase and Arabidopsis ids.

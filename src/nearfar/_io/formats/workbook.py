@@ -1,6 +1,7 @@
 """Excel workbooks. A sheet is laid out as a text table is, so it is read as one."""
 
 import csv
+import re
 import warnings
 from collections import Counter
 from dataclasses import replace
@@ -23,6 +24,7 @@ from nearfar._io.text.numbers import interpret
 from nearfar._kernels.cells import COMMA, POINT, WHOLE
 
 MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 
 
 def read_workbook(path: Path, options: Options) -> Table:
@@ -54,14 +56,28 @@ def sheet_grid(sheet: Any, path: Path, decimal: str | None) -> tuple[Grid, str]:
         rows = _trimmed([_trimmed([*map(_cell_value, row)]) for row in sheet.iter_rows()])
     width = max(map(len, rows), default=0)
     require_room(len(rows) * width, path)
+    rows = [row + [""] * (width - len(row)) for row in rows]
+    _fill_merged(rows, sheet)
     mark = decimal or _decimal_mark(rows)
     text = StringIO()
     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
         [repr(cell).replace(".", mark) if isinstance(cell, float) else cell for cell in row]
-        + [""] * (width - len(row))
         for row in rows
     )
     return split_text(text.getvalue(), path, "\t"), mark
+
+
+def _fill_merged(rows: list[list[Any]], sheet: Any) -> None:
+    """Give a merged cell's value to all that it spans, unless it is a title, alone in its row."""
+    from openpyxl.utils import range_boundaries
+
+    with sheet._get_source() as source:  # A sheet opened read-only does not list its merges.
+        spans = MERGED.findall(source.read())
+    for left, top, right, bottom in (range_boundaries(span.decode()) for span in spans):
+        spanned = rows[top - 1 : bottom]
+        if spanned and left <= len(first := spanned[0]) and len(first) - first.count("") > 1:
+            for row in spanned:
+                row[left - 1 : right] = [first[left - 1]] * len(row[left - 1 : right])
 
 
 def _decimal_mark(rows: list[list[Any]]) -> str:

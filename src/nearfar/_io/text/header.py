@@ -92,7 +92,11 @@ def _commented_header(
 ) -> list[int]:
     """NumPy and QIIME write the header as the last comment, and "#" may be a cell of its own."""
     above = first - 1
-    fits = above in comments and wordy[above] and grid.widths[above] - grid.widths[last] in (0, 1)
+    if above not in comments or not wordy[above]:
+        return []
+    # "# " starts any comment, so among spaces it cannot be the name of a column.
+    spare = (1,) if grid.separator == " " and grid.texts(above, 0) == ["#"] else (0, 1)
+    fits = grid.widths[above] - grid.widths[last] in spare
     return [above] if fits and np.count_nonzero(grid.kinds[above]) >= grid.widths[last] - 1 else []
 
 
