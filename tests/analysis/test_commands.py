@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,20 @@ from nearfar._cli.main import main
 
 SCRIPT = "<script>document.title='run'</script>"
 FILES = {"report.html", "summary.json", "reduced.csv", "model.nearfar"}
+
+
+#: Format 1 of summary.json. Fields may be added here, and none may go.
+PROMISED = json.loads((Path(__file__).parent / "summary_format1.json").read_text())
+
+
+def assert_has_the_promised_fields(folder):
+    summary = json.loads((folder / "summary.json").read_text())
+    for field in PROMISED["all"] + PROMISED[summary["goal"]]:
+        value = summary
+        for key in field.split("."):
+            value = value[0] if isinstance(value, list) and value else value
+            assert not value or key in value, field
+            value = value and value[key]
 
 
 def run(*arguments):
@@ -52,6 +67,7 @@ def test_the_four_files_agree(table, folder):
     summary = json.loads((folder / "summary.json").read_text())
     diagnosis = json.loads(run("diagnose", table, "--label", "label", "--json").stdout)
     assert (summary["format"], summary["diagnosis"]) == (1, diagnosis)
+    assert_has_the_promised_fields(folder)
     assert summary["run"]["command"].startswith("nearfar analyze")
     reduced = pd.read_csv(folder / "reduced.csv")
     placed = nearfar.load(folder / "model.nearfar").transform(pd.read_csv(table).iloc[:, ::-1])
@@ -97,6 +113,7 @@ def test_each_goal_reports_on_an_array(goal, tmp_path, monkeypatch):
     assert done.exit_code == 0, done.output
     placed = nearfar.load(tmp_path / "out/model.nearfar").transform(X)
     assert_allclose(np.load(tmp_path / "out/reduced.npy"), placed)
+    assert_has_the_promised_fields(tmp_path / "out")
     assert f"Goal: {goal}" in (tmp_path / "out/report.html").read_text()
 
 

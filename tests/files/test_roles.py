@@ -229,3 +229,10 @@ def test_similarities_become_distances_only_when_asked(file, frame, same_as):
     np.testing.assert_allclose(nearfar.read(path, similarities=True).X, expected, atol=1e-7)
     with pytest.raises(InputError, match="needs a square"):
         nearfar.read(file(frame.to_csv()), similarities=True)
+
+
+@pytest.mark.parametrize("last", ["d,3,2,1,", "e,3,2,1,0", "d,3,2,1,0\nsum,6,4,4,7"])
+def test_a_flawed_table_of_distances_gets_a_note(last, tmp_path):
+    (tmp_path / "D.csv").write_text(f",a,b,c,d\na,0,1,2,3\nb,1,0,1,2\nc,2,1,0,1\n{last}\n")
+    data = nearfar.read(tmp_path / "D.csv")
+    assert data.pairwise or any("named like the rows" in note for note in data.notes)

@@ -36,13 +36,8 @@ def run(*arguments):
 
 
 def tasks_run(client):
-    """Return how many of nearfar's tasks the scheduler has seen finish."""
-
-    def count(dask_scheduler):
-        ours = dask_scheduler.task_prefixes.get("task")
-        return ours.state_counts["memory"] if ours else 0
-
-    return client.run_on_scheduler(count)
+    """Return how many tasks the scheduler has been given."""
+    return client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
 
 
 def answers(X, y, queries):

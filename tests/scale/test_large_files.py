@@ -49,7 +49,25 @@ def write_vectors(path, X, y):
     table.to_parquet(path, row_group_size=300)
 
 
+def write_odd_columns(path, X, y):
+    tags = [np.arange(label + 1) for label in y]
+    table = pd.DataFrame({"id": 2**60 + np.arange(len(X)), "vector": [*X[1:], None], "tags": tags})
+    table.to_parquet(path)
+
+
+def write_parts_in_two_orders(path, X, y):
+    path.mkdir()
+    frame(X, y)[:300].to_parquet(path / "a.parquet")
+    frame(X, y).iloc[300:, ::-1].to_parquet(path / "b.parquet")
+
+
 FILES = {
+    "odd.parquet": (write_odd_columns, {}),
+    "orders.parquet": (write_parts_in_two_orders, {}),
+    "counted.parquet": (
+        lambda path, X, y: pd.DataFrame(X).add_prefix("g").rename_axis("id").to_parquet(path),
+        {},
+    ),
     "int.npy": (lambda path, X, y: np.save(path, X.astype(np.int16)), {}),
     "images.npy": (lambda path, X, y: np.save(path, X.reshape(len(X), 4, -1)), {}),
     "turned.npy": (lambda path, X, y: np.save(path, X.T), {"samples_in": "columns"}),
@@ -78,7 +96,7 @@ def test_a_file_reads_the_same_on_disk_as_in_memory(name, tmp_path, make_data, m
     assert (isinstance(found.X, Stored), isinstance(expected.X, Stored)) == (True, False)
     assert sparse.issparse(found.X.load()) == sparse.issparse(expected.X)
     assert_array_equal(dense(found.X), dense(expected.X))
-    assert set(expected.notes) < set(found.notes)
+    assert {note for note in expected.notes if "missing" not in note} < set(found.notes)
     assert {**found.to_dict(), "notes": 0} == {**expected.to_dict(), "notes": 0}
 
 

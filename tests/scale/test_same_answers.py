@@ -211,3 +211,34 @@ def test_other_methods_load_within_the_limit_and_refuse_past_it(store, make_data
     monkeypatch.setenv("NEARFAR_MEMORY", "1MB")
     with pytest.raises(ValueError, match=r"needs 1\.2 MB, over the limit.*reads it in blocks"):
         nearfar.Isomap().fit(lazy)
+
+
+@pytest.mark.filterwarnings("ignore:Transforming to str index")
+def test_a_view_of_backed_anndata_stays_on_disk(store, make_data):
+    X, y = make_data(900, 30)
+    cells = store(X, "csr")
+    assert isinstance(as_matrix(cells[y > 0], stored=True), Stored)
+    model = nearfar.PCA(2).fit(cells[y > 0, ::-1])
+    assert_close(model.transform(cells[y > 0]), nearfar.PCA(2).fit_transform(X[y > 0, ::-1]))
+
+
+def test_a_lazy_result_behaves_as_an_array_does(store, make_data):
+    X, step = np.abs(make_data(900, 30)[0]), preprocessing.Log()
+    logs = step.fit_transform(store(X, "dask"))
+    step.set_params(offset=5)
+    assert_allclose(logs[np.ix_([1, 2], [3, 4])], np.log2(1 + X[1:3, 3:5]), rtol=1e-6)
+    table = step.set_output(transform="pandas").fit_transform(store(X, "dask"))
+    assert_allclose(table, np.log2(5 + X), rtol=1e-6)
+
+
+def test_the_size_of_a_sparse_dask_array_counts_all_blocks(store, make_data):
+    X = make_data(900, 30)[0]
+    X[:450] = 0
+    assert as_matrix(store(X, "sparse dask"), stored=True).density == 0.5
+
+
+def test_search_tries_as_many_dimensions_as_the_limit_allows(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 3)) @ rng.normal(size=(3, 2000))
+    monkeypatch.setenv("NEARFAR_MEMORY", "5MB")
+    assert nearfar.analyze(X, goal="search").embedding.shape == (200, 3)

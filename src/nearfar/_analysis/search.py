@@ -16,7 +16,7 @@ from nearfar._analysis.recipes import NOTHING, Recipe, Stage, through_step
 from nearfar._analysis.results import Choice
 from nearfar._analysis.views import plain_view
 from nearfar._core.errors import InputError
-from nearfar._core.memory import size_in_words
+from nearfar._core.memory import memory_budget, size_in_words
 from nearfar._core.records import Record
 from nearfar._core.seeds import sample_indices
 from nearfar._core.stored import gathered, in_memory
@@ -126,10 +126,9 @@ def search(problem: Problem) -> Choice:
 def _recipes(problem: Problem, n_fitted: int) -> list[Recipe]:
     """Our own have nested outputs, so that one fit serves every size. Users' have one size."""
     m, centre = problem.n_features, not problem.settings.metric.angular  # Centring changes angles.
-    pca = PCA(min(m, n_fitted, MOST_DIMENSIONS), center=centre)
-    random = shortlist.random_projection(
-        problem, max(1, min(m - 1, MOST_DIMENSIONS)), center=centre
-    )
+    most = _most_dimensions(m)
+    pca = PCA(min(m, n_fitted, most), center=centre)
+    random = shortlist.random_projection(problem, max(1, min(m - 1, most)), center=centre)
     return [
         Recipe(NOTHING, advice="leave the data unreduced"),
         Recipe("PCA", (pca,), "keep the first {} principal components"),
@@ -137,6 +136,11 @@ def _recipes(problem: Problem, n_fitted: int) -> list[Recipe]:
         replace(shortlist.autoencoder(problem, 32, n_fitted), advice=""),
         *problem.own_recipes(),
     ]
+
+
+def _most_dimensions(n_features: int) -> int:
+    """Each dimension of a projection takes 24 bytes a feature to fit; half the limit may go so."""
+    return max(1, min(MOST_DIMENSIONS, memory_budget() // (48 * n_features)))
 
 
 def _compare(
@@ -167,6 +171,8 @@ def _compare(
                 winner, fewest = recipe, size
         if recipe.name not in ("PCA", winner.name):
             reduced.pop(recipe.name, None)
+    if not reduced and (failed := [e for e in contest.entries.values() if e.status == "failed"]):
+        raise InputError(f"No reduction could be fitted. {failed[0].name}: {failed[0].reason}")
     return contest, winner, reduced
 
 
@@ -245,7 +251,9 @@ def _recommendation(winner: Recipe, found: Search) -> str:
 
 def _worth(winner: Recipe, found: Search, recalls: Array) -> str:
     if not winner.steps:
-        return f"No smaller representation kept {found.target_recall:.0%} of the true neighbours."
+        widest = found.curve_dimensions.max(initial=0)
+        tried = f" of up to {widest:,} dimensions" if 0 < widest < found.n_dimensions else ""
+        return f"No reduction{tried} kept {found.target_recall:.0%} of the true neighbours."
     low, high = normal_interval(recalls)
     return (
         f"Fresh queries find {recalls.mean():.0%} of their {found.n_neighbors} true neighbours "

@@ -2,6 +2,8 @@
 
 import gc
 import shlex
+import signal
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -54,6 +56,8 @@ def main() -> None:
 def run() -> None:
     """Be the whole process, and spare it the collector's walks over the libraries' objects."""
     gc.set_threshold(5000, 10, 1000)
+    # Exiting in order removes temporary files, which can be as large as the data.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         main(prog_name="nearfar")
     finally:

@@ -8,6 +8,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearfar._core.errors import InputError, counted, examples
+from nearfar._core.sources import unloaded
 from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._core.validation import as_matrix, names_of
 
@@ -43,7 +44,7 @@ class Estimator(BaseEstimator):
         if names is not None and hasattr(self, "feature_names_in_"):
             order = match_features(list(self.feature_names_in_), names)
             if not np.array_equal(order, np.arange(len(names))):
-                X = X.iloc[:, order] if hasattr(X, "iloc") else X[:, order]
+                X = X.iloc[:, order] if hasattr(X, "iloc") else _columns(X, order)
         matrix = as_matrix(X, finite=finite, stored=self._streams)
         if matrix.shape[1] != self.n_features_in_:
             raise InputError(
@@ -73,6 +74,11 @@ def match_features(wanted: list[str], present: list[str]) -> Array:
             "Give the columns in the order of the training data, or make the names unique."
         )
     return np.array([positions[name][0] for name in wanted])
+
+
+def _columns(X: Any, order: Array) -> Any:
+    """AnnData cannot make a view of a view on disk, so there its matrix is indexed instead."""
+    return unloaded(X)[:, order] if X.isbacked else X[:, order]
 
 
 def _text_feature_names(X: Any) -> list[str] | None:

@@ -17,7 +17,15 @@ DISK_LIBRARIES = ("anndata", "h5py", "zarr")
 
 
 def unloaded(X: Any) -> Any:
-    """Wrap an array that is on a cluster, or on disk and large. Return anything else as it is."""
+    """Wrap an array that is on a cluster, or on disk and large. Return anything else as it is.
+
+    Of an AnnData, the matrix is taken.
+    """
+    if is_anndata(X):
+        if not (X.isbacked and X.is_view):
+            return unloaded(X.X)
+        # A view's own X is read whole, and only these attributes tell what the view selects.
+        return gathered(on_disk(lambda: X._adata_ref.X)[X._oidx, X._vidx])
     if hasattr(X, "__dask_graph__") and hasattr(X, "chunks"):
         return _from_dask(X)
     if isinstance(X, np.memmap) and X.ndim == 2 and X.dtype.kind in "fiub":
@@ -27,6 +35,10 @@ def unloaded(X: Any) -> Any:
         return X
     _require_matrix(X)
     return gathered(on_disk(lambda: X))
+
+
+def is_anndata(X: Any) -> bool:
+    return hasattr(X, "obs_names") and hasattr(X, "var_names")
 
 
 def on_disk(opened: Callable[[], Any], *, shared: bool = False) -> Stored:
@@ -86,7 +98,7 @@ class _Reader:
         if not len(along) or not len(across):
             return np.empty(tuple(map(len, where)), self.dtype)
         array = self.opened()
-        if isinstance(along, range) and isinstance(across, range) and not hasattr(array, "format"):
+        if isinstance(along, range) and isinstance(across, range) and _reads_tiles(array):
             return self._read(array, along, across)
         wanted, order = np.unique(np.asarray(along), return_inverse=True)
         runs = np.split(wanted, np.flatnonzero(np.diff(wanted // self.window)) + 1)
@@ -96,13 +108,18 @@ class _Reader:
 
     def _read(self, array: Any, along: Index, across: Index) -> Matrix:
         outer, inner = _bounds(along), _bounds(across)
-        if hasattr(array, "format") or len(array.shape) != 2:  # Only whole lines can be read.
+        if not _reads_tiles(array):
             block, inner = array[:, outer] if self.axis else array[outer], slice(0, None)
             block = block if sparse.issparse(block) else np.reshape(block, (len(block), -1))
         else:
             block = array[(inner, outer) if self.axis else (outer, inner)]
         block = _taken(block, _shifted(along, outer.start), self.axis)
         return _as_floats(self.dtype, _taken(block, _shifted(across, inner.start), 1 - self.axis))
+
+
+def _reads_tiles(array: Any) -> bool:
+    """Of a sparse matrix, or an array of images, only whole lines can be read."""
+    return len(array.shape) == 2 and not hasattr(array, "format")
 
 
 def _bounds(at: Index) -> slice:
@@ -133,8 +150,8 @@ def _from_dask(X: Any) -> Stored:
     _require_matrix(X)
     dtype, density = float_type(X.dtype), None
     if sparse.issparse(X._meta):
-        first = X.blocks[0, 0].compute()
-        density = first.nnz / max(1, first.shape[0] * first.shape[1])
+        counts = X.map_blocks(lambda block: np.array([[block.nnz]]), chunks=(1, 1), meta=np.eye(0))
+        density = float(counts.compute().sum()) / max(1, X.size)
 
     def part(rows: Index, columns: Index) -> Part:
         return Part(_taken(_taken(X, rows, 0), columns, 1), (partial(_as_floats, dtype),))

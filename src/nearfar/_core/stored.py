@@ -56,6 +56,10 @@ class Stored:
     def __len__(self) -> int:
         return self.shape[0]
 
+    def __iter__(self) -> Iterator[Array]:
+        for values in self.each(lambda values, *_: values, by_columns=False):
+            yield from values.toarray() if sparse.issparse(values) else values
+
     def __repr__(self) -> str:
         kind = "dense" if self.density is None else "sparse"
         return f"<{self.shape[0]:,} × {self.shape[1]:,} {kind} matrix, not in memory>"
@@ -76,7 +80,9 @@ class Stored:
 
     def __getitem__(self, key: Any) -> "Stored":
         """Choose rows and columns, each by a slice, positions or a mask; the result stays 2-D."""
-        keys = key if isinstance(key, tuple) else (key, slice(None))
+        keys = (*key, slice(None))[: max(2, len(key))] if isinstance(key, tuple) else (key, ...)
+        if len(keys) > 2:
+            raise IndexError(f"A matrix has 2 dimensions, but {len(keys)} were indexed.")
         rows, columns = map(_positions, keys, self.shape)
         lined_up = [isinstance(at, range) and at.start == 0 for at in (rows, columns)]
         return replace(
@@ -205,10 +211,11 @@ def _like(example: Matrix, X: Stored) -> Stored:
 
 
 def _positions(key: Any, length: int) -> Index:
+    key = slice(None) if key is ... else key
     if isinstance(key, slice):
         span = range(length)[key]
         return span if span.step == 1 else np.array(span, dtype=np.intp)
-    at = np.atleast_1d(np.arange(length)[key])
+    at = np.ravel(np.arange(length)[key])
     return range(length) if np.array_equal(at, np.arange(length)) else at
 
 

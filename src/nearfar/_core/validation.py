@@ -10,7 +10,7 @@ from sklearn.utils import check_array
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.numbered import Numbered
 from nearfar._core.slabs import each_slab
-from nearfar._core.sources import canonical, unloaded
+from nearfar._core.sources import canonical, is_anndata, unloaded
 from nearfar._core.stored import Stored, in_memory
 from nearfar._core.types import Array, Matrix, MatrixLike
 
@@ -31,9 +31,7 @@ def as_matrix(
     values itself, or accepts missing ones. With ``stored``, data that is on a cluster, or on disk
     and large, stays there.
     """
-    values = X.X if _is_anndata(X) else X
-    if stored or not isinstance(values, np.ndarray):
-        values = unloaded(values)
+    values = unloaded(X) if stored or not isinstance(X, np.ndarray) else X
     matrix = values if stored and isinstance(values, Stored) else _checked(in_memory(values))
     if matrix.shape[0] < min_samples:
         raise InputError(
@@ -47,7 +45,7 @@ def as_matrix(
 
 def names_of(X: MatrixLike) -> tuple[list[str] | None, list[str] | None]:
     """Return the sample and feature names that a DataFrame or an AnnData carries."""
-    if _is_anndata(X):
+    if is_anndata(X):
         return list(map(str, X.obs_names)), list(map(str, X.var_names))
     if hasattr(X, "columns") and hasattr(X, "index"):
         return list(map(str, X.index)), list(map(str, X.columns))
@@ -133,10 +131,6 @@ def _as_texts(option: str, names: Iterable[Any], count: int) -> list[str]:
     if len(texts) != count:
         raise InputError(f"{option} has {counted(len(texts), 'name')}; the data needs {count:,}.")
     return texts
-
-
-def _is_anndata(X: MatrixLike) -> bool:
-    return hasattr(X, "obs_names") and hasattr(X, "var_names")
 
 
 def _float_type(X: MatrixLike) -> type:

@@ -63,7 +63,7 @@ def as_samples(X: MatrixLike, y: Any, estimator: Any) -> MatrixLike:
     """
     first = estimator[0] if isinstance(estimator, Pipeline) else estimator
     if not isinstance(first, Estimator):
-        X = in_memory(unloaded(X.X if hasattr(X, "obs_names") else X))
+        X = in_memory(unloaded(X))
         return X.tocsr() if sparse.issparse(X) else X if hasattr(X, "iloc") else np.asarray(X)
     matrix = as_matrix(X, finite=False, stored=first._streams)
     kept = _labelled(y, matrix.shape[0])

@@ -54,7 +54,7 @@ def as_distances(table: Table, kind: str | None, convert: bool) -> tuple[Table, 
         note = "This is a table of similarities. To turn them into distances, add --similarities."
         return table.noted(note), kind
     if kind is None:
-        return table, None
+        return table.noted(*_nearly_pairwise(table)), None
     values = dense(table.values)
     own = np.diag(values)
     distances = np.sqrt(np.maximum(own[:, None] + own - (values + values.T), 0))
@@ -62,6 +62,18 @@ def as_distances(table: Table, kind: str | None, convert: bool) -> tuple[Table, 
         "Turned the similarities s into distances √(s_ii + s_jj - 2 s_ij), for --metric "
         "precomputed. New samples for a saved model must be given as such distances."
     ), "distances"
+
+
+def _nearly_pairwise(table: Table) -> list[str]:
+    rows, columns = table.rows, table.columns
+    if not (rows.named and columns.named) or abs(len(rows) - len(columns)) > 2:
+        return []
+    shared = {name for name in {*rows.names} & {*columns.names} if not name.isdigit()}
+    note = (
+        "Read the columns as features, though they are named like the rows. A table of distances "
+        "must be symmetric and complete, with a zero diagonal and the same names along both sides."
+    )
+    return [note] if len(shared) > max(2, len(rows) / 2) else []
 
 
 def _refuse_distances(values: Stored) -> None:

@@ -137,4 +137,4 @@ def _listed_pairs(gold: Any, genes: Genes) -> Array:
 
 
 def _says_no_edge(value: Any) -> bool:
-    return str(value).strip().lower() in ("0", "0.0", "false", "no")
+    return str(value).strip().lower() in ("0", "0.0", "false", "no", "na", "n/a", "<na>")

@@ -1,5 +1,6 @@
 """Steps for counts and intensities, which are not negative and span orders of magnitude."""
 
+from copy import copy
 from numbers import Real
 
 import numpy as np
@@ -46,7 +47,7 @@ class Log(Step):
 
     def _change(self, X: Matrix) -> Matrix:
         self._require_loggable(X)
-        return rewritten(self._logged, X)
+        return rewritten(copy(self)._logged, X)  # It may be read after the options have changed.
 
     def _logged(self, X: Matrix) -> Matrix:
         if not sparse.issparse(X):

@@ -13,12 +13,23 @@ def flattened(frame: pd.DataFrame) -> pd.DataFrame:
     frame = with_index_as_columns(frame)
     for at in np.flatnonzero(frame.dtypes == np.dtype(object))[::-1]:
         column = frame.iloc[:, at]
-        first = column.iloc[0]
-        if isinstance(first, np.ndarray) and _is_measurement(first.dtype):
-            names = [f"{column.name}_{element}" for element in range(len(first))]
-            spread = pd.DataFrame(np.stack(column.to_list()), frame.index, names)
+        if (vectors := _as_vectors(column)) is not None:
+            names = [f"{column.name}_{element}" for element in range(vectors.shape[1])]
+            spread = pd.DataFrame(vectors, frame.index, names)
             frame = pd.concat([frame.iloc[:, :at], spread, frame.iloc[:, at + 1 :]], axis=1)
     return frame
+
+
+def _as_vectors(column: pd.Series) -> Array | None:
+    """Stack numeric lists of one length. A row that has none gets missing values."""
+    known = column.dropna()
+    first = known.iloc[0] if len(known) else None
+    if not (isinstance(first, np.ndarray) and _is_measurement(first.dtype)):
+        return None
+    if len(set(map(len, known))) > 1:
+        return None
+    gap = np.full(len(first), np.nan, np.float32)
+    return np.stack([gap if vector is None else vector for vector in column])
 
 
 def with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
