@@ -11,6 +11,7 @@ from sklearn.feature_selection import f_classif, f_regression
 
 from nearfar import Screening
 from nearfar._selection.marginal import variance_prior
+from nearfar._selection.sizes import best_first
 
 METHODS = ("sis", "fisher", "pooled", "rv", "moderated", "dcor", "cat", "iterated", "subset")
 #: These two compare variances between features, so units matter to them by design.
@@ -249,3 +250,10 @@ def test_missing_values_are_found_without_a_pass_of_their_own(bad, numeric):
 def test_bad_options(options, message):
     with pytest.raises(ValueError, match=message):
         Screening(**options).fit(*classes())
+
+
+def test_the_best_of_very_many_features_are_those_of_a_full_sort():
+    rng = np.random.default_rng(0)
+    scores, varies = rng.integers(500, size=20_000).astype(float), rng.random(20_000) < 0.7
+    expected = np.argsort(np.where(varies, -scores, np.inf), kind="stable")[:40]
+    assert np.array_equal(best_first(scores, varies, 40), expected)

@@ -18,6 +18,8 @@ from nearfar._numerics.neighbor_tiles import Blocks
 
 #: Widens a row's reach past its rounding to float32, and past the keys that tie with it.
 REACH_MARGIN = 1 + 1e-6
+#: So many times k candidates set a row's first reach. On images, 2 spares a fifth of all distances.
+FIRST_TRIED = 2
 
 
 class Search:
@@ -56,7 +58,7 @@ class Search:
         tile = self.bounds.against(rows)(columns)
         if self.own:
             np.fill_diagonal(tile, np.nan)  # NaN sorts last, and is within no reach.
-        k = self.keys.shape[1]
+        k = FIRST_TRIED * self.keys.shape[1]
         if k < len(columns):
             likely = np.argpartition(np.fmin(tile, np.inf), k - 1, axis=1)[:, :k]
             self._measure(np.repeat(rows, k), columns[likely.ravel()], both_ways=False)

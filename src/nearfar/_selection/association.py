@@ -1,6 +1,8 @@
 """How much of each feature's variation the classes or the target explain."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -35,7 +37,7 @@ class Association:
     explained_dof: int
     residual_dof: int
 
-    @property
+    @cached_property
     def varies(self) -> Array:
         return self.residual > 0
 
@@ -48,10 +50,17 @@ class Association:
         return ratio(self.explained, self.residual)
 
     def signal_share(self) -> Array:
-        return ratio(self.explained, self.explained + self.residual)
+        return self._by_strips(lambda explained, residual: ratio(explained, explained + residual))
 
     def f_statistics(self) -> Array:
-        return self.signal_to_noise() * (max(self.residual_dof, 0) / self.explained_dof)
+        factor = max(self.residual_dof, 0) / self.explained_dof
+        return self._by_strips(lambda explained, residual: ratio(explained, residual) * factor)
+
+    def _by_strips(self, formula: Callable[[Array, Array], Array]) -> Array:
+        result = np.empty(len(self.residual))
+        for strip in spans(len(result), STRIP):
+            result[strip] = formula(self.explained[strip], self.residual[strip])
+        return result
 
 
 def ratio(numerator: Array | float, denominator: Any) -> Array:
@@ -70,7 +79,7 @@ def class_association(moments: Moments) -> Association:
             explained[columns] = between
             residual[columns] = _floored(moments.squares[:, columns].sum(axis=0), between)
 
-    thread_map(fill, spans(len(explained), STRIP))
+    thread_map(fill, spans(len(explained), 4 * STRIP))
     return Association(explained, residual, len(sizes) - 1, int(sizes.sum()) - len(sizes))
 
 

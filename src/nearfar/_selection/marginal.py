@@ -15,7 +15,8 @@ UNLIMITED_DOF = 1e7
 
 def correlation(problem: Problem) -> Ranking:
     """Eq. 21: the size of the correlation; for several classes or targets, the multiple one."""
-    return Ranking(np.sqrt(problem.association.signal_share()))
+    shares = problem.association.signal_share()
+    return Ranking(np.sqrt(shares, out=shares))
 
 
 def fisher_ratio(problem: Problem) -> Ranking:

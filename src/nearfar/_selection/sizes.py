@@ -13,6 +13,8 @@ RULES = {
     "n-1": lambda n_samples: n_samples - 1,
     "all": lambda n_samples: math.inf,
 }
+#: Of very many features, one in so many gives a first threshold.
+THINNING = 16
 
 
 def screen_size(n_features: int | str, shape: tuple[int, int]) -> int:
@@ -29,6 +31,11 @@ def screen_size(n_features: int | str, shape: tuple[int, int]) -> int:
 
 def best_first(scores: Array, varies: Array, size: int) -> Array:
     """Return the indices of the ``size`` best features; ties go by index, constants come last."""
+    sample = scores[::THINNING][varies[::THINNING]]
+    if 0 < size * THINNING <= len(sample):
+        # The best of all features are at least as good as the best of some, which spares a sort.
+        contenders = np.flatnonzero((scores >= np.partition(sample, -size)[-size]) & varies)
+        return contenders[np.argsort(-scores[contenders], kind="stable")[:size]]
     keys = np.where(varies, -scores, np.inf)
     if not 0 < size < len(keys):
         return np.argsort(keys, kind="stable")[:size]
