@@ -49,7 +49,7 @@ def classify():
 
 
 def regress():
-    """One partition of 70 samples gives R² to about 0.05, so both sides average over several."""
+    """One partition of 70 samples gives R² to about 0.04, so both sides average over several."""
     warnings.simplefilter("ignore", ConvergenceWarning)
     peers = {
         "ridge": RidgeCV(np.logspace(-6, 6, 40)),

@@ -12,7 +12,7 @@ from pathlib import Path
 from harness import run_jobs
 
 SCRIPTS = (
-    *("kernels", "tuning", "supervised", "linear", "manifold", "dimension", "hubs"),
+    *("distances", "tuning", "supervised", "linear", "manifold", "dimension", "hubs"),
     *("reading", "networks", "scale", "analysis", "autoencoder"),
 )
 

@@ -28,9 +28,9 @@ TARGET_COST = 5
 #: With over three times this many training samples, this many are tried first. A candidate that
 #: then trails by the margin is dropped; neighbour votes gain about half of it from more samples.
 FIRST_TRIAL, DROP_MARGIN = 4000, 0.08
-#: Scores within a standard error of the best are a tie. That of R² comes mostly from outliers which
-#: all candidates miss alike, so it overstates the noise in their differences, and is capped.
-WIDEST_R2_TIE = 0.02
+#: An R² ties with the best unless it trails by so many standard errors of their difference, which
+#: counts within these bounds. With a fixed 0.02, chasing chance leads lost 0.04 on 71 samples.
+R2_TIE_Z, R2_TIE_BOUNDS = 2.0, (0.005, 0.1)
 
 
 @dataclass(frozen=True)
@@ -122,15 +122,22 @@ def run_contest(task: Task, contest: Contest) -> Trial:
     return (_hold_out if n_units >= HOLD_OUT_FROM else _nested)(task, contest)
 
 
-def _choose(
-    task: Task, contest: Contest, results: dict[str, tuple[float, float]] | None = None
-) -> Recipe:
-    """Apply the one-standard-error rule to each recipe's score and standard error."""
-    if results is None:
-        entries = (contest.entries[recipe.name] for recipe in contest.survivors())
-        results = {e.name: (e.score or 0.0, e.standard_error or 0.0) for e in entries}
-    tolerance = min(max(results.values())[1], WIDEST_R2_TIE if task.numeric else 1)
-    return contest.best(tolerance, {name: score for name, (score, _) in results.items()})
+def _choose(task: Task, contest: Contest, gains: dict[str, Array]) -> Recipe:
+    """Return the simplest of the recipes that tie with the best, given each sample's gains."""
+    running = contest.survivors()
+    best = max((gains[recipe.name] for recipe in running), key=np.mean)
+    if not task.numeric:
+        scores = {recipe.name: float(gains[recipe.name].mean()) for recipe in running}
+        return contest.best(mean_and_error(best)[1], scores)
+
+    def ties(recipe: Recipe) -> bool:
+        behind, error = mean_and_error(best - gains[recipe.name])
+        return bool(behind <= np.clip(R2_TIE_Z * error, *R2_TIE_BOUNDS))
+
+    def size(recipe: Recipe) -> tuple[int, int]:
+        return contest.entries[recipe.name].n_dimensions or 0, len(recipe.preparation)
+
+    return min(filter(ties, running), key=size)
 
 
 def _nested(task: Task, contest: Contest) -> Trial:
@@ -148,15 +155,17 @@ def _nested(task: Task, contest: Contest) -> Trial:
     def gains(name: str, round_: int, left_out: Array | int) -> Array:
         return task.gains(tables[name][round_, left_out, every])
 
+    overall = {}
     for recipe in contest.running:
         own = np.mean([gains(recipe.name, r, folds) for r, folds in enumerate(rounds)], axis=0)
+        overall[recipe.name] = own
         size = contest.entries[recipe.name].n_dimensions or 0
         contest.record(recipe, *mean_and_error(own), size)
     predicted = np.empty((n_rounds, *task.y.shape), dtype=task.y.dtype)
     for r, folds in enumerate(rounds):
         for fold in range(n_folds):
             inner = {c.name: gains(c.name, r, fold)[folds != fold] for c in contest.running}
-            winner = _choose(task, contest, {name: mean_and_error(g) for name, g in inner.items()})
+            winner = _choose(task, contest, inner)
             predicted[r, folds == fold] = tables[winner.name][r, fold, folds == fold]
     splits = [(task.usable(every[rounds[0] != f]), every[rounds[0] == f]) for f in range(n_folds)]
     protocol = (
@@ -164,7 +173,7 @@ def _nested(task: Task, contest: Contest) -> Trial:
         "was predicted by the candidate that did best in cross-validation on the other folds"
     )
     unreduced = contest.entries[NOTHING].score
-    return Trial(_choose(task, contest), every, predicted, unreduced, splits, protocol)
+    return Trial(_choose(task, contest, overall), every, predicted, unreduced, splits, protocol)
 
 
 def _leave_two_out(
@@ -202,20 +211,21 @@ def _hold_out(task: Task, contest: Contest) -> Trial:
     folds = task.folds(max(5, len(every) // MOST_HELD), rng)
     test, validation, train = every[folds == 0], every[folds == 1], task.usable(every[folds > 1])
 
+    gains: dict[str, Array] = {}
+
     def compare(train: Array) -> None:
         stage = task.stage(train, validation)
         for recipe in contest.each():
             if result := contest.attempt(recipe, partial(task.predict, stage)):
-                contest.record(
-                    recipe, *mean_and_error(task.gains(result[0], validation)), result[1]
-                )
+                gains[recipe.name] = task.gains(result[0], validation)
+                contest.record(recipe, *mean_and_error(gains[recipe.name]), result[1])
 
     if len(train) > 3 * FIRST_TRIAL:
         compare(task.usable(train[sample_indices(len(train), FIRST_TRIAL, rng)]))
         _drop_weak(contest)
     if len(train) <= 3 * FIRST_TRIAL or task.problem.settings.seconds_left() > 0:
         compare(train)
-    winner, rest = _choose(task, contest), task.usable(every[folds > 0])
+    winner, rest = _choose(task, contest, gains), task.usable(every[folds > 0])
     stage = task.stage(rest, test)
     unreduced = task.gains(task.predict(stage, contest.recipes[NOTHING])[0], test).mean()
     protocol = (

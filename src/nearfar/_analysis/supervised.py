@@ -17,6 +17,10 @@ from nearfar._selection import Screening
 #: A score beats guessing when it is this many standard errors above. Folds share their training
 #: samples, which makes chance results vary more than the standard error says, so 2 is too few.
 BEATS_GUESSING_Z = 2.6
+TIES = {
+    False: "one standard error of the best accuracy",
+    True: "two paired standard errors of the best R²",
+}
 
 
 @dataclass(frozen=True)
@@ -88,8 +92,8 @@ def conclude(task: Task, contest: Contest, trial: Trial, worth: Worth) -> Choice
             f"We compared {n_compared} pipelines, with every step fitted on training samples only, "
             f"by {trial.protocol}"
             f"{'' if problem.groups is None else ', keeping each group of samples on one side'}. "
-            f"Among candidates within one standard error of the best {worth.measure}, the one with "
-            "the fewest dimensions was preferred. The chosen pipeline, "
+            f"Among candidates within {TIES[task.numeric]}, the one with the fewest dimensions was "
+            "preferred. The chosen pipeline, "
             f"refitted on all samples, was to {winner.instruction()}."
         ),
         candidates=candidates,
