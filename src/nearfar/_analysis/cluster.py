@@ -27,6 +27,8 @@ FEWEST_SAMPLES = 20
 MOST_COMPARED, MOST_FITTED = 2500, 10_000
 MOST_CLUSTERS, FEWEST_PER_CLUSTER = 12, 8
 N_HALVINGS = 5
+#: The shuffled data is dense, so it has only so many columns.
+MOST_SHUFFLED = 5000
 #: Clusters are stable from this adjusted Rand index between fits on disjoint halves.
 STABLE = 0.7
 #: Two clusters are apart if the density between them falls to this share of that at their centres.
@@ -81,21 +83,8 @@ def cluster(problem: Problem) -> Choice:
     test, train = split_off(np.arange(len(rows)), [len(rows) // 5], rng)
     stage = problem.stage(rows[train], rows[test])
     contest = Contest(_recipes(problem, len(train)), problem.settings)
-    reduced: dict[str, Stage] = {}
-
-    def trial(recipe: Recipe) -> _Curve:
-        output = stage.through(recipe.steps)
-        contest.record(recipe, np.nan, None, output.train.shape[1])
-        reduced[recipe.name] = _compact(output)
-        return _curve(reduced[recipe.name], counts, problem.rng(1))
-
-    tried = {recipe.name: contest.attempt(recipe, trial) for recipe in contest.each()}
-    curves = {name: curve for name, curve in tried.items() if curve is not None}
-    # A nonlinear map can tear one cloud into several, so it cannot testify that there are gaps.
-    linear = [curves[r.name] for r in contest.survivors() if all(type(s) is PCA for s in r.steps)]
-    p_value = min(
-        1.0, len(linear) * min((curve.p_value for curve in linear), default=1.0) or 1e-300
-    )
+    reduced, curves = _compare(problem, contest, stage, counts)
+    p_value = _gap_p_value(contest, curves)
     exist = p_value <= LEVEL and problem.diagnosis.verdict != "noise-like"
     count = _best_count(list(curves.values()))
     for recipe in contest.running:
@@ -104,10 +93,7 @@ def cluster(problem: Problem) -> Choice:
     winner = contest.best(TOLERANCE) if exist else contest.survivors()[0]
 
     scores = _stability(reduced[winner.name], count, problem.rng(2))
-    shuffled = Stage(
-        rng.permuted(dense(stage.train[:, :5000]), axis=0), dense(stage.held[:1, :5000]), None
-    )
-    null = _curve(_compact(shuffled.through(winner.steps)), counts, problem.rng(1))
+    null = _curve(_compact(_shuffled(stage, rng).through(winner.steps)), counts, problem.rng(1))
     fitted = distinct[sample_indices(len(distinct), MOST_FITTED, rng)]
     steps, points = problem.fit(winner, fitted)
     if exist:
@@ -151,6 +137,32 @@ def cluster(problem: Problem) -> Choice:
         embedding=embedding,
         _views=(plain_view(embedding, rng),),
     )
+
+
+def _compare(
+    problem: Problem, contest: Contest, stage: Stage, counts: Array
+) -> tuple[dict[str, Stage], dict[str, _Curve]]:
+    reduced = {}
+
+    def trial(recipe: Recipe) -> _Curve:
+        output = stage.through(recipe.steps)
+        contest.record(recipe, np.nan, None, output.train.shape[1])
+        reduced[recipe.name] = _compact(output)
+        return _curve(reduced[recipe.name], counts, problem.rng(1))
+
+    tried = {recipe.name: contest.attempt(recipe, trial) for recipe in contest.each()}
+    return reduced, {name: curve for name, curve in tried.items() if curve is not None}
+
+
+def _gap_p_value(contest: Contest, curves: dict[str, _Curve]) -> float:
+    """A nonlinear map can tear one cloud into several, so it cannot testify that there are gaps."""
+    linear = [curves[r.name] for r in contest.survivors() if all(type(s) is PCA for s in r.steps)]
+    return min([1.0, *(len(linear) * curve.p_value for curve in linear)])
+
+
+def _shuffled(stage: Stage, rng: np.random.Generator) -> Stage:
+    train, held = stage.train[:, :MOST_SHUFFLED], stage.held[:1, :MOST_SHUFFLED]
+    return Stage(rng.permuted(dense(train), axis=0), dense(held), None)
 
 
 def _counts(n: int, asked: int | None) -> Array:

@@ -38,9 +38,12 @@ def candidates(choice: Choice) -> Plot:
         axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     chance = "shuffled data" if choice.measure == "stability" else "guessing"
     square = "" if choice.chosen == NOTHING else ", the orange square is doing nothing"
+    rule = "among near ties the simpler candidate"
+    if isinstance(choice.details, Search):
+        rule = "the candidate that reaches the target in the fewest dimensions"
     caption = (
         f"Further right is better. The blue diamond was chosen{square}, and the dashed line is "
-        f"{chance}. Bars are one standard error; among near ties the simpler candidate wins."
+        f"{chance}. Bars are one standard error; {rule} wins."
     )
     return Plot("The candidates", figure, caption)
 
