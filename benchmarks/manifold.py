@@ -54,8 +54,8 @@ def isomap_beside_tapkee(name):
     import tapkee
 
     X, ours, _ = exact_isomap(name)
-    # Both options spare tapkee time: its tree is slow on images, and its check doubles k there.
-    options = {"neighbors_method": "brute", "check_connectivity": False} if X.shape[1] > 3 else {}
+    # Its tree is slow on images. It doubles k there until its graph connects, and fails otherwise.
+    options = {"neighbors_method": "brute"} if X.shape[1] > 3 else {}
     theirs, _ = timed(lambda: tapkee.embed(X.T, method="isomap", num_neighbors=K, **options), 1)
     report_ratio(f"exact Isomap, {name}", ours, "tapkee", theirs, 10)
 

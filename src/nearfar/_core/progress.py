@@ -5,9 +5,6 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
-from rich.console import Console
-from rich.progress import Progress
-
 from nearfar._core.threads import in_worker
 
 Item = TypeVar("Item")
@@ -24,6 +21,9 @@ def track(items: Iterable[Item], description: str, total: int) -> Iterator[Item]
     if in_worker():  # The loop that gave out the work shows the progress.
         yield from items
         return
+    from rich.console import Console  # A short command never comes here, and starts sooner.
+    from rich.progress import Progress
+
     console = Console(stderr=True)
     live = console.is_terminal or console.is_jupyter
     bar = Progress(console=console, transient=True, redirect_stdout=False)
