@@ -1,5 +1,7 @@
 """Data that is not in memory gives the answers of data that is."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -13,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 import nearfar
 from nearfar import preprocessing
 from nearfar._core import sources
-from nearfar._core.stored import Stored
+from nearfar._core.stored import Stored, transformed
 from nearfar._core.validation import as_matrix, dense
 from nearfar._diagnostics import sample, study
 
@@ -242,3 +244,15 @@ def test_search_tries_as_many_dimensions_as_the_limit_allows(monkeypatch):
     X = rng.normal(size=(200, 3)) @ rng.normal(size=(3, 2000))
     monkeypatch.setenv("NEARFAR_MEMORY", "5MB")
     assert nearfar.analyze(X, goal="search").embedding.shape == (200, 3)
+
+
+def test_a_few_columns_of_a_lazy_result_hold_no_others(store):
+    X = np.random.default_rng(0).random((20_000, 40))
+    doubled = transformed(lambda rows: 2 * rows, as_matrix(store(X, "npy"), stored=True))
+    doubled[:9].load()
+    tracemalloc.start()
+    first = doubled[:, :1].load()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_array_equal(first, 2 * X[:, :1])
+    assert peak < X.nbytes / 2

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import itemgetter
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -183,7 +182,7 @@ def transformed(work: Callable[[Matrix], Matrix], X: Matrix) -> Matrix:
     first = X.part(range(1), whole).then(work).run()
 
     def part(rows: Index, columns: Index) -> Part:
-        return X.part(rows, whole).then(work).then(itemgetter((slice(None), as_slice(columns))))
+        return X.part(rows, whole).then(work).then(partial(_columns, as_slice(columns)))
 
     result = replace(X, shape=(X.shape[0], first.shape[1]), part=part, by_columns=False)
     return replace(_like(first, result), row_cost=max(X.row_cost, X.nbytes / len(X)))
@@ -223,6 +222,11 @@ def _picked(among: Any, at: Index) -> Any:
     if isinstance(among, range) and not isinstance(at, range):
         return among.start + at
     return among[as_slice(at)]
+
+
+def _columns(at: Any, block: Matrix) -> Matrix:
+    """A view would keep all the other columns in memory."""
+    return block[:, at] if sparse.issparse(block) else np.ascontiguousarray(block[:, at])
 
 
 def _turned(block: Matrix) -> Matrix:
