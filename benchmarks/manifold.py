@@ -1,9 +1,10 @@
 """Isomap, LLE and embedding_quality beside scikit-learn and tapkee.
 
-python benchmarks/manifold.py             # every job, in about ten minutes
+python benchmarks/manifold.py             # every job, in about twenty minutes
 python benchmarks/manifold.py lle auto    # some of them
 """
 
+import multiprocessing
 import time
 from functools import partial
 
@@ -17,6 +18,8 @@ from sklearn.linear_model import LinearRegression
 import nearfar
 
 K = 12
+#: Seconds that tapkee gets.
+PATIENCE = 420
 
 
 def swiss_roll(n, seed=0, noise=0.0):
@@ -50,14 +53,22 @@ def isomap(name):
     report("its Procrustes error against scikit-learn", f"{error:.1e}", "1e-6", error < 1e-6)
 
 
-def isomap_beside_tapkee(name):
+def tapkee_seconds(X):
     import tapkee
 
-    X, ours, _ = exact_isomap(name)
     # Its tree is slow on images. It doubles k there until its graph connects, and fails otherwise.
     options = {"neighbors_method": "brute"} if X.shape[1] > 3 else {}
-    theirs, _ = timed(lambda: tapkee.embed(X.T, method="isomap", num_neighbors=K, **options), 1)
-    report_ratio(f"exact Isomap, {name}", ours, "tapkee", theirs, 10)
+    return timed(lambda: tapkee.embed(X.T, method="isomap", num_neighbors=K, **options), 1)[0]
+
+
+def isomap_beside_tapkee(name):
+    X, ours, _ = exact_isomap(name)
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        try:
+            peer, theirs = "tapkee", pool.apply_async(tapkee_seconds, [X]).get(PATIENCE)
+        except multiprocessing.TimeoutError:
+            peer, theirs = "tapkee, stopped unfinished", PATIENCE
+    report_ratio(f"exact Isomap, {name}", ours, peer, theirs, 10)
 
 
 def prepare_landmarks(limit):
