@@ -7,6 +7,7 @@ from scipy import sparse
 
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.memory import size_in_words
+from nearfar._core.sources import float_type
 from nearfar._core.stored import Stored
 from nearfar._core.types import Matrix
 from nearfar._io.labels import NAME_PREFIX, name_prefixes
@@ -90,12 +91,12 @@ def require_same_order(unique: list[str], written: list[str], options: Options) 
 
 
 def as_floats(values: Matrix, path: Path) -> Matrix:
-    dtype = np.float32 if np.can_cast(values.dtype, np.float32) else np.float64
+    dtype = float_type(values.dtype)
     if sparse.issparse(values):
         return sparse.csr_array(values, dtype=dtype)
     if isinstance(values, Stored):
         return values
-    require_room(values.size * np.dtype(dtype).itemsize, path)
+    require_room(values.size * dtype.itemsize, path)
     return np.ascontiguousarray(values, dtype=dtype)
 
 

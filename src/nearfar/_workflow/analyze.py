@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
+from inspect import signature
 from numbers import Integral, Real
 from typing import Any
 
@@ -90,11 +91,14 @@ def analyze(
     data = _dataset(X, sample_names, feature_names, complete=not preprocessing)
     if y is not None:
         data = _with_outcome(data, y, goal)
-    defaults: dict[str, Any] = {**(analyze.__kwdefaults__ or {}), "random_state": None}
+    defaults = {**_DEFAULTS, "random_state": None}
     given = ["X", *(["y"] * (y is not None)), *(["groups=groups"] * (groups is not None))]
     given += [f"{name}={value!r}" for name, value in options.items() if value != defaults[name]]
     command = f"nearfar.analyze({', '.join(given)})"
     return analyze_dataset(data, groups=groups, command=command, **options)
+
+
+_DEFAULTS: dict[str, Any] = analyze.__kwdefaults__ or {}
 
 
 def analyze_dataset(
@@ -113,7 +117,8 @@ def analyze_dataset(
         raise InputError(f"Groups apply to the goals 'classify' and 'regress', not to {goal!r}.")
     if data.y is not None and goal in SUPERVISED:
         data = _with_outcome(data, data.y, goal)
-    settings = _settings(**options)
+    defaults = {name: _DEFAULTS[name] for name in signature(_settings).parameters}
+    settings = _settings(**defaults | options)
     diagnosis, choice = solve(data, goal, groups, settings, seed=random_state)
     parts = {field.name: getattr(choice, field.name) for field in fields(choice)}
     run = run_record(title, command, random_state, settings.preprocessing)
@@ -126,16 +131,16 @@ def default_goal(data: Dataset) -> str:
 
 def _settings(
     *,
-    metric: str = "euclidean",
-    p: float = 2,
-    preprocessing: Sequence[Any] = (),
-    candidates: Mapping[str, Any] | Sequence[Any] = (),
-    autoencoder: bool = False,
-    recall: float = 0.9,
-    n_neighbors: int = 10,
-    n_components: int = 2,
-    n_clusters: int | None = None,
-    time_budget: float | None = None,
+    metric: str,
+    p: float,
+    preprocessing: Sequence[Any],
+    candidates: Mapping[str, Any] | Sequence[Any],
+    autoencoder: bool,
+    recall: float,
+    n_neighbors: int,
+    n_components: int,
+    n_clusters: int | None,
+    time_budget: float | None,
 ) -> Settings:
     if not isinstance(recall, Real) or not 0 < recall <= 1:
         raise InputError(f"recall must be above 0 and at most 1; got {recall!r}.")
