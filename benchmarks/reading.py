@@ -12,7 +12,7 @@ import pandas as pd
 from harness import fashion_mnist, public_file, report, report_ratio, run_jobs, timed
 
 import nearfar
-from nearfar._persistence.steps import OffDataCheck
+from nearfar._methods.steps import OffDataCheck
 
 SHAPES = {"wide": (60, 50_000), "tall": (50_000, 60)}
 TARGETS = {"wide": 2.0, "tall": 0.5}

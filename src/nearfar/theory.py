@@ -19,15 +19,15 @@ from typing import Any
 
 import numpy as np
 
-from nearfar._core.errors import InputError, require_count
-from nearfar._core.records import Record
-from nearfar._core.types import Array
-from nearfar._numerics.factor_model import (
+from nearfar._compute.factor_model import (
     Distribution,
     as_distribution,
     as_loadings,
     as_noise_scale,
 )
+from nearfar._core.errors import InputError, require_count
+from nearfar._core.records import Record
+from nearfar._core.types import Array
 
 __all__ = [
     "distortion_probability",

@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose
 from playwright.sync_api import sync_playwright
 
 import nearfar
-from nearfar._analysis import prediction
 from nearfar._cli.main import main
+from nearfar._goals import prediction
 
 SCRIPT = "<script>document.title='run'</script>"
 FILES = {"report.html", "summary.json", "reduced.csv", "model.nearfar"}
@@ -169,7 +169,7 @@ def test_a_full_disk_leaves_the_earlier_result_whole(tmp_path, monkeypatch):
     def full(*arguments):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("nearfar._workflow.analysis.save", full)
+    monkeypatch.setattr("nearfar._goals.analysis.save", full)
     with pytest.raises(OSError, match="No space"):
         nearfar.analyze(X + 1, random_state=1).save(tmp_path)
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before

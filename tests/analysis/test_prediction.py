@@ -7,8 +7,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import FunctionTransformer
 
 import nearfar
-from nearfar._analysis import prediction
-from nearfar._analysis.folds import deal, joined_units
+from nearfar._goals import prediction
+from nearfar._goals.folds import deal, joined_units
 
 
 @pytest.fixture(autouse=True)
@@ -63,7 +63,7 @@ def test_no_prediction_depends_on_the_label_of_its_own_fold():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(prediction.Task, "folds", lambda self, n, rng: np.arange(48) // 2 % n)
-        patch.setattr("nearfar._analysis.supervised.run_contest", spy)
+        patch.setattr("nearfar._goals.supervised.run_contest", spy)
         nearfar.analyze(X, y)
         nearfar.analyze(X, y)
     held = predicted[0].splits[0][1]

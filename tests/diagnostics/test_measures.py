@@ -10,10 +10,10 @@ from sklearn.model_selection import LeaveOneOut, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
 import nearfar
-from nearfar._diagnostics import study
-from nearfar._diagnostics.agreement import FeatureParts
-from nearfar._diagnostics.dependence import centred_ranks, dependence
-from nearfar._diagnostics.outcome import Outcome, permutation_p_value
+from nearfar._diagnose import survey
+from nearfar._diagnose.agreement import FeatureParts
+from nearfar._diagnose.dependence import centred_ranks, dependence
+from nearfar._diagnose.signal import Outcome, permutation_p_value
 
 
 @pytest.fixture(scope="module")
@@ -104,8 +104,8 @@ def test_intervals_from_sampled_queries_cover_the_full_figures(monkeypatch):
     X, y = (part[:400] for part in load_digits(return_X_y=True))
     full = nearfar.diagnose(X, y)
     for name, value in [("ALL_QUERIES_UP_TO", 100), ("SAMPLED_QUERIES", 100), ("EXACT_RV_COST", 0)]:
-        monkeypatch.setattr(study, name, value)
-    monkeypatch.setattr(study, "COMPARISON_COST", 0)
+        monkeypatch.setattr(survey, name, value)
+    monkeypatch.setattr(survey, "COMPARISON_COST", 0)
     sampled = [nearfar.diagnose(X, y, random_state=seed) for seed in range(10)]
     assert (full.intervals, sampled[0].n_queries) == ({}, 100)
     for name in ("relative_contrast", "relative_variance", "neighbor_agreement"):

@@ -10,8 +10,8 @@ from scipy.spatial.distance import cdist, pdist
 from sklearn.datasets import make_swiss_roll
 
 from nearfar import intrinsic_dimension
-from nearfar._diagnostics.dimension import bias, cloud
-from nearfar._diagnostics.dimension.estimate import METHODS
+from nearfar._diagnose.dimension import bias, cloud
+from nearfar._diagnose.dimension.estimate import METHODS
 
 LOCAL_METHODS = [method for method in METHODS if method != "gap"]
 ROLL = make_swiss_roll(1000, random_state=0)[0]

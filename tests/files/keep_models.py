@@ -12,9 +12,9 @@ import pandas as pd
 from sklearn.base import is_regressor
 
 import nearfar
-from nearfar._core.validation import dense
-from nearfar._persistence.archive import FORMAT
-from nearfar._persistence.types import HOMES, model_class
+from nearfar._compute.validation import dense
+from nearfar._io.model.archive import FORMAT
+from nearfar._methods.registry import HOMES, model_class
 
 KEPT = Path(__file__).parent / "kept_models"
 METHODS = ("transform", "predict", "predict_proba", "off_data")

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nearfar._compute.kernels.cells import WHOLE, _number
 from nearfar._io.text.grid import split_text
 from nearfar._io.text.numbers import interpret
-from nearfar._kernels.cells import WHOLE, _number
 
 
 def parsed(texts):

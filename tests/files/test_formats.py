@@ -10,8 +10,8 @@ import pytest
 from scipy import io, sparse
 
 import nearfar
+from nearfar._compute.stored import Stored
 from nearfar._core.errors import InputError
-from nearfar._core.stored import Stored
 
 anndata = pytest.importorskip("anndata")
 h5py = pytest.importorskip("h5py")

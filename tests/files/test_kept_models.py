@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 import nearfar
-from nearfar._core.validation import dense
-from nearfar._persistence.archive import FORMAT
-from nearfar._persistence.types import HOMES
+from nearfar._compute.validation import dense
+from nearfar._io.model.archive import FORMAT
+from nearfar._methods.registry import HOMES
 
 KEPT = Path(__file__).parent / "kept_models"
 

@@ -11,8 +11,8 @@ from sklearn.preprocessing import StandardScaler
 
 import nearfar
 from nearfar._core.errors import InputError
-from nearfar._persistence.encoding import Decoder, Encoder
-from nearfar._persistence.types import HOMES, model_class
+from nearfar._io.model.encoding import Decoder, Encoder
+from nearfar._methods.registry import HOMES, model_class
 from nearfar.preprocessing import StandardizeFeatures
 
 

@@ -7,8 +7,8 @@ from sklearn.preprocessing import StandardScaler, normalize
 
 from nearfar import preprocessing as steps
 from nearfar._cli.inputs import preprocessing_steps
+from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError
-from nearfar._core.validation import dense
 
 RNG = np.random.default_rng(0)
 DEPTH = RNG.uniform(0.5, 4, (20, 1))

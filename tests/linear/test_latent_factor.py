@@ -8,8 +8,8 @@ from sklearn.decomposition import FactorAnalysis
 from sklearn.exceptions import ConvergenceWarning
 
 from nearfar import LatentFactor, relative_variance, theory
-from nearfar._linear.factor_priors import PRIORS
-from nearfar._numerics.factor_model import STANDARD
+from nearfar._compute.factor_model import STANDARD
+from nearfar._methods.linear.factor_priors import PRIORS
 from nearfar.datasets import make_factor_data
 
 LOADINGS = np.array([2, 1, -1, 0.5, 0, 1.5])

@@ -11,7 +11,7 @@ from sklearn import decomposition
 from sklearn.metrics.pairwise import cosine_similarity
 
 from nearfar import PCA
-from nearfar._numerics import principal_axes
+from nearfar._compute import principal_axes
 
 
 def normal(n, m, seed=0):
@@ -47,7 +47,7 @@ def test_lanczos_equals_the_full_svd(shape, layout, monkeypatch):
 
 
 def test_a_share_of_the_variance_is_found_in_growing_trials(monkeypatch):
-    monkeypatch.setattr("nearfar._linear.pca.SMALL_SIDE", 10)
+    monkeypatch.setattr("nearfar._methods.linear.pca.SMALL_SIDE", 10)
     X = normal(200, 150)
     assert_as_peer(PCA(0.9).fit(X), X, 0.9)
 

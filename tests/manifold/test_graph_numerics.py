@@ -6,10 +6,10 @@ from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.stats import ortho_group
 
-from nearfar._kernels.fill import factor_entries
-from nearfar._manifold.geodesics import Geodesics
-from nearfar._manifold.pieces import side_by_side
-from nearfar._manifold.scaling import leading_eigenpairs
+from nearfar._compute.kernels.fill import factor_entries
+from nearfar._methods.manifold.geodesics import Geodesics
+from nearfar._methods.manifold.pieces import side_by_side
+from nearfar._methods.manifold.scaling import leading_eigenpairs
 
 
 def random_graph(n, seed):

@@ -11,7 +11,7 @@ from scipy.stats import ortho_group
 from sklearn.manifold import trustworthiness
 
 from nearfar import embedding_quality
-from nearfar._quality import curve, space
+from nearfar._prove.quality import curve, space
 
 
 @pytest.fixture(params=["exact tiles", "float32 tiles"])

@@ -133,7 +133,7 @@ def test_codes_of_the_wrong_width_are_refused():
     ("cuda", "mps", "chosen"), [(True, True, "cuda"), (False, True, "mps"), (False, False, "cpu")]
 )
 def test_auto_takes_a_gpu_where_there_is_one(cuda, mps, chosen, monkeypatch):
-    from nearfar._neural.runtime import choose_device
+    from nearfar._methods.neural.runtime import choose_device
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
@@ -141,7 +141,7 @@ def test_auto_takes_a_gpu_where_there_is_one(cuda, mps, chosen, monkeypatch):
 
 
 def test_a_slow_fit_shows_progress_on_standard_error(monkeypatch, capsys):
-    monkeypatch.setattr("nearfar._core.progress.LINE_INTERVAL", -1.0)
+    monkeypatch.setattr("nearfar._compute.progress.LINE_INTERVAL", -1.0)
     quick(init="rbm", max_epochs=2).fit(helix(100))
     printed = capsys.readouterr()
     assert "Pretraining layer 3" in printed.err
@@ -151,7 +151,7 @@ def test_a_slow_fit_shows_progress_on_standard_error(monkeypatch, capsys):
 
 def test_sparse_data_is_never_made_dense(monkeypatch):
     monkeypatch.setenv("NEARFAR_THREADS", "1")
-    monkeypatch.setattr("nearfar._neural.samples.COPIED_VALUES", 2**18)
+    monkeypatch.setattr("nearfar._methods.neural.samples.COPIED_VALUES", 2**18)
     X = sparse.random_array((10_000, 1500), density=0.005, format="csr", random_state=0)
     model = quick(max_epochs=1).fit(X[:100])  # The first fit imports libraries.
     tracemalloc.start()

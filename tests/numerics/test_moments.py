@@ -7,10 +7,10 @@ from scipy import sparse
 from scipy.spatial.distance import pdist
 
 import nearfar
-from nearfar._core.validation import as_matrix
-from nearfar._numerics.distinct import distinct_rows, nearly_distinct_rows
-from nearfar._numerics.moments import column_moments, group_moments
-from nearfar._numerics.relative_variance import power_sums
+from nearfar._compute.distinct import distinct_rows, nearly_distinct_rows
+from nearfar._compute.moments import column_moments, group_moments
+from nearfar._compute.relative_variance import power_sums
+from nearfar._compute.validation import as_matrix
 
 FORMS = [np.asarray, np.asfortranarray, sparse.csr_array]
 

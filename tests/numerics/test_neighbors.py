@@ -8,8 +8,8 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 import nearfar
-from nearfar._numerics import neighbor_bounds
-from nearfar._numerics.metrics import pairwise_distances
+from nearfar._compute.metrics import pairwise_distances
+from nearfar._compute.neighbors import bounds as neighbor_bounds
 
 METRICS = [
     ("euclidean", 2),

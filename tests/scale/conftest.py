@@ -6,7 +6,7 @@ import pytest
 import zarr
 from scipy import sparse
 
-from nearfar._core import sources, stored
+from nearfar._compute import sources, stored
 from nearfar._io import source
 
 

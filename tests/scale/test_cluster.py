@@ -18,8 +18,8 @@ from sklearn.linear_model import RidgeClassifier
 
 import nearfar
 from nearfar._cli.main import main
-from nearfar._core.cluster import Part
-from nearfar._diagnostics import sample, study
+from nearfar._compute.cluster import Part
+from nearfar._diagnose import sample, survey
 from nearfar.datasets import make_gene_network
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.FATAL}
@@ -53,9 +53,9 @@ def answers(X, y, queries):
 
 
 def test_answers_equal_those_in_memory_and_nothing_is_gathered(cluster, make_data, monkeypatch):
-    for module, name in [(sample, "MOST_ROWS"), (study, "MOST_ROWS_FOR_HUBS")]:
+    for module, name in [(sample, "MOST_ROWS"), (survey, "MOST_ROWS_FOR_HUBS")]:
         monkeypatch.setattr(module, name, 250)
-    monkeypatch.setattr("nearfar._selection.residuals.BLOCK_VALUES", 2**12)
+    monkeypatch.setattr("nearfar._methods.selection.residuals.BLOCK_VALUES", 2**12)
     X, y = make_data(4000, 12)
     expected, fetched, fetch = answers(X, y, X[:5] + 1), [], Part.run
     monkeypatch.setattr(Part, "run", lambda part: fetched.append(part.start.size) or fetch(part))

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist, pdist
 
 import nearfar
-from nearfar._numerics.device import Device
+from nearfar._compute.device import Device
 
 DEVICES = ["cpu:0", *["cuda"] * torch.cuda.is_available()]
 

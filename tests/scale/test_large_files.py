@@ -17,8 +17,8 @@ from scipy.spatial.distance import cdist
 
 import nearfar
 from nearfar._cli.main import main
-from nearfar._core.stored import Stored
-from nearfar._core.validation import dense
+from nearfar._compute.stored import Stored
+from nearfar._compute.validation import dense
 from nearfar._io import source, writing
 
 

@@ -14,10 +14,10 @@ from sklearn.pipeline import make_pipeline
 
 import nearfar
 from nearfar import preprocessing
-from nearfar._core import sources
-from nearfar._core.stored import Stored, transformed
-from nearfar._core.validation import as_matrix, dense
-from nearfar._diagnostics import sample, study
+from nearfar._compute import sources
+from nearfar._compute.stored import Stored, transformed
+from nearfar._compute.validation import as_matrix, dense
+from nearfar._diagnose import sample, survey
 
 SPARSE = ("csr", "csc", "sparse dask")
 KINDS = ("npy", "fortran", "hdf5", "zarr", "dask", *SPARSE)
@@ -71,7 +71,7 @@ def test_any_rows_and_columns_are_read_as_numpy_takes_them(kind, shape, store, m
 
 @pytest.mark.parametrize("kind", ["hdf5", "dask", "csr"])
 def test_estimators(kind, data, store, monkeypatch):
-    monkeypatch.setattr("nearfar._selection.residuals.BLOCK_VALUES", 2**12)
+    monkeypatch.setattr("nearfar._methods.selection.residuals.BLOCK_VALUES", 2**12)
     (X, y), lazy = data, store(data[0], kind)
     for estimator in ESTIMATORS:
         found, expected = clone(estimator).fit(lazy, y), clone(estimator).fit(X, y)
@@ -121,8 +121,8 @@ def test_ties_across_slabs_go_to_the_lower_index(shape, store):
     ("kind", "metric"), [("npy", "euclidean"), ("dask", "cosine"), ("csr", "euclidean")]
 )
 def test_diagnose(kind, metric, data, store, monkeypatch):
-    monkeypatch.setattr(study, "ALL_QUERIES_UP_TO", 600)
-    monkeypatch.setattr(study, "COMPARISON_COST", 0)
+    monkeypatch.setattr(survey, "ALL_QUERIES_UP_TO", 600)
+    monkeypatch.setattr(survey, "COMPARISON_COST", 0)
     X, y = data
     X[-1], X[:, -1], X[:, 5] = X[2], X[:, 1], 7
     names = {"sample_names": range(X.shape[0]), "feature_names": range(X.shape[1])}
@@ -188,7 +188,7 @@ def test_no_read_is_larger_than_a_slab(data, store, monkeypatch):
         return read(reader, where)
 
     monkeypatch.setattr(sources._Reader, "__call__", recorded)
-    monkeypatch.setattr("nearfar._selection.residuals.BLOCK_VALUES", 2**12)
+    monkeypatch.setattr("nearfar._methods.selection.residuals.BLOCK_VALUES", 2**12)
     for estimator in (nearfar.PCA(2), nearfar.Screening(2), nearfar.FisherLDA()):
         estimator.fit(store(X, "npy"), y).transform(store(X, "npy"))
     nearfar.kneighbors(store(X, "npy"), 2, queries=X[:2])

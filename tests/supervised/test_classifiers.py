@@ -11,8 +11,8 @@ from sklearn.metrics import balanced_accuracy_score, log_loss
 from sklearn.pipeline import make_pipeline
 
 from nearfar import BayesianLogisticRegression, FisherLDA, RandomProjection, ScreenedLDA, Screening
-from nearfar._linear import blend, folds
-from nearfar._selection import residuals
+from nearfar._methods.linear import blend, folds
+from nearfar._methods.selection import residuals
 
 CLASSIFIERS = [FisherLDA, ScreenedLDA, BayesianLogisticRegression]
 

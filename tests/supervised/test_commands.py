@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 import nearfar
 from nearfar._cli import screen as screen_command
 from nearfar._cli.main import main
-from nearfar._selection.screening import JOINT, MARGINAL
+from nearfar._methods.selection.screening import JOINT, MARGINAL
 
 
 @pytest.fixture

@@ -18,8 +18,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 from nearfar import BayesianLogisticRegression, FisherLDA, ScreenedLDA, Screening, evaluate
-from nearfar._evaluation import all_at_once
-from nearfar._evaluation.splits import Design
+from nearfar._prove import all_at_once
+from nearfar._prove.splits import Design
 
 
 def classes(sizes=(20, 28), n_features=60, effect=0.7, seed=0):

@@ -6,7 +6,7 @@ from sklearn.linear_model import Lasso, Ridge
 
 import nearfar
 from nearfar import ScreenedRegressor
-from nearfar._linear import regression_paths as paths
+from nearfar._methods.linear import regression_paths as paths
 
 MODELS = ["ridge", "lasso", "pls"]
 

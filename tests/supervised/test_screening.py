@@ -10,8 +10,8 @@ from scipy.spatial.distance import cdist
 from sklearn.feature_selection import f_classif, f_regression
 
 from nearfar import Screening
-from nearfar._selection.marginal import variance_prior
-from nearfar._selection.sizes import best_first
+from nearfar._methods.selection.marginal import variance_prior
+from nearfar._methods.selection.sizes import best_first
 
 METHODS = ("sis", "fisher", "pooled", "rv", "moderated", "dcor", "cat", "iterated", "subset")
 #: These two compare variances between features, so units matter to them by design.

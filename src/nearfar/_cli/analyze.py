@@ -52,8 +52,8 @@ def analyze(file: Path, goal: str | None, out: Path, **options: Any) -> None:
     Writes report.html, summary.json, reduced.csv (reduced.npy for an array) and model.nearfar.
     """
     from nearfar._core.files import require_writable
-    from nearfar._workflow.analysis import OUTPUTS
-    from nearfar._workflow.analyze import default_goal
+    from nearfar._goals.analysis import OUTPUTS
+    from nearfar._goals.analyze import default_goal
 
     require_writable([out / name for name in OUTPUTS], input_paths(file, options))
     column = options["groups"]
@@ -83,7 +83,7 @@ def analyze(file: Path, goal: str | None, out: Path, **options: Any) -> None:
 
 def run(data: Dataset, out: Path, **options: Any) -> None:
     """Analyse, write the folder, and print the outcome."""
-    from nearfar._workflow.analyze import analyze_dataset
+    from nearfar._goals.analyze import analyze_dataset
 
     command = click.get_current_context().meta["command"]
     result = analyze_dataset(data, command=command, **options)

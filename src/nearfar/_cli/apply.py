@@ -21,7 +21,7 @@ from nearfar._core.files import require_writable
 
 if TYPE_CHECKING:
     from nearfar._io import Dataset
-    from nearfar._persistence.pipeline import Applied
+    from nearfar._io.model.pipeline import Applied
 
 
 @click.command()
@@ -40,8 +40,8 @@ def apply(model: Path, file: Path, out: Path | None, **options: Any) -> None:
     each sample's prediction, its coordinates, and whether it lies off the training data.
     """
     from nearfar._io.for_model import matched, read_for_model
-    from nearfar._persistence import load
-    from nearfar._persistence.pipeline import apply_in_parts, steps_of
+    from nearfar._io.model import load
+    from nearfar._io.model.pipeline import apply_in_parts, steps_of
 
     if out is not None:
         require_writable([out], [model, *input_paths(file, options)])
@@ -61,7 +61,7 @@ def apply(model: Path, file: Path, out: Path | None, **options: Any) -> None:
 
 
 def _require_complete(dataset: Dataset, steps: list[Any]) -> None:
-    from nearfar._core.validation import require_finite
+    from nearfar._compute.validation import require_finite
     from nearfar.preprocessing import Impute
 
     if any(isinstance(step, Impute) for step in steps):
@@ -83,7 +83,7 @@ def _write(out: Path | None, parts: Iterable[tuple[slice, Applied]], dataset: Da
 
 
 def _coordinates(applied: Applied) -> Any:
-    from nearfar._core.validation import dense
+    from nearfar._compute.validation import dense
 
     if applied.coordinates is None:
         raise InputError("This model gives predictions but no coordinates. Use --out NAME.csv.")

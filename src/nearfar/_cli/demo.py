@@ -25,8 +25,8 @@ def demo(out: Path) -> None:
     from sklearn.datasets import load_digits
 
     from nearfar._core.files import require_writable
+    from nearfar._goals.analysis import OUTPUTS
     from nearfar._io import Dataset
-    from nearfar._workflow.analysis import OUTPUTS
 
     require_writable(out / name for name in OUTPUTS)
     digits = load_digits()

@@ -37,7 +37,7 @@ def diagnose(
     **options: Any,
 ) -> None:
     """Tell whether the nearest neighbours in FILE can be trusted."""
-    from nearfar._analysis.preparing import diagnose_dataset, preprocessed
+    from nearfar._goals.preparing import diagnose_dataset, preprocessed
 
     data = preprocessed(load_data(file, options), preprocessing_steps(options))
     diagnosis = diagnose_dataset(

@@ -14,7 +14,7 @@ from nearfar._cli.inputs import data_options, preprocessing_steps
 from nearfar._cli.supervised import KEEP, load_labelled, split_options
 
 if TYPE_CHECKING:
-    from nearfar._evaluation.results import Comparison, Evaluation
+    from nearfar._prove.results import Comparison, Evaluation
 
 CLASSIFIERS = ("screened-lda", "lda", "diagonal-lda", "blogreg", "svm")
 REGRESSORS = ("ridge", "lasso", "pls", "blend")

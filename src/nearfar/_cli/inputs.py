@@ -80,7 +80,7 @@ def data_options(command: Command) -> Command:
 
 def load_data(file: PathLike, options: Options, *, annotations: Sequence[str] = ()) -> Dataset:
     """Read FILE, and print on standard error what was read and what was left out."""
-    from nearfar._core.validation import require_finite
+    from nearfar._compute.validation import require_finite
     from nearfar._io import read
 
     dataset = read(file, annotations=annotations, **reading_arguments(options))

@@ -53,7 +53,7 @@ def network(files: tuple[Path, ...], out: Path, **options: Any) -> None:
     The samples of all FILEs are joined. Without --perturbed, links come from co-variation and
     have no direction. Writes report.html, edges.csv (for Cytoscape) and network.graphml.
     """
-    from nearfar._analysis.preparing import preprocessed
+    from nearfar._goals.preparing import preprocessed
     from nearfar._io.writing import write_table
     from nearfar._networks import files as formats
     from nearfar._report.network import network_report
@@ -101,7 +101,7 @@ def _read_all(files: tuple[Path, ...], options: dict[str, Any]) -> Dataset:
 
 
 def _read(path: Path, options: dict[str, Any], columns: dict[str, str]) -> Dataset:
-    from nearfar._core.stored import in_memory
+    from nearfar._compute.stored import in_memory
 
     try:
         data = load_data(path, options, annotations=list(dict.fromkeys(columns.values())))

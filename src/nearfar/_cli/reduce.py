@@ -114,7 +114,7 @@ def reduce(file: Path, method: str, out: Path, **options: Any) -> None:
     are written as graph.npz, a SciPy sparse matrix whose rows and columns samples.csv names.
     To have the method chosen for you, use: nearfar analyze
     """
-    from nearfar._persistence import assemble_model, save
+    from nearfar._io.model import assemble_model, save
 
     kind, model = METHODS[method], _estimator(method, options)
     dataset = load_data(file, options)
@@ -189,7 +189,7 @@ def _on_table(model: Any) -> bool:
 
 def _prepare(steps: list[Any], dataset: Dataset) -> tuple[Any, Any]:
     """Fit the preprocessing, and return its output with the names of the features left."""
-    from nearfar._core.validation import as_matrix, require_finite
+    from nearfar._compute.validation import as_matrix, require_finite
 
     X, names = dataset.X, dataset.feature_names
     for step in steps:
@@ -202,7 +202,7 @@ def _fit_transform(model: Any, X: Any, y: Any) -> Any:
     """Fit, on the labelled samples if there are labels, and place all the samples."""
     import pandas as pd
 
-    from nearfar._core.stored import Stored, gathered, transformed
+    from nearfar._compute.stored import Stored, gathered, transformed
 
     with warnings.catch_warnings(record=True) as raised:
         if y is None and not (isinstance(X, Stored) and model._streams):
@@ -248,8 +248,8 @@ def _summary(method: str, model: Any, X: Any, Y: Any) -> list[str]:
 
 
 def _quality(X: Any, Y: Any, metric: str) -> list[str]:
+    from nearfar._compute.stored import Stored, gathered, in_memory
     from nearfar._core.seeds import generator, sample_indices
-    from nearfar._core.stored import Stored, gathered, in_memory
 
     rows = sample_indices(Y.shape[0], SCORED_SAMPLES, generator(0))
     k = min(10, len(rows) // 4)

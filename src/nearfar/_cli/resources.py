@@ -12,8 +12,8 @@ from typing import Any
 import click
 
 from nearfar import __version__
+from nearfar._compute.memory import size_in_bytes
 from nearfar._core.errors import InputError, examples, import_optional
-from nearfar._core.memory import size_in_bytes
 
 #: Seconds to wait for the scheduler, and again for its first worker.
 PATIENCE = 5

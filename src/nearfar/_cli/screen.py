@@ -56,8 +56,8 @@ def _table(data: Any, groups: Any, numeric: bool, options: dict[str, Any]) -> tu
 
     from nearfar import Screening
     from nearfar._core.seeds import generator
-    from nearfar._evaluation.stability import screened_columns, selection_shares
-    from nearfar._evaluation.study import Study
+    from nearfar._prove.stability import screened_columns, selection_shares
+    from nearfar._prove.study import Study
 
     study = Study.of(data.X, data.y, numeric, groups, options["test_size"])
     test_sets = study.design.test_sets(options["splits"], generator(options["seed"]))

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from nearfar._diagnostics.results import Diagnosis
-    from nearfar._workflow.analysis import Analysis
+    from nearfar._diagnose.results import Diagnosis
+    from nearfar._goals.analysis import Analysis
 
 COLOURS = {"meaningful": "green", "diluted": "yellow", "noise-like": "red"}
 MOST_CANDIDATES = 5
@@ -46,7 +46,7 @@ def show_evidence(diagnosis: Diagnosis) -> None:
 
 
 def show_choice(result: Analysis) -> None:
-    from nearfar._analysis.recipes import NOTHING
+    from nearfar._goals.recipes import NOTHING
 
     scored = [c for c in result.candidates if c.score is not None and c.status != "dropped"]
     ranked = sorted(scored, key=lambda candidate: -(candidate.score or 0))

@@ -1,1 +1,1 @@
-"""Errors, validation, and the budgets of threads and memory."""
+"""Errors, results, seeds, types and safe writing, which every layer uses."""

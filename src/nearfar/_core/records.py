@@ -3,7 +3,7 @@
 import html
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ class Record:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the fields as values that strict JSON can hold; NaN and infinity become None."""
-        kept = (field.name for field in fields(self) if not field.metadata.get("bulky"))
+        kept = (f.name for f in fields(self) if not f.metadata.get("bulky"))
         return {name: plain(getattr(self, name)) for name in kept}
 
     def __repr__(self) -> str:
@@ -36,6 +36,21 @@ class Record:
             f"<tr><th>{name}</th><td>{html.escape(text)}</td></tr>" for name, text in self._shown()
         )
         return f"<table><caption>{type(self).__name__}</caption>{rows}</table>"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Finding(Record):
+    """Something that a user should know of the data or a result. ``kind`` is its fixed code."""
+
+    kind: str
+    message: str
+    next_step: str = field(default="", repr=False)
+    count: int = field(default=0, repr=False)
+    #: The first few samples or features concerned.
+    names: tuple[str, ...] = field(default=(), repr=False)
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.next_step}".strip()
 
 
 def plain(value: Any) -> Any:

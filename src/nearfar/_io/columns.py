@@ -7,9 +7,10 @@ from string import digits
 
 import numpy as np
 
+from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError, examples
 from nearfar._core.types import Array, Matrix
-from nearfar._core.validation import dense
+from nearfar._data.design import FEWEST_GROUPS
 from nearfar._io.names import LEAST_DISTINCT, key, made_unique, position, positions
 from nearfar._io.options import Options
 from nearfar._io.table import Axis, Table, as_texts
@@ -118,7 +119,10 @@ def _merit_as_ids(columns: Columns, every: Axis, at: int, first: bool) -> tuple[
         return ()
     texts = columns.ids(at)
     distinct = len(set(texts)) / len(texts)
-    if distinct <= LEAST_DISTINCT and not (first and says(GENE_ID, name) and not numeric):
+    replicated = says(SAMPLE_ID, name) and len(set(texts)) >= FEWEST_GROUPS
+    if distinct <= LEAST_DISTINCT and not (
+        first and not numeric and (replicated or says(GENE_ID, name))
+    ):
         return ()
     if says(SAMPLE_ID, name) or says(GENE_ID, name):
         return 4, distinct, not numeric

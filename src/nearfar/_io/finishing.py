@@ -1,23 +1,69 @@
 """The last steps of reading: unique names, float values, and notes on what is left over."""
 
+import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
+from nearfar._compute.memory import size_in_words
+from nearfar._compute.sources import float_type
+from nearfar._compute.stored import Stored
 from nearfar._core.errors import InputError, counted, examples
-from nearfar._core.memory import size_in_words
-from nearfar._core.sources import float_type
-from nearfar._core.stored import Stored
-from nearfar._core.types import Matrix
+from nearfar._core.numbered import Numbered, numbered
+from nearfar._core.types import Array, Matrix
+from nearfar._data.dataset import Dataset
+from nearfar._data.replicates import ID
 from nearfar._io.labels import NAME_PREFIX, name_prefixes
 from nearfar._io.names import key, made_unique, positions
 from nearfar._io.options import Options
 from nearfar._io.source import require_room
-from nearfar._io.table import Axis, Table
+from nearfar._io.table import Axis, Table, as_texts
+from nearfar._io.vocabulary import INDEX, says
 
 #: Sample names such as WT_1 tell the group only in studies small enough to be named by hand.
 MOST_NAMED_BY_HAND = 1000
+
+
+def as_dataset(table: Table, path: Path, options: Options) -> Dataset:
+    """Return the measurements and all that is known of them, as yet with no roles."""
+    require_numbers(table, path, options)
+    rows, columns = table.rows, table.columns
+    samples, on_samples = final_names(rows, numbered("", range(len(rows))), "sample")
+    features, on_features = final_names(columns, numbered("x", range(len(columns))), "feature")
+    if on_features:
+        require_same_order(features, columns.names, options)
+    if on_samples and len(set(rows.names)) < len(rows):
+        # The row numbers of tables that were stacked repeat too, but are no ids.
+        counting = says(INDEX, rows.title) and all(map(str.isdigit, rows.names))
+        title = rows.title if ID.fullmatch(rows.title) else "row" if counting else "sample"
+        rows = rows.annotated(title, as_texts(rows.names))
+    X = as_floats(table.values, path)
+    notes = (*table.notes, *on_samples, *on_features, *storage_notes(X))
+    return Dataset(
+        X,
+        _frame(rows, samples),
+        _frame(columns, features),
+        notes=notes,
+        from_array=table.from_array,
+    )
+
+
+def _frame(axis: Axis, names: list[str]) -> pd.DataFrame:
+    known = axis.set_aside | {name: _typed(texts) for name, texts in axis.annotations.items()}
+    index = pd.RangeIndex(len(names)) if isinstance(names, Numbered) else pd.Index(names)
+    return pd.DataFrame(known, index)
+
+
+def _typed(texts: Array) -> Array:
+    """Make a column of numbers numeric, unless it holds codes such as 007, or very long ones."""
+    if any(re.match(r"0\d|\d{16}", text) for text in set(texts) - {None}):
+        return texts
+    with suppress(ValueError):
+        return pd.to_numeric(texts)
+    return texts
 
 
 def require_numbers(table: Table, path: Path, options: Options) -> None:
@@ -69,9 +115,9 @@ def final_names(axis: Axis, made_up: list[str], noun: str) -> tuple[list[str], l
         names = [name or other for name, other in zip(names, made_up, strict=True)]
     unique = made_unique(names)
     if unique != names:
-        numbered = [new for old, new in zip(names, unique, strict=True) if old != new]
-        repeats = counted(len(numbered), f"repeated {noun} name")
-        notes.append(f"Kept {repeats}, told apart by a number: {examples(numbered, 3)}.")
+        renamed = [new for old, new in zip(names, unique, strict=True) if old != new]
+        repeats = counted(len(renamed), f"repeated {noun} name")
+        notes.append(f"Kept {repeats}, told apart by a number: {examples(renamed, 3)}.")
     return unique, notes
 
 

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from nearfar._core.errors import InputError, counted, examples
-from nearfar._core.estimator import match_features
-from nearfar._io.dataset import Dataset, default_feature_names
+from nearfar._core.numbered import numbered
+from nearfar._data.dataset import Dataset
 from nearfar._io.names import key
 from nearfar._io.options import Options
 from nearfar._io.reading import read_dataset
+from nearfar._methods.estimator import match_features
 
 
 def read_for_model(path: Path, arguments: dict[str, Any], names: Sequence[str] | None) -> Dataset:
@@ -23,7 +24,7 @@ def read_for_model(path: Path, arguments: dict[str, Any], names: Sequence[str] |
 
 def matched(dataset: Dataset, names: Sequence[str] | None, count: int) -> Dataset:
     """Match by name; or by position, with a note, where the model or the file has no names."""
-    wanted = default_feature_names(count) if names is None else list(names)
+    wanted = numbered("x", range(count)) if names is None else list(names)
     nameless = _is_nameless(names)
     present = _respelled(dataset.feature_names, wanted)
     file_is_nameless = _is_nameless(present)
@@ -34,11 +35,11 @@ def matched(dataset: Dataset, names: Sequence[str] | None, count: int) -> Datase
     note = f"Left out {counted(len(spare), 'feature')} unknown to the model: {examples(spare)}."
     notes = (*dataset.notes, note) if spare else dataset.notes
     X = dataset.X if present == wanted else dataset.X[:, order]
-    return replace(dataset, X=X, feature_names=wanted, notes=notes)
+    return replace(dataset.with_features(X, wanted), notes=notes)
 
 
 def _is_nameless(names: Sequence[str] | None) -> bool:
-    return names is None or list(names) == default_feature_names(len(names))
+    return names is None or list(names) == numbered("x", range(len(names)))
 
 
 def _respelled(present: list[str], wanted: list[str]) -> list[str]:
@@ -64,4 +65,4 @@ def _by_position(dataset: Dataset, wanted: list[str], *, quietly: bool) -> Datas
         )
     note = "Matched the features by position, as the model or the file has no names for them."
     notes = dataset.notes if quietly else (*dataset.notes, note)
-    return replace(dataset, feature_names=wanted, notes=notes)
+    return replace(dataset.with_features(dataset.X, wanted), notes=notes)

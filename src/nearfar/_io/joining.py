@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nearfar._compute.kernels.cells import WORD
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.types import Array
 from nearfar._io.names import LEAST_DISTINCT, key, loose_key, positions
@@ -13,7 +14,6 @@ from nearfar._io.sheets import Sheet
 from nearfar._io.table import Axis, Table, as_names
 from nearfar._io.text.numbers import interpret
 from nearfar._io.vocabulary import INDEX, LABEL, SAMPLE_ID, is_id_name, says
-from nearfar._kernels.cells import WORD
 
 #: With names left over on both sides and less than this share of the shorter list matched, the
 #: two lists are spelled differently, rather than each lacking a few samples.
@@ -64,7 +64,7 @@ def joined(table: Table, join: Join, options: Options) -> Table:
     known = {
         name: np.append(column, np.array([None]))[join.rows]
         for at, (name, column) in enumerate(join.sheet.by_name().items())
-        if at != join.ids or any(positions(asked, [name]) for asked in options.annotations)
+        if at != join.ids or any(positions(asked, [name]) for asked in options.others)
     }
     y_name = options.y_names[0] if options.y_names else _only_label(join, known)
     if len(known) == 1 and _is_bare_list(join) and not positions(y_name, table.rows.annotations):

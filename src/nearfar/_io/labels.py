@@ -7,17 +7,17 @@ from difflib import get_close_matches
 import numpy as np
 import pandas as pd
 
+from nearfar._compute.kernels.cells import GARBLED, WORD
+from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError, counted, examples
-from nearfar._core.targets import is_numeric_target
 from nearfar._core.types import Array
-from nearfar._core.validation import dense
-from nearfar._io.leftovers import leave_out
+from nearfar._data.outcome import is_numeric_target
 from nearfar._io.names import key, position, positions
+from nearfar._io.non_features import leave_out
 from nearfar._io.options import Options
 from nearfar._io.table import Table, as_texts
 from nearfar._io.text.numbers import NO_LABEL, interpret
 from nearfar._io.vocabulary import PLACEHOLDER, says
-from nearfar._kernels.cells import GARBLED, WORD
 
 #: The name under which "WT" is offered as the label of the samples WT_1, WT_2 and WT_rep3.
 NAME_PREFIX = "name_prefix"
@@ -48,8 +48,8 @@ def take_annotation(table: Table, name: str) -> tuple[Table, str, Array]:
     raise _not_found(table, name)
 
 
-def take_y(table: Table, options: Options) -> tuple[Table, list[str], Array | None]:
-    """Return the table without its label or targets, their names, and their values."""
+def take_y(table: Table, options: Options) -> tuple[Table, dict[str, Array]]:
+    """Return the table without its label or targets, and those by name."""
     asked = options.y_names or ([] if table.y_name is None else [table.y_name])
     columns = {}
     for name in asked:
@@ -60,9 +60,7 @@ def take_y(table: Table, options: Options) -> tuple[Table, list[str], Array | No
             table = table.noted(f"Took {stored} as the {'target' if numeric else 'label'}.")
         table = table.noted(*_gaps(columns[stored], stored, table))
         table = table.noted(*([] if numeric else _near_twins(columns[stored])))
-    if len(columns) > 1:
-        return table, list(columns), np.column_stack([*columns.values()])
-    return table, list(columns), next(iter(columns.values()), None)
+    return table, columns
 
 
 def name_prefixes(names: list[str]) -> Array:

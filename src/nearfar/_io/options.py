@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from nearfar._core.errors import InputError, require_choice
 from nearfar._core.files import PathLike
@@ -14,6 +15,9 @@ class Options:
     label: str | None = None
     target: tuple[str, ...] = ()
     labels_from: PathLike | None = None
+    groups: str | Literal[False] | None = None
+    batch: str | Literal[False] | None = None
+    covariates: tuple[str, ...] = ()
     annotations: tuple[str, ...] = ()
     samples_in: str | None = None
     ids: str | None = None
@@ -39,6 +43,11 @@ class Options:
         return self.target if self.label is None else (self.label,)
 
     @property
+    def others(self) -> tuple[str, ...]:
+        """The names of what must be known about each sample beside its outcome."""
+        return (*filter(None, [self.groups, self.batch]), *self.covariates, *self.annotations)
+
+    @property
     def wanted(self) -> tuple[str, ...]:
         """The names of everything that must be known about each sample."""
-        return (*self.y_names, *self.annotations)
+        return (*self.y_names, *self.others)

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from nearfar._compute.blocks import row_blocks
+from nearfar._compute.memory import require_memory
+from nearfar._compute.stored import Stored
+from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError
-from nearfar._core.memory import require_memory
-from nearfar._core.stored import Stored
 from nearfar._core.types import Array
-from nearfar._core.validation import dense
 from nearfar._io.names import loose_key
 from nearfar._io.table import Table
-from nearfar._numerics.blocks import row_blocks
 
 #: The two triangles, and the diagonal and zero, may differ by this share of the largest value.
 ROUNDING = 1e-4

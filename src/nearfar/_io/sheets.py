@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nearfar._compute.kernels.cells import COMMA, DOUBTFUL_POINT, POINT, WHOLE
 from nearfar._core.errors import InputError
 from nearfar._core.types import Array
 from nearfar._io.formats import require_exists
@@ -22,7 +23,6 @@ from nearfar._io.text.grid import Grid, split_text
 from nearfar._io.text.layout import without_comments
 from nearfar._io.text.numbers import settle_decimal_mark
 from nearfar._io.vocabulary import is_id_name
-from nearfar._kernels.cells import COMMA, DOUBTFUL_POINT, POINT, WHOLE
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from typing import Any
 
 from charset_normalizer import from_bytes
 
-from nearfar._core.cluster import current_client
+from nearfar._compute.cluster import current_client
+from nearfar._compute.memory import memory_budget, require_memory
 from nearfar._core.errors import InputError
-from nearfar._core.memory import memory_budget, require_memory
 
 #: In order of preference: what current programs, PowerShell and Excel for Windows write.
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]

@@ -16,12 +16,14 @@ class Axis:
     """The rows or the columns. Where the file has no names, ``names`` count from "1".
 
     ``title`` heads the names, and ``annotations`` hold text or None for each position.
+    ``set_aside`` holds numbers that were found not to be measurements.
     """
 
     names: list[str]
     named: bool = True
     title: str = ""
     annotations: dict[str, Array] = field(default_factory=dict)
+    set_aside: dict[str, Array] = field(default_factory=dict)
 
     @classmethod
     def unnamed(cls, size: int, annotations: dict[str, Array] | None = None) -> "Axis":
@@ -31,8 +33,11 @@ class Axis:
         return len(self.names)
 
     def take(self, kept: Array) -> "Axis":
-        annotations = {name: values[kept] for name, values in self.annotations.items()}
-        return replace(self, names=[self.names[at] for at in kept], annotations=annotations)
+        annotations, set_aside = (
+            {name: values[kept] for name, values in known.items()}
+            for known in (self.annotations, self.set_aside)
+        )
+        return Axis([self.names[at] for at in kept], self.named, self.title, annotations, set_aside)
 
     def annotated(self, name: str, values: Array) -> "Axis":
         return replace(self, annotations={**self.annotations, name: values})

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from numpy.lib import format as npy
 
+from nearfar._compute.slabs import each_slab
+from nearfar._compute.validation import dense
 from nearfar._core.files import PathLike, staged_file
-from nearfar._core.slabs import each_slab
 from nearfar._core.types import Array, Matrix
-from nearfar._core.validation import dense
-from nearfar._io.dataset import Dataset, y_columns
+from nearfar._data.dataset import Dataset
 from nearfar._io.names import made_unique
 
 #: A spreadsheet runs a cell that starts with one of these as a formula, unless it is a number.
@@ -100,9 +100,13 @@ def sample_table(
     names: Sequence[str] | None,
 ) -> pd.DataFrame:
     """Return some rows: each sample's name and any label or target, ``results`` and ``Y``."""
-    known = y_columns(dataset)
+    known = dataset.outcomes
     headings = ["sample", *known, *results]
-    columns = [dataset.sample_names[rows], *(y[rows] for y in known.values()), *results.values()]
+    columns = [
+        dataset.samples.index[rows].astype(str),
+        *(y[rows] for y in known.values()),
+        *results.values(),
+    ]
     parts = [pd.DataFrame(dict(enumerate(columns)))]
     if Y is not None:
         parts.append(pd.DataFrame(dense(Y)))

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special, stats
 
-from nearfar._core.cluster import spread_imap
+from nearfar._compute.blocks import column_blocks, spans
+from nearfar._compute.cluster import spread_imap
+from nearfar._compute.memory import require_memory
+from nearfar._compute.progress import track
 from nearfar._core.errors import InputError, counted
-from nearfar._core.memory import require_memory
-from nearfar._core.progress import track
 from nearfar._core.types import Array
-from nearfar._networks.design import Design
+from nearfar._networks.experiment import Experiment
 from nearfar._networks.result import Found
 from nearfar._networks.statistics import q_values, two_sided
-from nearfar._numerics.blocks import column_blocks, spans
 
 FEWEST_SAMPLES = 5
 #: The screen keeps N/log N genes, within these bounds.
@@ -47,7 +47,7 @@ class _Links:
     p_values: Array
 
 
-def from_covariation(design: Design, rate: float, rng: np.random.Generator) -> Found:
+def from_covariation(design: Experiment, rate: float, rng: np.random.Generator) -> Found:
     n_samples, n_genes = design.X.shape
     n_free = n_samples - max(len(design.batch_names), 1)
     if n_free < FEWEST_SAMPLES - 1:
@@ -105,7 +105,7 @@ def forward_selection(
     return chosen, parts
 
 
-def _normal_scores(design: Design) -> Array:
+def _normal_scores(design: Experiment) -> Array:
     """Return one unit row a gene: its ranks within each batch, as centred normal quantiles."""
     profiles = np.zeros(design.X.shape[::-1])
     batches = [np.flatnonzero(design.batches == batch) for batch in np.unique(design.batches)]
@@ -181,7 +181,7 @@ def _favour_hubs(scores: Array) -> None:
 
 
 def _accept(
-    design: Design, regulators: Array, scores: Array, links: _Links, rate: float
+    design: Experiment, regulators: Array, scores: Array, links: _Links, rate: float
 ) -> tuple[Array, Array, Array]:
     """Keep each significant pair once, written in the direction with the higher score."""
     n_tests = len(regulators) * (int(design.varies.sum()) - 1)
@@ -196,7 +196,7 @@ def _accept(
     return sources[first], targets[first], links.signs[kept][first]
 
 
-def _direction_note(design: Design) -> str:
+def _direction_note(design: Experiment) -> str:
     rest = (
         "Each link is listed once, with the likelier regulator first."
         if design.candidates.all()

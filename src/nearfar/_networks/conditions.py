@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from nearfar._compute.blocks import column_blocks
+from nearfar._compute.threads import thread_map
 from nearfar._core.errors import InputError, examples
-from nearfar._core.threads import thread_map
 from nearfar._core.types import Array
-from nearfar._networks.design import WILD_TYPE, Design
+from nearfar._networks.experiment import WILD_TYPE, Experiment
 from nearfar._networks.statistics import MAD_TO_SD, median_without
-from nearfar._numerics.blocks import column_blocks
 
 #: From this many perturbed genes on, a gene's spread over them is a usable measure of its noise.
 PANEL = 20
@@ -60,7 +60,7 @@ class Conditions:
         return self.gene[:, None] == np.arange(self.means.shape[1])[columns]
 
 
-def summarize(design: Design) -> Conditions:
+def summarize(design: Experiment) -> Conditions:
     mutants = np.flatnonzero(design.perturbed != WILD_TYPE)
     keys = 2 * design.perturbed[mutants] + _weaker(design, mutants)
     keys, condition, size = np.unique(keys, return_inverse=True, return_counts=True)
@@ -93,7 +93,7 @@ class _Baselines:
     median of the perturbed samples, since few perturbations reach any one gene.
     """
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: Experiment) -> None:
         self.design = design
         self.wild = np.flatnonzero(design.perturbed == WILD_TYPE)
         mutants = pd.Series(design.perturbed).where(design.perturbed != WILD_TYPE)
@@ -121,7 +121,7 @@ class _Baselines:
         return centres, _unrounded(np.einsum("ij,ij->j", wild, wild), np.abs(centres).max(axis=0))
 
 
-def _require_baseline(design: Design, lacking: Array) -> None:
+def _require_baseline(design: Experiment, lacking: Array) -> None:
     if not lacking.any():
         return
     where = "the data"
@@ -134,7 +134,7 @@ def _require_baseline(design: Design, lacking: Array) -> None:
     )
 
 
-def _weaker(design: Design, mutants: Array) -> Array:
+def _weaker(design: Experiment, mutants: Array) -> Array:
     """Mark the knockdowns, where they stand beside knockouts of the same genes."""
     weaker = np.zeros(len(design.perturbed), dtype=bool)
     genes, counts = np.unique(design.perturbed[mutants], return_counts=True)

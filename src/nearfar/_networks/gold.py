@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from nearfar._compute.blocks import row_blocks
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.records import BULKY, Record
 from nearfar._core.types import Array
-from nearfar._networks.design import UNKNOWN, Genes
-from nearfar._numerics.blocks import row_blocks
+from nearfar._networks.experiment import UNKNOWN, Genes
 
 if TYPE_CHECKING:
     from nearfar._networks.result import Found

@@ -6,11 +6,11 @@ A batch that nobody recorded looks like this. A cascade does not: it moves a min
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from nearfar._core.threads import thread_map
+from nearfar._compute.blocks import column_blocks
+from nearfar._compute.threads import thread_map
 from nearfar._core.types import Array
 from nearfar._networks.conditions import BLOCK_VALUES, Conditions
 from nearfar._networks.statistics import CLIP, MAD_TO_SD, centre_and_scale
-from nearfar._numerics.blocks import column_blocks
 
 #: Patterns are sought in these numbers, until some are weak. If all are strong, the batches are
 #: so many that a gene's spread over the panel takes them in as noise.

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from nearfar._compute.threads import serial_blas
+from nearfar._compute.validation import Names
 from nearfar._core.errors import InputError, require_choice
 from nearfar._core.seeds import generator
-from nearfar._core.threads import serial_blas
 from nearfar._core.types import MatrixLike, Seed
-from nearfar._core.validation import Names
 from nearfar._networks.association import from_covariation
-from nearfar._networks.design import WILD_TYPE, Design, read_design
+from nearfar._networks.experiment import WILD_TYPE, Experiment, read_experiment
 from nearfar._networks.perturbation import from_perturbations
 from nearfar._networks.result import Network, as_network
 from nearfar._networks.sensing import by_sensing
@@ -79,7 +79,7 @@ def infer_network(
     """
     _check_options(method, batches, fdr, n_features, noise_aware)
     rng = generator(random_state)
-    design = read_design(X, perturbed, regulators, batches, feature_names)
+    design = read_experiment(X, perturbed, regulators, batches, feature_names)
     _require_regulators(design)
     with serial_blas():
         if method != "auto":
@@ -106,7 +106,7 @@ def _check_options(
         raise InputError("The paper's methods do not allow for batches. Use the method 'auto'.")
 
 
-def _require_regulators(design: Design) -> None:
+def _require_regulators(design: Experiment) -> None:
     perturbed = np.setdiff1d(design.perturbed, WILD_TYPE)
     if len(perturbed) and not design.candidates[perturbed].any():
         raise InputError(

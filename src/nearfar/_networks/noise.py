@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage, special
 
+from nearfar._compute.blocks import column_blocks, row_blocks
+from nearfar._compute.threads import thread_map
 from nearfar._core.errors import InputError
-from nearfar._core.threads import thread_map
 from nearfar._core.types import Array
 from nearfar._networks import statistics as st
 from nearfar._networks.conditions import Conditions
 from nearfar._networks.hidden_batches import centre_panel
-from nearfar._numerics.blocks import column_blocks, row_blocks
 
 #: Replicates that were rounded to one value had, on average in logs, this share of the least sum
 #: of squares that the rounding can show: 1/(2e)².

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from nearfar._compute.memory import require_memory
 from nearfar._core.errors import counted
-from nearfar._core.memory import require_memory
 from nearfar._core.types import Array
 from nearfar._networks.conditions import PANEL, Conditions, summarize
-from nearfar._networks.design import WILD_TYPE, Design
 from nearfar._networks.effects import CLEAR, Effects, combine_strengths
+from nearfar._networks.experiment import WILD_TYPE, Experiment
 from nearfar._networks.noise import NOTABLE, Noise, estimate_noise
 from nearfar._networks.pruning import Pairs, prune
 from nearfar._networks.ranking import rank_pairs
@@ -18,7 +18,7 @@ from nearfar._networks.statistics import q_values
 TABLES = 7
 
 
-def from_perturbations(design: Design, rate: float) -> Found:
+def from_perturbations(design: Experiment, rate: float) -> Found:
     n_perturbed = len(np.setdiff1d(design.perturbed, WILD_TYPE))
     require_memory(
         8 * TABLES * n_perturbed * design.genes.count,
@@ -53,7 +53,7 @@ def from_perturbations(design: Design, rate: float) -> Found:
     )
 
 
-def _describe(design: Design, conditions: Conditions) -> str:
+def _describe(design: Experiment, conditions: Conditions) -> str:
     n_perturbed = len(np.unique(conditions.gene))
     low, high = conditions.size.min(), conditions.size.max()
     sizes = str(low) if low == high else f"{low} to {high}"
@@ -68,7 +68,7 @@ def _describe(design: Design, conditions: Conditions) -> str:
     return ", ".join(parts)
 
 
-def _design_notes(design: Design, conditions: Conditions, noise: Noise) -> list[str]:
+def _design_notes(design: Experiment, conditions: Conditions, noise: Noise) -> list[str]:
     notes = []
     if not conditions.replicated:
         notes.append(
@@ -100,7 +100,7 @@ def _design_notes(design: Design, conditions: Conditions, noise: Noise) -> list[
     return notes
 
 
-def _own_gene_notes(design: Design, effects: Effects) -> list[str]:
+def _own_gene_notes(design: Experiment, effects: Effects) -> list[str]:
     risen = effects.genes[effects.own_t > CLEAR]
     unmoved = effects.genes[(np.abs(effects.own_t) <= CLEAR) & design.varies[effects.genes]]
     notes = []
@@ -119,7 +119,7 @@ def _own_gene_notes(design: Design, effects: Effects) -> list[str]:
 
 
 def _path_notes(
-    design: Design, effects: Effects, pairs: Pairs, rows: Array, targets: Array
+    design: Experiment, effects: Effects, pairs: Pairs, rows: Array, targets: Array
 ) -> list[str]:
     notes = []
     untested = design.candidates & design.varies

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse, stats
 
+from nearfar._compute.blocks import row_blocks
 from nearfar._core.types import Array
 from nearfar._networks.effects import Effects
 from nearfar._networks.statistics import q_values, two_sided
-from nearfar._numerics.blocks import row_blocks
 
 #: The false discovery rate at which a step of a path is believed. It is fixed, so that scores and
 #: q-values do not depend on the rate that the user asks for.

@@ -6,12 +6,12 @@ The weights come from a logistic regression on ten networks of benchmarks/hill_n
 import numpy as np
 from scipy import special
 
-from nearfar._core.threads import thread_map
+from nearfar._compute.blocks import row_blocks, spans
+from nearfar._compute.threads import thread_map
 from nearfar._core.types import Array
 from nearfar._networks.conditions import Conditions
 from nearfar._networks.effects import CLEAR, Effects
 from nearfar._networks.pruning import Pairs
-from nearfar._numerics.blocks import row_blocks, spans
 
 #: Without replicates the tails of the noise are unknown, and are taken as Student's t with 4 dof.
 UNREPLICATED_DOF = 4.0

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nearfar._core.memory import require_memory
+from nearfar._compute.memory import require_memory
+from nearfar._compute.validation import read_only
 from nearfar._core.records import BULKY, Record
 from nearfar._core.types import Array
-from nearfar._core.validation import read_only
-from nearfar._networks.design import Design, Genes
+from nearfar._networks.experiment import Experiment, Genes
 from nearfar._networks.gold import Recovery, read_gold, score_recovery
 
 
@@ -90,7 +90,7 @@ class Network(Record):
         return super().to_dict() | {"edges": self.edges.to_dict("records")}
 
 
-def as_network(found: Found, design: Design, method: str) -> Network:
+def as_network(found: Found, design: Experiment, method: str) -> Network:
     labels = design.genes.labels()
     edges = pd.DataFrame(
         {
@@ -110,7 +110,7 @@ def as_network(found: Found, design: Design, method: str) -> Network:
     )
 
 
-def _gene_notes(design: Design) -> list[str]:
+def _gene_notes(design: Experiment) -> list[str]:
     notes = []
     if not design.varies.all():
         notes.append(f"Constant genes get no edges: {design.named(~design.varies)}.")

@@ -4,16 +4,16 @@ import numpy as np
 from scipy import optimize, stats
 from sklearn.linear_model import lars_path
 
-from nearfar._core.cluster import spread_imap
+from nearfar._compute.blocks import spans
+from nearfar._compute.cluster import spread_imap
+from nearfar._compute.memory import require_memory
+from nearfar._compute.progress import track
+from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError, counted
-from nearfar._core.memory import require_memory
-from nearfar._core.progress import track
 from nearfar._core.types import Array
-from nearfar._core.validation import dense
-from nearfar._networks.design import WILD_TYPE, Design
+from nearfar._methods.selection.sizes import screen_size
+from nearfar._networks.experiment import WILD_TYPE, Experiment
 from nearfar._networks.result import Found
-from nearfar._numerics.blocks import spans
-from nearfar._selection.sizes import screen_size
 
 #: Singular values and weights below this, on standardised data, are rounding error.
 NEGLIGIBLE = 1e-7
@@ -21,7 +21,7 @@ NEGLIGIBLE = 1e-7
 BLOCK_VALUES = 2**18
 
 
-def by_sensing(design: Design, keep: int | str, noise_aware: bool, rate: float) -> Found:
+def by_sensing(design: Experiment, keep: int | str, noise_aware: bool, rate: float) -> Found:
     """Regress each perturbed gene on the others, over its own mutants and as many wild types."""
     blocks = _blocks(design)
     regulators = np.intersect1d(design.perturbed, np.flatnonzero(design.candidates & design.varies))
@@ -133,7 +133,7 @@ def _chance_correlation(n_samples: int, n_genes: int, rate: float) -> float:
     return float(stats.beta.isf(rate / (n_genes - 1), 0.5, (n_samples - 2) / 2) ** 0.5)
 
 
-def _blocks(design: Design) -> list[tuple[Array, Array]]:
+def _blocks(design: Experiment) -> list[tuple[Array, Array]]:
     """Return blocks of genes (g,) and their rows (g, N): their mutants and as many wild types.
 
     The wild types are dealt out in row order, and used again when they run out.

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-from nearfar._analysis.cluster import Clustering
-from nearfar._analysis.regress import Regression
-from nearfar._analysis.results import Choice
-from nearfar._analysis.search import Search
-from nearfar._diagnostics.results import Diagnosis
+from nearfar._diagnose.results import Diagnosis
+from nearfar._goals.cluster import Clustering
+from nearfar._goals.regress import Regression
+from nearfar._goals.results import Choice
+from nearfar._goals.search import Search
 from nearfar._io import Dataset
 from nearfar._report import choice_plots, diagnosis_plots
 from nearfar._report.page import picture, render

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from nearfar._analysis.cluster import Clustering
-from nearfar._analysis.recipes import NOTHING
-from nearfar._analysis.regress import Regression
-from nearfar._analysis.results import Choice
-from nearfar._analysis.search import Search
+from nearfar._goals.cluster import Clustering
+from nearfar._goals.recipes import NOTHING
+from nearfar._goals.regress import Regression
+from nearfar._goals.results import Choice
+from nearfar._goals.search import Search
 from nearfar._report.plot import Plot
 from nearfar._report.scatter import MOST_NAMED, point_style
 from nearfar._report.style import BLACK, BLUE, GREY, ORANGE, new_figure, plain_log_axis, shortened

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from nearfar._diagnostics.results import ContrastCurve, Histogram, Hubs
+from nearfar._diagnose.results import ContrastCurve, Histogram, Hubs
 from nearfar._report.plot import Plot
 from nearfar._report.style import BLUE, GREY, ORANGE, new_figure, plain_log_axis, shortened
 

@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nearfar._analysis.results import View
 from nearfar._core.types import Array
+from nearfar._goals.results import View
 from nearfar._report.plot import Plot
 from nearfar._report.style import BLACK, BLUE, GREY, MARKERS, PALETTE, new_figure, shortened
 

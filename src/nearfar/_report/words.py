@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
-from nearfar._diagnostics.results import Diagnosis
-from nearfar._diagnostics.verdict import p_in_words
+from nearfar._diagnose.results import Diagnosis
+from nearfar._diagnose.verdict import p_in_words
 
 
 class Row(NamedTuple):

@@ -7,13 +7,13 @@ from numbers import Real
 import numpy as np
 from scipy import sparse
 
+from nearfar._compute.blocks import row_blocks, spans
+from nearfar._compute.memory import require_memory
+from nearfar._compute.threads import thread_map
 from nearfar._core.errors import InputError, require_count
-from nearfar._core.memory import require_memory
 from nearfar._core.records import BULKY, Record
 from nearfar._core.seeds import generator, sample_indices
-from nearfar._core.threads import thread_map
 from nearfar._core.types import Array, Seed
-from nearfar._numerics.blocks import row_blocks, spans
 
 #: P(a gene has k targets) ∝ k^-2.5 for k = 1..4 gives 500 genes 657 edges; the paper's have 668.
 DEGREE_EXPONENT = 2.5

@@ -7,11 +7,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
-from nearfar._core.estimator import Estimator
-from nearfar._core.threads import thread_map
+from nearfar._compute.blocks import row_blocks
+from nearfar._compute.threads import thread_map
+from nearfar._compute.validation import dense
 from nearfar._core.types import Array, Matrix, MatrixLike
-from nearfar._core.validation import dense
-from nearfar._numerics.blocks import row_blocks
+from nearfar._methods.estimator import Estimator
 
 
 class Step(OneToOneFeatureMixin, TransformerMixin, Estimator):

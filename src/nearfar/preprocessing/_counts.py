@@ -7,13 +7,13 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
+from nearfar._compute.blocks import map_merge, row_blocks
+from nearfar._compute.memory import require_memory
+from nearfar._compute.slabs import each_slab, per_column, per_row
+from nearfar._compute.stored import rewritten
+from nearfar._compute.validation import dense, value_range
 from nearfar._core.errors import InputError, counted
-from nearfar._core.memory import require_memory
-from nearfar._core.slabs import each_slab, per_column, per_row
-from nearfar._core.stored import rewritten
 from nearfar._core.types import Array, Matrix
-from nearfar._core.validation import dense, value_range
-from nearfar._numerics.blocks import map_merge, row_blocks
 from nearfar.preprocessing._base import Step, divide_rows, rewrite_rows, with_values
 
 #: The standard error of a median of n log ratios is 1.25 σ/√n: under 0.3 σ from 20 genes on.

@@ -7,13 +7,13 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
+from nearfar._compute.blocks import column_blocks
+from nearfar._compute.slabs import per_column
+from nearfar._compute.stored import rewritten
+from nearfar._compute.threads import thread_map
+from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError
-from nearfar._core.slabs import per_column
-from nearfar._core.stored import rewritten
-from nearfar._core.threads import thread_map
 from nearfar._core.types import Array, Matrix, MatrixLike
-from nearfar._core.validation import dense
-from nearfar._numerics.blocks import column_blocks
 from nearfar.preprocessing._base import Step, rewrite_rows, with_values
 
 

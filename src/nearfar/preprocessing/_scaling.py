@@ -3,12 +3,12 @@
 import numpy as np
 from scipy import sparse
 
+from nearfar._compute.blocks import radii
+from nearfar._compute.memory import require_memory
+from nearfar._compute.moments import column_moments
+from nearfar._compute.stored import rewritten
 from nearfar._core.errors import InputError
-from nearfar._core.memory import require_memory
-from nearfar._core.stored import rewritten
 from nearfar._core.types import Array, Matrix
-from nearfar._numerics.blocks import radii
-from nearfar._numerics.moments import column_moments
 from nearfar.preprocessing._base import Step, divide_rows
 
 

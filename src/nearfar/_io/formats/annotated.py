@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from nearfar._compute.sources import on_disk
 from nearfar._core.errors import import_optional
-from nearfar._core.sources import on_disk
 from nearfar._io.formats.containers import choose_layer, table_from_array
 from nearfar._io.source import stays_on_disk
 from nearfar._io.table import Axis, Table, as_names, as_texts
@@ -43,30 +43,32 @@ def read_parts(opened: Callable[[], Any], path: Path, layer: str | None) -> Tabl
             matrix = on_disk(partial(_matrix, opened, place), shared=True)
         if matrix is None or not stays_on_disk(matrix, path):
             matrix = io.read_elem(root[place])
-        features = io.read_elem(root[about]).index if about else getattr(matrix, "columns", None)
+        features = io.read_elem(root[about]) if about else None
         return _table(matrix, io.read_elem(root["obs"]), features, path).noted(*notes)
 
 
 def from_whole(data: Any, path: Path, layer: str | None) -> Table:
     matrices = {
-        **({} if data.X is None else {"X": (data.X, data.var_names)}),
-        **{name: (matrix, data.var_names) for name, matrix in data.layers.items() if name},
-        **({} if data.raw is None else {"raw": (data.raw.X, data.raw.var_names)}),
-        **{name: (matrix, getattr(matrix, "columns", None)) for name, matrix in data.obsm.items()},
+        **({} if data.X is None else {"X": (data.X, data.var)}),
+        **{name: (matrix, data.var) for name, matrix in data.layers.items() if name},
+        **({} if data.raw is None else {"raw": (data.raw.X, data.raw.var)}),
+        **{name: (matrix, None) for name, matrix in data.obsm.items()},
     }
     (matrix, features), notes = choose_layer(matrices, path, layer)
     return _table(matrix, data.obs, features, path).noted(*notes)
 
 
-def _table(matrix: Any, obs: Any, features: Any, path: Path) -> Table:
-    table = table_from_array(matrix.to_numpy() if hasattr(matrix, "iloc") else matrix, path, "rows")
-    annotations = {str(name): as_texts(column) for name, column in obs.items()}
-    return replace(
-        table,
-        rows=Axis(as_names(obs.index), annotations=annotations),
-        columns=table.columns if features is None else Axis(as_names(features)),
-        from_array=False,
-    )
+def _table(matrix: Any, obs: Any, var: Any, path: Path) -> Table:
+    if hasattr(matrix, "iloc"):
+        matrix, var = matrix.to_numpy(), matrix[:0].T
+    table = table_from_array(matrix, path, "rows")
+    columns = table.columns if var is None else _axis(var)
+    return replace(table, rows=_axis(obs), columns=columns, from_array=False)
+
+
+def _axis(frame: Any) -> Axis:
+    annotations = {str(name): as_texts(column) for name, column in frame.items()}
+    return Axis(as_names(frame.index), annotations=annotations)
 
 
 def _encoding(root: Any, place: str) -> str | None:

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from nearfar._compute.sources import on_disk
 from nearfar._core.errors import InputError, examples
-from nearfar._core.sources import on_disk
 from nearfar._core.types import Array, Matrix
 from nearfar._io.names import LEAST_DISTINCT, position
 from nearfar._io.options import Options

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from nearfar._compute.progress import track
 from nearfar._core.errors import InputError, counted, examples
-from nearfar._core.progress import track
 from nearfar._io.names import without_file_parts
 from nearfar._io.options import Options
 from nearfar._io.source import ending, read_text

@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nearfar._compute.memory import size_in_words
+from nearfar._compute.progress import track
+from nearfar._compute.sources import on_disk
+from nearfar._compute.stored import SLAB_BYTES
 from nearfar._core.errors import InputError
-from nearfar._core.memory import size_in_words
-from nearfar._core.progress import track
-from nearfar._core.sources import on_disk
-from nearfar._core.stored import SLAB_BYTES
 from nearfar._io.columns import Columns
 from nearfar._io.formats.typed import flattened, numbers_of, numeric_columns
 from nearfar._io.table import as_names

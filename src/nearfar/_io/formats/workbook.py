@@ -13,6 +13,7 @@ from zipfile import ZipFile
 
 import numpy as np
 
+from nearfar._compute.kernels.cells import COMMA, POINT, WHOLE
 from nearfar._core.errors import InputError, examples
 from nearfar._io.names import position
 from nearfar._io.options import Options
@@ -21,7 +22,6 @@ from nearfar._io.table import Table
 from nearfar._io.text.grid import Grid, split_text
 from nearfar._io.text.layout import table_from_grid
 from nearfar._io.text.numbers import interpret
-from nearfar._kernels.cells import COMMA, POINT, WHOLE
 
 MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')

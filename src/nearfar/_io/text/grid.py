@@ -9,12 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from nearfar._core.errors import InputError
-from nearfar._core.threads import thread_map
-from nearfar._core.types import Array
-from nearfar._io.source import require_room
-from nearfar._io.text.numbers import WORD_STARTS, interpret
-from nearfar._kernels.cells import (
+from nearfar._compute.blocks import row_blocks
+from nearfar._compute.kernels.cells import (
     COMMA,
     EMPTY,
     NEWLINE,
@@ -24,7 +20,11 @@ from nearfar._kernels.cells import (
     parse_cells,
     split_cells,
 )
-from nearfar._numerics.blocks import row_blocks
+from nearfar._compute.threads import thread_map
+from nearfar._core.errors import InputError
+from nearfar._core.types import Array
+from nearfar._io.source import require_room
+from nearfar._io.text.numbers import WORD_STARTS, interpret
 
 #: In order of preference. A space stands for any run of spaces.
 SEPARATORS = "\t;,| "

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from nearfar._compute.kernels.cells import EMPTY, GARBLED, WHOLE, WORD
 from nearfar._core.types import Array
 from nearfar._io.names import key
 from nearfar._io.options import Options
 from nearfar._io.text.grid import Grid
 from nearfar._io.vocabulary import LABEL, is_id_name, says
-from nearfar._kernels.cells import EMPTY, GARBLED, WHOLE, WORD
 
 #: This many independent numbers are in order by chance once in 20,000 times.
 FEWEST_IN_ORDER = 8

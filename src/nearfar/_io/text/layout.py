@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 
+from nearfar._compute.kernels.cells import EMPTY, GARBLED, MISSING, WHOLE, WORD
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.types import Array
 from nearfar._io.columns import Columns, table_from_columns
@@ -14,7 +15,6 @@ from nearfar._io.table import Table, as_texts
 from nearfar._io.text.grid import Grid
 from nearfar._io.text.header import column_names, find_header
 from nearfar._io.text.numbers import settle_decimal_mark, settle_truth_values
-from nearfar._kernels.cells import EMPTY, GARBLED, MISSING, WHOLE, WORD
 
 
 def table_from_grid(grid: Grid, options: Options) -> Table:

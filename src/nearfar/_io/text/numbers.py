@@ -6,9 +6,7 @@ from string import ascii_lowercase
 
 import numpy as np
 
-from nearfar._core.errors import InputError
-from nearfar._core.types import Array
-from nearfar._kernels.cells import (
+from nearfar._compute.kernels.cells import (
     COMMA,
     DOUBTFUL_COMMA,
     DOUBTFUL_POINT,
@@ -19,6 +17,8 @@ from nearfar._kernels.cells import (
     WHOLE,
     WORD,
 )
+from nearfar._core.errors import InputError
+from nearfar._core.types import Array
 
 #: These mean "missing" even as a label. The others can be classes, as "-" and "none" are.
 NO_LABEL = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"})

@@ -1,0 +1,145 @@
+"""Products and sums over the data, taken a block at a time with no centred copy of it.
+
+Blocks depend on the shape alone and merge in order, so results do not depend on the threads.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import partial, reduce
+from typing import TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from nearfar._compute.device import NUMPY, Device
+from nearfar._compute.slabs import each_slab, per_column, per_row
+from nearfar._compute.threads import thread_imap, thread_map
+from nearfar._compute.validation import dense
+from nearfar._core.types import Array, Matrix
+
+Result = TypeVar("Result")
+
+#: Values in a block: 8 MB as float64.
+BLOCK_VALUES = 2**20
+
+
+def spans(length: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
+def row_blocks(X: Matrix, values: int = BLOCK_VALUES) -> list[slice]:
+    """Split the rows so that a block holds about ``values`` numbers when dense."""
+    return spans(X.shape[0], max(1, values // X.shape[1]))
+
+
+def column_blocks(X: Matrix, values: int = BLOCK_VALUES) -> list[slice]:
+    return spans(X.shape[1], max(1, values // X.shape[0]))
+
+
+def map_merge(
+    work: Callable[[slice], Result],
+    blocks: Iterable[slice],
+    merge: Callable[[Result, Result], Result],
+) -> Result:
+    return reduce(merge, thread_imap(work, blocks))
+
+
+def map_rows(work: Callable[[Array], Array], X: Matrix) -> Array:
+    """Stack ``work(block)`` over dense float64 row blocks, which it must not change."""
+    return np.concatenate(thread_map(lambda rows: work(dense(X[rows])), row_blocks(X)))
+
+
+def centred_product(X: Matrix, mean: Array, weights: Matrix) -> Array:
+    """Return ``(X - mean) @ weights`` in float64."""
+
+    def product(values: Matrix, _: slice, columns: slice) -> Array:
+        own_mean, own = mean[columns], weights[columns]
+        if not sparse.issparse(values):
+            return map_rows(lambda block: (block - own_mean) @ own, values)
+        Z, rest = centre_full_columns(values, own_mean)
+        return dense(Z @ own) - rest @ own
+
+    return per_row(product, X)
+
+
+def centred_cross_product(X: Matrix, mean: Array, vectors: Array) -> Array:
+    """Return ``vectors.T @ (X - mean)`` in float64."""
+
+    def product(values: Matrix, rows: slice, columns: slice) -> Array:
+        own_mean, own = mean[columns], vectors[rows]
+        if sparse.issparse(values):
+            Z, rest = centre_full_columns(values, own_mean)
+            return (Z.T @ own).T - np.multiply.outer(own.sum(axis=0), rest)
+        if values.shape[1] > values.shape[0]:
+            strips = column_blocks(values)
+            return np.hstack(thread_map(lambda at: own.T @ (values[:, at] - own_mean[at]), strips))
+        return map_merge(lambda at: own[at].T @ (values[at] - own_mean), row_blocks(values), np.add)
+
+    return per_column(product, X)
+
+
+def radii(X: Matrix, mean: Array, scale: Array | None = None) -> Array:
+    """Return each row's distance from ``mean``, after multiplying each feature by ``scale``."""
+
+    def squares(values: Matrix, _: slice, columns: slice) -> Array:
+        own = None if scale is None else scale[columns]
+        if not sparse.issparse(values):
+            return map_rows(partial(_squared_lengths, mean[columns], own), values)
+        Z, rest = centre_full_columns(values, mean[columns])
+        if own is not None:
+            Z, rest = Z @ sparse.diags_array(own), rest * own
+        return Z.power(2).sum(axis=1) - 2 * (Z @ rest) + rest @ rest
+
+    return np.sqrt(np.maximum(per_row(squares, X), 0.0))
+
+
+def _squared_lengths(mean: Array, scale: Array | None, block: Array) -> Array:
+    centred = block - mean if scale is None else (block - mean) * scale
+    return np.einsum("ij,ij->i", centred, centred)
+
+
+def centre_full_columns(X: Matrix, mean: Array) -> tuple[Matrix, Array]:
+    """Return a float64 CSR array ``Z`` and a vector ``rest`` with ``X - mean == Z - rest``.
+
+    Sparse data is centred implicitly, which cancels digits where a column lies far from zero.
+    Only a column with no zeros can, and centring those outright costs no sparsity.
+    """
+    full = np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
+    data = X.data - np.where(full, mean, 0.0)[X.indices] if full.any() else X.data
+    Z = sparse.csr_array((data.astype(np.float64, copy=False), X.indices, X.indptr), shape=X.shape)
+    return Z, np.where(full, 0.0, mean)
+
+
+def centred_gram(X: Matrix, mean: Array, device: Device = NUMPY) -> Array:
+    """Return the smaller of ``CᵀC`` and ``CCᵀ`` for ``C = X - mean``; ``CᵀC`` if they tie."""
+
+    def gram(block: Array) -> Array:
+        held = device.hold(block)
+        return device.fetch(held.T @ held)
+
+    return fold_centred(gram, X, mean, np.add)
+
+
+def fold_centred(
+    work: Callable[[Array], Array],
+    X: Matrix,
+    mean: Array,
+    merge: Callable[[Array, Array], Array],
+    elongation: int = 1,
+) -> Array:
+    """Merge ``work`` over row blocks of ``X - mean``, or of its transpose if ``X`` is wide.
+
+    A block is at least ``elongation`` times as long as wide, to keep the work dearer than a merge.
+    """
+    tall, side = X.shape[0] >= X.shape[1], min(X.shape)
+    length = max(elongation * side, BLOCK_VALUES // side)
+
+    def of_slab(values: Matrix, _: slice, columns: slice) -> Array:
+        own = mean[columns]
+        values = values.tocsc() if sparse.issparse(values) and not tall else values
+
+        def of_block(at: slice) -> Array:
+            return work(dense(values[at]) - own if tall else (dense(values[:, at]) - own[at]).T)
+
+        return map_merge(of_block, spans(values.shape[0 if tall else 1], length), merge)
+
+    return reduce(merge, each_slab(of_slab, X, by_columns=not tall))

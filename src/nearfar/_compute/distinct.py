@@ -1,0 +1,128 @@
+"""Rows that are copies of one another."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from hashlib import blake2b
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import pdist
+
+from nearfar._compute.blocks import BLOCK_VALUES, centred_product, map_rows, spans
+from nearfar._compute.moments import column_moments
+from nearfar._compute.slabs import per_row
+from nearfar._compute.stored import Stored
+from nearfar._compute.validation import dense
+from nearfar._core.types import Array, Matrix
+
+#: Rows this close, as a share of a typical distance, differ only by how they were rounded or saved.
+NEAR_COPY = 1e-5
+N_PROBES = 3
+
+
+@dataclass(frozen=True)
+class Distinct:
+    """``X[first]`` are the distinct rows, in order, and ``X[first][inverse]`` is ``X``."""
+
+    first: Array
+    inverse: Array
+
+    @property
+    def n_copies(self) -> int:
+        return len(self.inverse) - len(self.first)
+
+    @classmethod
+    def from_originals(cls, original: Array) -> "Distinct":
+        """Build from the index of the first row that each row is a copy of."""
+        return cls(*np.unique(original, return_inverse=True))
+
+
+def distinct_rows(X: Matrix) -> Distinct:
+    """Find exact copies, in time linear in the data."""
+    original = np.arange(X.shape[0])
+    if len(suspects := _sharing_a_checksum(X)):
+        digests = _digests(X[suspects]) if isinstance(X, Stored) else _digests_of(X, suspects)
+        _, first, which = np.unique(digests, axis=0, return_index=True, return_inverse=True)
+        original[suspects] = suspects[first[which.ravel()]]
+    return Distinct.from_originals(original)
+
+
+def nearly_distinct_rows(X: Matrix) -> Distinct:
+    """Find exact copies, and rows within about ``NEAR_COPY`` of a typical distance of another.
+
+    Rows are near copies when a few random projections of them fall in one cell of a fine grid. A
+    grid line can part two of them, but not in all of ``N_PROBES + 1`` staggered grids.
+    """
+    exact = distinct_rows(X)
+    n, m = len(exact.first), X.shape[1]
+    if n < 3:
+        return exact
+    moments = column_moments(X)
+    spreads = np.sqrt(moments.variance())
+    # Each column counts at its own scale, or one in large units would hide all other differences.
+    spreads = np.maximum(spreads, 0.1 * np.median(spreads[spreads > 0]))
+    directions = np.random.default_rng(0).normal(size=(m, N_PROBES)) / spreads[:, None]
+    probes = centred_product(X, moments.mean, directions)[exact.first]
+    typical = np.quantile(pdist(probes[:: max(1, n // 200)]), 0.3) / np.sqrt(N_PROBES)
+    # In one or two dimensions, unrelated rows come as close as NEAR_COPY by chance.
+    cell = typical * min(NEAR_COPY, 0.01 * n ** (-2 / m))
+    if cell <= 100 * np.finfo(float).eps * np.median(np.abs(probes)):
+        return exact  # Centring on a huge outlier has rounded the differences away.
+    original = np.arange(n)
+    for stagger in np.arange(N_PROBES + 1) / (N_PROBES + 1):
+        cells = distinct_rows(np.floor(probes[original] / cell + stagger))
+        original = cells.first[cells.inverse]
+    confirmed = _confirmed(X, exact.first, exact.first[original], 10 * NEAR_COPY * spreads)
+    return Distinct.from_originals(confirmed[exact.inverse])
+
+
+def _confirmed(X: Matrix, rows: Array, originals: Array, tolerance: Array) -> Array:
+    """Undo the merges of rows that differ in any column, and met in the projections by chance."""
+    merged = np.flatnonzero(rows != originals)
+    for span in spans(len(merged), max(1, BLOCK_VALUES // X.shape[1])):
+        some = merged[span]
+        differ = (np.abs(dense(X[rows[some]]) - dense(X[originals[some]])) > tolerance).any(axis=1)
+        originals[some[differ]] = rows[some[differ]]
+    return originals
+
+
+def _sharing_a_checksum(X: Matrix) -> Array:
+    """Return the rows that may have a copy. Integer sums are the same in any order."""
+    weights = np.random.default_rng(0).integers(2**64, size=X.shape[1], dtype=np.uint64) | 1
+
+    def mixed(values: Array) -> Array:
+        bits = (values + 0.0).view(np.uint64)  # Adding zero turns -0.0 into 0.0.
+        return bits ^ (bits >> 32)
+
+    def summed(values: Matrix, _: slice, columns: slice) -> Array:
+        own = weights[columns]
+        if not sparse.issparse(values):
+            return map_rows(lambda block: np.einsum("ij,j->i", mixed(block), own), values)
+        running = np.zeros(values.nnz + 1, dtype=np.uint64)
+        np.cumsum(mixed(dense(values.data)) * own[values.indices], out=running[1:])
+        return np.diff(running[values.indptr])
+
+    checksums = per_row(summed, X)
+    _, which, counts = np.unique(checksums, return_inverse=True, return_counts=True)
+    return np.flatnonzero(counts[which] > 1)
+
+
+def _digests(X: Stored) -> Array:
+    """Hash each row, from the hashes of its parts and their places."""
+    return per_row(
+        lambda values, _, columns: _digests_of(values, range(values.shape[0]), columns.start), X
+    )
+
+
+def _digests_of(X: Matrix, rows: Iterable[int], place: int = 0) -> Array:
+    salt = place.to_bytes(8)
+    hashes = (blake2b(_content(X, row), digest_size=16, salt=salt).digest() for row in rows)
+    return np.frombuffer(b"".join(hashes), np.uint64).reshape(-1, 2)
+
+
+def _content(X: Matrix, row: int) -> bytes:
+    if not sparse.issparse(X):
+        return (X[row] + 0.0).tobytes()
+    stored = slice(X.indptr[row], X.indptr[row + 1])
+    values, columns = X.data[stored], X.indices[stored]
+    return values[values != 0].tobytes() + columns[values != 0].astype(np.int64).tobytes()

@@ -1,0 +1,96 @@
+"""Sums of |difference|^p for listed pairs of rows, in float64, straight from the data.
+
+Each row enters as ``(row - shift) * scale``, which turns the cosine and correlation distances into
+Euclidean ones without a copy of the data.
+"""
+
+import numpy as np
+
+from nearfar._compute.kernels.jit import kernel, summing_kernel
+from nearfar._core.types import Array
+
+
+@summing_kernel
+def squared_sums(A: Array, B: Array, rows: Array, columns: Array, out: Array) -> None:
+    for pair in range(len(out)):
+        a, b = A[rows[pair]], B[columns[pair]]
+        total = 0.0
+        for j in range(len(a)):
+            step = np.float64(a[j]) - np.float64(b[j])
+            total += step * step
+        out[pair] = total
+
+
+@summing_kernel
+def normalised_squared_sums(
+    A: Array, B: Array, rows: Array, columns: Array, a_norm: Array, b_norm: Array, out: Array
+) -> None:
+    """``a_norm[i]`` is the shift and the scale of row ``i``."""
+    for pair in range(len(out)):
+        a, b = A[rows[pair]], B[columns[pair]]
+        a_shift, a_scale = a_norm[rows[pair], 0], a_norm[rows[pair], 1]
+        b_shift, b_scale = b_norm[columns[pair], 0], b_norm[columns[pair], 1]
+        total = 0.0
+        for j in range(len(a)):
+            step = (a[j] - a_shift) * a_scale - (b[j] - b_shift) * b_scale
+            total += step * step
+        out[pair] = total
+
+
+@summing_kernel
+def power_sums(A: Array, B: Array, rows: Array, columns: Array, p: float, out: Array) -> None:
+    for pair in range(len(out)):
+        a, b = A[rows[pair]], B[columns[pair]]
+        total = 0.0
+        # A loop for each common power, since a call to pow cannot run in vector lanes.
+        if p == 1.0:
+            for j in range(len(a)):
+                total += abs(np.float64(a[j]) - np.float64(b[j]))
+        elif p == 0.5:
+            for j in range(len(a)):
+                total += np.sqrt(abs(np.float64(a[j]) - np.float64(b[j])))
+        else:
+            for j in range(len(a)):
+                total += abs(np.float64(a[j]) - np.float64(b[j])) ** p
+        out[pair] = total
+
+
+@kernel
+def sparse_power_sums(
+    A: tuple[Array, Array, Array],
+    B: tuple[Array, Array, Array],
+    width: int,
+    rows: Array,
+    columns: Array,
+    a_norm: Array,
+    b_norm: Array,
+    p: float,
+    out: Array,
+) -> None:
+    """``A`` and ``B`` are the data, indices and index pointers of canonical CSR matrices."""
+    (a_data, a_index, a_start), (b_data, b_index, b_start) = A, B
+    for pair in range(len(out)):
+        row, column = rows[pair], columns[pair]
+        a_shift, a_scale = a_norm[row, 0], a_norm[row, 1]
+        b_shift, b_scale = b_norm[column, 0], b_norm[column, 1]
+        i, j = np.int64(a_start[row]), np.int64(b_start[column])
+        total, both_zero = 0.0, width
+        while i < a_start[row + 1] or j < b_start[column + 1]:
+            a_at = a_index[i] if i < a_start[row + 1] else width
+            b_at = b_index[j] if j < b_start[column + 1] else width
+            a = a_data[i] if a_at <= b_at else 0.0
+            b = b_data[j] if b_at <= a_at else 0.0
+            total += _power((a - a_shift) * a_scale - (b - b_shift) * b_scale, p)
+            i += a_at <= b_at
+            j += b_at <= a_at
+            both_zero -= 1
+        out[pair] = total + both_zero * _power(b_shift * b_scale - a_shift * a_scale, p)
+
+
+@kernel
+def _power(step: float, p: float) -> float:
+    if p == 2.0:
+        return step * step
+    if p == 0.5:
+        return np.sqrt(abs(step))
+    return abs(step) if p == 1.0 else abs(step) ** p

@@ -1,0 +1,100 @@
+"""Ranks found by counting, with no sort, and the sums that stress needs."""
+
+import numpy as np
+
+from nearfar._compute.kernels.jit import kernel, summing_kernel
+from nearfar._core.types import Array
+
+
+@kernel
+def squares_from_products(tile: Array, row_sizes: Array, column_sizes: Array) -> None:
+    """Turn scalar products into squared distances, in place."""
+    for i in range(tile.shape[0]):
+        row, size = tile[i], row_sizes[i]
+        for j in range(len(row)):
+            row[j] = abs(size + column_sizes[j] - (row[j] + row[j]))
+
+
+@kernel
+def count_under(
+    tile: Array, row_limits: Array, column_limits: Array, row_errors: Array, column_errors: Array
+) -> tuple[Array, Array, Array]:
+    """Count the entries of each row and of each column that lie under each of its limits.
+
+    The limits and the counts are (k, rows) and (k, columns). An entry may be wrong by its row's
+    error plus its column's. Those that are so near a limit are marked in the third result.
+    """
+    in_rows = np.zeros(row_limits.shape, np.int32)
+    in_columns = np.zeros(column_limits.shape, np.int32)
+    doubtful = np.empty(tile.shape, np.bool_)
+    nearest = np.empty(tile.shape[1], tile.dtype)
+    for i in range(tile.shape[0]):
+        row = tile[i]
+        nearest[:] = np.inf
+        for rank in range(len(row_limits)):
+            limit, limits, counts = row_limits[rank, i], column_limits[rank], in_columns[rank]
+            count = np.int32(0)
+            for j in range(len(row)):
+                across, down = row[j] - limit, row[j] - limits[j]
+                count = np.int32(count + (across < 0))
+                counts[j] += down < 0
+                gap = abs(across) if abs(across) < abs(down) else abs(down)
+                nearest[j] = gap if gap < nearest[j] else nearest[j]
+            in_rows[rank, i] = count
+        marks, error = doubtful[i], row_errors[i]
+        for j in range(len(row)):
+            marks[j] = nearest[j] < error + column_errors[j]
+    return in_rows, in_columns, doubtful
+
+
+@kernel
+def recount(
+    counts: Array, owners: Array, rough: Array, rough_limits: Array, exact: Array, limits: Array
+) -> None:
+    """Replace what the ``rough`` entries added to their owners' counts with the exact answer."""
+    for at, owner in enumerate(owners):
+        for rank in range(len(counts)):
+            counts[rank, owner] += exact[at] < limits[rank, owner]
+            counts[rank, owner] -= rough[at] - rough_limits[rank, owner] < 0
+
+
+@kernel
+def lower_by(tile: Array, row_errors: Array, column_errors: Array) -> None:
+    for i in range(tile.shape[0]):
+        row, error = tile[i], row_errors[i]
+        for j in range(len(row)):
+            row[j] -= error + column_errors[j]
+
+
+@summing_kernel
+def product_sums(a: Array, b: Array, a_squared: bool, b_squared: bool) -> Array:
+    """Return Σa², Σab and Σb² for two flat arrays, either of which may be given squared."""
+    aa = ab = bb = 0.0
+    for i in range(len(a)):
+        x = np.float64(np.sqrt(a[i]) if a_squared else a[i])
+        y = np.float64(np.sqrt(b[i]) if b_squared else b[i])
+        aa += x * x
+        ab += x * y
+        bb += y * y
+    return np.array([aa, ab, bb])
+
+
+@kernel
+def entry_sizes(keys: Array, order: Array, other_order: Array, tie: float) -> Array:
+    """Count, for each K, the points that are first among both orders' nearest at size K.
+
+    Rows of ``order`` sort ``keys``, whose ties share their best rank. In both orders the point
+    itself comes first, and is not counted.
+    """
+    entering = np.zeros(keys.shape[1], np.int64)
+    rank = np.zeros(keys.shape[1], np.int64)
+    for i in range(len(keys)):
+        best, limit = 1, -1.0
+        for position in range(1, len(rank)):
+            key = keys[i, order[i, position]]
+            if key > limit:
+                best, limit = position, key * (1 + tie)
+            rank[order[i, position]] = best
+        for position in range(1, len(rank)):
+            entering[max(position, rank[other_order[i, position]])] += 1
+    return entering[1:]

@@ -1,0 +1,73 @@
+"""The k smallest (key, index) pairs of each row, kept as a heap with the worst on top."""
+
+import numpy as np
+
+from nearfar._compute.kernels.jit import kernel
+from nearfar._core.types import Array
+
+#: Keys are compared without their last 16 bits, so that sums which differ only by the order of
+#: their terms count as tied, and fall to the index.
+TIE_SPLITTER = 2.0**16 + 1
+#: Entries of a tile that are tested together, in vector lanes, before any is looked at alone.
+RUN = 64
+
+
+@kernel
+def pairs_within_reach(tile: Array, row_reach: Array, column_reach: Array, found: Array) -> int:
+    """Write the flat positions where ``tile`` is within its row's or its column's reach."""
+    count, width = 0, tile.shape[1]
+    for i in range(tile.shape[0]):
+        own = row_reach[i]
+        for start in range(0, width, RUN):
+            bounds, reach = tile[i, start : start + RUN], column_reach[start : start + RUN]
+            any_within = False
+            for j in range(len(bounds)):
+                any_within |= (bounds[j] <= own) | (bounds[j] <= reach[j])
+            if any_within:
+                for j in range(len(bounds)):
+                    found[count] = i * width + start + j
+                    count += (bounds[j] <= own) | (bounds[j] <= reach[j])
+    return count
+
+
+@kernel
+def offer(best_keys: Array, best: Array, rows: Array, candidates: Array, keys: Array) -> None:
+    """Put each candidate in its row's heap if it beats the worst one there."""
+    for pair in range(len(rows)):
+        row = rows[pair]
+        if _precedes(keys[pair], candidates[pair], best_keys[row, 0], best[row, 0]):
+            _replace_top(best_keys, best, row, best.shape[1], keys[pair], candidates[pair])
+
+
+@kernel
+def sort_heaps(best_keys: Array, best: Array) -> None:
+    for row in range(len(best)):
+        for last in range(best.shape[1] - 1, 0, -1):
+            key, index = best_keys[row, last], best[row, last]
+            best_keys[row, last], best[row, last] = best_keys[row, 0], best[row, 0]
+            _replace_top(best_keys, best, row, last, key, index)
+
+
+@kernel
+def _replace_top(keys: Array, best: Array, row: int, size: int, key: float, index: int) -> None:
+    at = np.int64(0)
+    while 2 * at + 1 < size:
+        child = 2 * at + 1
+        if child + 1 < size and _precedes(
+            keys[row, child], best[row, child], keys[row, child + 1], best[row, child + 1]
+        ):
+            child += 1
+        if not _precedes(key, index, keys[row, child], best[row, child]):
+            break
+        keys[row, at], best[row, at] = keys[row, child], best[row, child]
+        at = child
+    keys[row, at], best[row, at] = key, index
+
+
+@kernel
+def _precedes(key: float, index: int, other_key: float, other_index: int) -> bool:
+    if other_key == np.inf or key == np.inf:
+        return key < other_key
+    key = key * TIE_SPLITTER - (key * TIE_SPLITTER - key)
+    other_key = other_key * TIE_SPLITTER - (other_key * TIE_SPLITTER - other_key)
+    return key < other_key or (key == other_key and index < other_index)

@@ -1,0 +1,100 @@
+"""Centred, mergeable column moments."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from nearfar._compute.blocks import map_merge, spans
+from nearfar._compute.kernels.moments import dense_moments, stored_moments
+from nearfar._compute.slabs import per_column
+from nearfar._compute.threads import thread_map
+from nearfar._compute.validation import read_only
+from nearfar._core.types import Array, Matrix
+
+#: A block's sums are relative to its first row, which can cost log2(rows) of float64's 53 bits.
+BLOCK_ROWS = 4096
+BLOCK_VALUES = 2**22
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Count, mean and sum of squared deviations. The last axis runs over columns.
+
+    ``count`` broadcasts against ``mean``. A constant column has ``squares`` of exactly zero.
+    """
+
+    count: Array
+    mean: Array
+    squares: Array
+
+    def merge(self, other: "Moments") -> "Moments":
+        """Return the moments of both sets of rows (Chan, Golub and LeVeque's update)."""
+        count = self.count + other.count
+        share = other.count / np.maximum(count, 1)
+        step = other.mean - self.mean
+        between = step * step * (self.count * share)
+        return Moments(count, self.mean + step * share, self.squares + other.squares + between)
+
+    def group(self, index: int) -> "Moments":
+        return Moments(self.count[index], self.mean[index], self.squares[index])
+
+    def variance(self, ddof: int = 0) -> Array:
+        return self.squares / np.maximum(self.count - ddof, 1)
+
+
+def column_moments(X: Matrix) -> Moments:
+    """Return the moments of each column: ``mean`` and ``squares`` have shape (features,)."""
+    return group_moments(X, np.zeros(X.shape[0], dtype=np.int8), 1).group(0)
+
+
+def group_moments(X: Matrix, groups: Array, n_groups: int) -> Moments:
+    """Return each group's moments: ``count`` is (groups, 1), the others (groups, features).
+
+    Reads ``X`` once and makes no copy of it. A NaN or infinity shows in the result.
+    """
+
+    def of_slab(values: Matrix, rows: slice, _: slice) -> Moments:
+        if sparse.issparse(values):
+            return _sparse_moments(values, groups[rows], n_groups)
+        block_moments = partial(_dense_moments, values, groups[rows], n_groups)
+        with np.errstate(invalid="ignore", over="ignore"):
+            return map_merge(block_moments, spans(values.shape[0], BLOCK_ROWS), Moments.merge)
+
+    with np.errstate(invalid="ignore", over="ignore"):
+        return per_column(of_slab, X, Moments.merge, _side_by_side)
+
+
+def _side_by_side(parts: list[Moments]) -> Moments:
+    mean, squares = zip(*((part.mean, part.squares) for part in parts), strict=True)
+    return Moments(parts[0].count, np.hstack(mean), np.hstack(squares))
+
+
+def _dense_moments(X: Array, groups: Array, n_groups: int, rows: slice) -> Moments:
+    block, groups = X[rows], groups[rows]
+    members = {group: np.flatnonzero(groups == group) for group in np.unique(groups)}
+    mean, squares = np.zeros((2, n_groups, X.shape[1]))
+
+    def fill(columns: slice) -> None:
+        in_place = block.flags.c_contiguous
+        source = read_only(block if in_place else np.ascontiguousarray(block[:, columns]))
+        start = columns.start if in_place else 0
+        for group, own in members.items():
+            dense_moments(source, own, start, mean[group, columns], squares[group, columns])
+
+    thread_map(fill, spans(X.shape[1], BLOCK_VALUES // len(block)))
+    return Moments(_sizes(groups, n_groups), mean, squares)
+
+
+def _sparse_moments(X: Matrix, groups: Array, n_groups: int) -> Moments:
+    stored = Moments(*np.zeros((3, n_groups, X.shape[1])))
+    stored_moments(X.data, X.indices, X.indptr, groups, stored.count, stored.mean, stored.squares)
+    sizes, nothing = _sizes(groups, n_groups), np.zeros(1)
+    with np.errstate(invalid="ignore", over="ignore"):
+        merged = stored.merge(Moments(sizes - stored.count, nothing, nothing))
+    return Moments(sizes, merged.mean, merged.squares)
+
+
+def _sizes(groups: Array, n_groups: int) -> Array:
+    return np.bincount(groups, minlength=n_groups).astype(np.float64)[:, None]

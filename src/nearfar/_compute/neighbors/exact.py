@@ -1,0 +1,173 @@
+"""Exact nearest neighbours, of data in memory, on disk or on a cluster."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from nearfar._compute.blocks import spans
+from nearfar._compute.device import NUMPY, Device
+from nearfar._compute.kernels.selection import offer, sort_heaps
+from nearfar._compute.memory import require_memory
+from nearfar._compute.metrics import Metric, Points, require_distance_table, row_norms
+from nearfar._compute.neighbors.bounds import choose_bounds
+from nearfar._compute.neighbors.search import Search
+from nearfar._compute.neighbors.tree import search_tree, suits_tree
+from nearfar._compute.pairs import wide_keys
+from nearfar._compute.slabs import each_slab
+from nearfar._compute.stored import Stored, gathered, in_memory
+from nearfar._compute.validation import as_matrix, read_only
+from nearfar._core.errors import InputError, counted, require_count
+from nearfar._core.types import Array, Matrix, MatrixLike
+
+#: Keys and indices, each (queries, neighbours), nearest first.
+Found = tuple[Array, Array]
+
+#: The values in a batch of queries, for each of which stored data is read once.
+QUERY_VALUES = 2**22
+
+
+def kneighbors(
+    X: MatrixLike,
+    n_neighbors: int,
+    *,
+    queries: MatrixLike = None,
+    metric: str = "euclidean",
+    p: float = 2,
+    device: Any = "cpu",
+) -> tuple[Array, Array]:
+    """Find the exact nearest rows of ``X``, on all cores.
+
+    Distances that agree to 11 digits are ties, and the lower index comes first. The cost is at most
+    that of one float32 product of the queries with ``X``, and far less where the data has few
+    dimensions or strong principal components. Extra memory is about one float32 copy of the data.
+
+    Parameters
+    ----------
+    X : (n_samples, n_features) array, sparse matrix or DataFrame
+        With ``metric="precomputed"``, the (n_samples, n_samples) distances. An array on disk or
+        a Dask array is read in blocks; see docs/scale.md.
+    n_neighbors : int
+    queries : (n_queries, n_features), optional
+        By default the rows of ``X``, and then a row is never its own neighbour. With
+        ``metric="precomputed"``, the (n_queries, n_samples) distances.
+    metric : "euclidean", "cosine", "correlation", "manhattan", "minkowski" or "precomputed"
+    p : float
+        The power of ``"minkowski"``, from 0.05 to 4.
+    device : "cpu", or a PyTorch device such as "cuda"
+        Where the products of dense tiles are computed. The answer is the same.
+
+    Returns
+    -------
+    distances, indices : (n_queries, n_neighbors) arrays, nearest first
+
+    Examples
+    --------
+    >>> distances, indices = kneighbors([[0.0], [1.0], [3.0]], 1)
+    >>> indices.ravel().tolist(), distances.ravel().tolist()
+    ([1, 0, 1], [1.0, 1.0, 2.0])
+    """
+    kind = Metric.named(metric, p)
+    n_neighbors = require_count("n_neighbors", n_neighbors)
+    stored = metric != "precomputed"
+    X = as_matrix(X, min_samples=2 if queries is None else 1, stored=stored)
+    Q = X if queries is None else as_matrix(queries, stored=stored)
+    _require_searchable(X, Q, n_neighbors, metric)
+    if queries is None:
+        keys, indices = nearest_others(gathered(X), None, n_neighbors, kind, Device.named(device))
+    else:
+        keys, indices = nearest(X, Q, n_neighbors, kind, Device.named(device))
+    return kind.distances(np.maximum.accumulate(np.maximum(keys, 0, out=keys), axis=1)), indices
+
+
+def nearest(X: Matrix, Q: Matrix, k: int, metric: Metric, device: Device = NUMPY) -> Found:
+    """Return the ``k`` rows of ``X`` that are nearest to each row of ``Q``."""
+    if not isinstance(X, Stored) and not isinstance(Q, Stored):
+        return _search(*Points.pair(Q[:] if Q is X else Q, X, metric), k, device)
+    for matrix in (X, Q) if metric.angular else ():
+        row_norms(matrix, metric)  # Refuses a row with no direction, by its place in the whole.
+    batches = spans(Q.shape[0], max(1, QUERY_VALUES // max(Q.shape[1], 4 * k)))
+    found = [_among_slabs(X, in_memory(Q[batch]), k, metric, device) for batch in batches]
+    keys, indices = map(np.concatenate, zip(*found, strict=True))
+    return keys, indices
+
+
+def nearest_others(
+    X: Matrix, rows: Array | None, k: int, metric: Metric, device: Device = NUMPY
+) -> Found:
+    """Return the ``k`` nearest other rows for some ``rows`` of ``X``, or for all."""
+    if rows is None and not isinstance(X, Stored):
+        return _search(*Points.pair(X, X, metric), k, device)
+    rows = np.arange(X.shape[0]) if rows is None else rows
+    if isinstance(X, Stored) and X.wide:
+        keys, indices = _smallest(wide_keys(X, rows, metric), k + 1)
+    else:
+        keys, indices = nearest(X, X[rows], k + 1, metric, device)
+    return _without_self(keys, indices, rows)
+
+
+def _without_self(keys: Array, indices: Array, rows: Array) -> Found:
+    k = keys.shape[1] - 1
+    itself_last = np.argsort(indices == rows[:, None], axis=1, kind="stable")[:, :k]
+    return np.take_along_axis(keys, itself_last, 1), np.take_along_axis(indices, itself_last, 1)
+
+
+def _search(queries: Points, points: Points, k: int, device: Device) -> Found:
+    if not suits_tree(queries, points, k):
+        return _by_tiles(queries, points, k, device)
+    keys, indices, tied = search_tree(queries, points, k)
+    if len(tied):
+        some, own = (
+            Points(read_only(queries.X[tied]), queries.norm[tied], queries.metric),
+            queries is points,
+        )
+        found = _by_tiles(some, points, k + own, device)
+        keys[tied], indices[tied] = _without_self(*found, tied) if own else found
+    return keys, indices
+
+
+def _by_tiles(queries: Points, points: Points, k: int, device: Device) -> Found:
+    return Search(queries, points, k, choose_bounds(queries, points, k, device)).run()
+
+
+def _among_slabs(X: Matrix, Q: Matrix, k: int, metric: Metric, device: Device) -> Found:
+    if isinstance(X, Stored) and X.wide:
+        return _smallest(wide_keys(X, Q, metric), k)
+
+    def search(values: Matrix, rows: slice, _: slice) -> Found:
+        keys, indices = nearest(values, Q, min(k, values.shape[0]), metric, device)
+        return keys, indices + rows.start
+
+    return _best_of(each_slab(search, X, by_columns=False), Q.shape[0], k)
+
+
+def _smallest(keys: Array, k: int) -> Found:
+    return _best_of([(keys, np.indices(keys.shape)[1])], len(keys), k)
+
+
+def _best_of(candidates: Iterable[Found], n_queries: int, k: int) -> Found:
+    best_keys, best = np.full((n_queries, k), np.inf), np.full((n_queries, k), -1, dtype=np.intp)
+    for keys, indices in candidates:
+        rows = np.repeat(np.arange(n_queries), keys.shape[1])
+        offer(best_keys, best, rows, indices.flatten(), keys.flatten())
+    sort_heaps(best_keys, best)
+    return best_keys, best
+
+
+def _require_searchable(X: Array, Q: Array, n_neighbors: int, metric: str) -> None:
+    available = X.shape[0] - (Q is X)
+    if n_neighbors > available:
+        raise InputError(
+            f"n_neighbors={n_neighbors} needs at least {n_neighbors + (Q is X):,} samples, and the "
+            f"data has {X.shape[0]:,}. Ask for at most {counted(available, 'neighbour')}."
+        )
+    if metric == "precomputed":
+        require_distance_table(X)
+        require_distance_table(Q, square=False)
+    if Q.shape[1] != X.shape[1]:
+        raise InputError(
+            f"The queries have {counted(Q.shape[1], 'column')} and the data has {X.shape[1]:,}. "
+            "They must have the same columns."
+        )
+    job = f"{counted(n_neighbors, 'neighbour')} for each of {Q.shape[0]:,} rows"
+    require_memory(32 * Q.shape[0] * n_neighbors, job, "Ask for fewer, or query in batches")

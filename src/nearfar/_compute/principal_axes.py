@@ -1,0 +1,138 @@
+"""The leading singular vectors of centred data, without a centred copy of it."""
+
+from functools import partial
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse.linalg import LinearOperator, eigsh
+
+from nearfar._compute.blocks import (
+    centre_full_columns,
+    centred_cross_product,
+    centred_gram,
+    centred_product,
+    fold_centred,
+)
+from nearfar._compute.device import NUMPY, Device
+from nearfar._compute.memory import memory_budget, require_memory
+from nearfar._compute.slabs import each_slab
+from nearfar._compute.threads import serial_blas, thread_map
+from nearfar._core.types import Array, Matrix
+
+#: Lanczos takes some hundreds of passes over the stored values. It beats the Gram matrix, whose
+#: side is the data's shorter one, above these sides and while few axes are wanted.
+LANCZOS_SIDE_SPARSE = 500
+LANCZOS_SIDE_DENSE = 6000
+LANCZOS_SHARE = 0.1
+
+#: A Gram matrix gives each variance to about 1e-16 of the largest. One below this share of the
+#: largest would have fewer than six right digits, so the data are factorised instead.
+GRAM_RANGE = 1e-10
+
+#: Entries this close to the largest are tied with it, so that rounding cannot turn an axis over.
+SIGN_TIE = 1e-4
+
+
+def principal_axes(
+    X: Matrix, mean: Array, count: int, device: Device = NUMPY
+) -> tuple[Array, Array]:
+    """Return the ``count`` largest singular values of ``X - mean``, and their axes as rows.
+
+    ``mean`` is the column means, or zeros.
+    """
+    require_memory(
+        3 * 8 * count * X.shape[1],
+        f"Finding {count:,} components of {X.shape[1]:,} features",
+        "Ask for fewer components",
+    )
+    with serial_blas():
+        solve = _by_lanczos if _suits_lanczos(X, count) else partial(_by_gram, device=device)
+        singular_values, vectors = solve(X, mean, count)
+        if X.shape[0] < X.shape[1]:
+            # QR also completes the axes along which the samples do not vary.
+            vectors = linalg.qr(centred_cross_product(X, mean, vectors).T, mode="economic")[0]
+    return singular_values, with_fixed_signs(vectors.T)
+
+
+def with_fixed_signs(axes: Array) -> Array:
+    """Turn each row so that its largest entry is positive."""
+    return np.ascontiguousarray(axes * leading_signs(axes)[:, None])
+
+
+def leading_signs(axes: Array) -> Array:
+    """Return the sign of each row's largest entry."""
+    sizes = np.abs(axes)
+    leading = (sizes >= (1 - SIGN_TIE) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
+    return np.where(axes[np.arange(len(axes)), leading] < 0, -1.0, 1.0)
+
+
+def _suits_lanczos(X: Matrix, count: int) -> bool:
+    side = min(X.shape)
+    large = side > (LANCZOS_SIDE_SPARSE if sparse.issparse(X) else LANCZOS_SIDE_DENSE)
+    return (large or _gram_bytes(side) > memory_budget()) and count <= LANCZOS_SHARE * side
+
+
+def _gram_bytes(side: int) -> int:
+    return 4 * 8 * side**2
+
+
+def _by_gram(X: Matrix, mean: Array, count: int, device: Device) -> tuple[Array, Array]:
+    """Return singular values, and the singular vectors of the shorter side as columns."""
+    side = min(X.shape)
+    require_memory(
+        _gram_bytes(side),
+        f"Finding {count:,} components of {X.shape[0]:,} × {X.shape[1]:,} values",
+        f"Ask for at most {max(1, int(LANCZOS_SHARE * side)):,} components",
+    )
+    gram = centred_gram(X, mean, device)
+    # A constant column, or the last axis of centred wide data, is known to have no variance.
+    rank = min(int(np.count_nonzero(gram.diagonal())), X.shape[0] - int(mean.any()))
+    few = (side - count, side - 1) if count <= LANCZOS_SHARE * side else None
+    squares, vectors = linalg.eigh(gram, subset_by_index=few, driver="evx" if few else "evd")
+    squares, vectors = squares[::-1][:count], vectors[:, ::-1][:, :count]
+    if np.any(squares[:rank] < GRAM_RANGE * squares[0]):
+        return _by_factorising(X, mean, count)
+    squares[rank:] = 0.0
+    return np.sqrt(squares), vectors
+
+
+def _by_factorising(X: Matrix, mean: Array, count: int) -> tuple[Array, Array]:
+    """Fold the blocks into one triangle by QR, which squares nothing, and take its SVD."""
+
+    def triangle(*blocks: Array) -> Array:
+        return np.asarray(np.linalg.qr(np.vstack(blocks), mode="r"))
+
+    folded = fold_centred(triangle, X, mean, triangle, elongation=4)
+    _, singular_values, axes = linalg.svd(folded)
+    return singular_values[:count], axes[:count].T
+
+
+def _by_lanczos(X: Matrix, mean: Array, count: int) -> tuple[Array, Array]:
+    side = min(X.shape)
+    C = _centred_operator(X, mean)
+    C = C if X.shape[0] >= X.shape[1] else C.H
+    start = np.random.default_rng(0).standard_normal(side)
+    # ARPACK's test of convergence is absolute for small eigenvalues.
+    scale = np.linalg.norm(C @ start) ** 2 / side
+    squares, vectors = eigsh((C.H @ C) * (1 / scale), count, v0=start, tol=1e-12)
+    order = np.argsort(-squares)
+    return np.sqrt(scale * np.maximum(squares[order], 0.0)), vectors[:, order]
+
+
+def _centred_operator(X: Matrix, mean: Array) -> LinearOperator:
+    if not sparse.issparse(X):
+        return LinearOperator(
+            X.shape,
+            matvec=lambda v: centred_product(X, mean, v),
+            rmatvec=lambda u: centred_cross_product(X, mean, u),
+            dtype=np.float64,
+        )
+    slabs = list(each_slab(lambda values, rows, _: (*centre_full_columns(values, mean), rows), X))
+
+    def times(v: Array) -> Array:
+        return np.concatenate(thread_map(lambda slab: slab[0] @ v - slab[1] @ v, slabs))
+
+    def transposed_times(u: Array) -> Array:
+        return np.sum(thread_map(lambda s: s[0].T @ u[s[2]] - s[1] * u[s[2]].sum(), slabs), axis=0)
+
+    return LinearOperator(X.shape, matvec=times, rmatvec=transposed_times, dtype=np.float64)

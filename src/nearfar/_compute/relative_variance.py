@@ -1,0 +1,113 @@
+"""The relative variance (RV) of squared pairwise distances, in closed form."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nearfar._compute.blocks import centre_full_columns, centred_gram, map_merge, row_blocks, spans
+from nearfar._compute.device import NUMPY, Device
+from nearfar._compute.memory import require_memory
+from nearfar._compute.metrics import DENSE_ENOUGH
+from nearfar._compute.moments import column_moments
+from nearfar._compute.slabs import each_slab
+from nearfar._compute.threads import thread_imap
+from nearfar._compute.validation import as_matrix, dense, require_variation
+from nearfar._core.types import Array, Matrix, MatrixLike
+
+
+@dataclass(frozen=True)
+class PowerSums:
+    """The sums over centred data that RV and its value under shuffling are made of."""
+
+    n: int
+    #: Each column's sum of squares, and of fourth powers.
+    s2: Array
+    s4: Array
+    #: The sum of the rows' squared lengths, squared.
+    Q: float
+    #: The squared Frobenius norm of the Gram matrix.
+    F: float
+
+    @property
+    def T(self) -> float:
+        return float(self.s2.sum())
+
+    @property
+    def relative_variance(self) -> float:
+        n, T = self.n, self.T
+        return max(0.0, (n - 1) * (n * self.Q / T**2 + 1 + 2 * self.F / T**2) / (2 * n) - 1)
+
+    @property
+    def shuffled_relative_variance(self) -> float:
+        """The mean RV when each column is shuffled on its own."""
+        n, s2, s4 = self.n, self.s2 / self.T, self.s4 / self.T**2
+        return max(0.0, float(np.sum((n - 1) * (n * s4 + 3 * s2**2) / (2 * n) - s2**2)))
+
+
+def relative_variance(X: MatrixLike, *, device: Any = "cpu") -> float:
+    """Return Var(d²) / E[d²]² over the squared Euclidean distances of all pairs of rows.
+
+    A value near 0 means that all distances are alike: Gaussian noise in m dimensions gives 2/m.
+    This is the measure of Kabán (2011), not the sd(d)/E[d] that some authors call by the same name.
+    It is exact, yet visits no pairs: for N rows and m columns it costs N·m·min(N, m).
+
+    Parameters
+    ----------
+    X : (n_samples, n_features) array, sparse matrix or DataFrame; it may be on disk or on Dask
+    device : "cpu", or a PyTorch device such as "cuda", for the Gram product
+
+    Examples
+    --------
+    >>> round(relative_variance([[0.0], [1.0], [2.0]]), 6)  # d² is 1, 1 and 4
+    0.5
+    """
+    matrix = as_matrix(X, min_samples=2, stored=True)
+    return power_sums(matrix, Device.named(device)).relative_variance
+
+
+def power_sums(X: Matrix, device: Device = NUMPY) -> PowerSums:
+    moments = column_moments(X)
+    require_variation(moments.squares.any())
+    truly_sparse = sparse.issparse(X) and X.nnz < DENSE_ENOUGH * X.shape[0] * X.shape[1]
+    s4, Q, F = (
+        _sparse_sums(X, moments.mean) if truly_sparse else _dense_sums(X, moments.mean, device)
+    )
+    return PowerSums(X.shape[0], moments.squares, s4, float(Q), float(F))
+
+
+def _dense_sums(X: Matrix, mean: Array, device: Device) -> tuple[Array, float, float]:
+    def of_slab(values: Matrix, rows: slice, columns: slice) -> tuple[slice, slice, Array, Array]:
+        lengths = np.empty(values.shape[0])
+
+        def fourth_powers(block: slice) -> Array:
+            squares = dense(values[block]) - mean[columns]
+            squares *= squares
+            lengths[block] = squares.sum(axis=1)
+            return np.einsum("ij,ij->j", squares, squares)
+
+        return rows, columns, map_merge(fourth_powers, row_blocks(values, 2**17), np.add), lengths
+
+    job = f"The relative variance of {X.shape[0]:,} × {X.shape[1]:,} values"
+    require_memory(32 * min(X.shape) ** 2, job, "Use a sample of the rows")
+    s4, lengths = np.zeros(X.shape[1]), np.zeros(X.shape[0])
+    for rows, columns, own_s4, own_lengths in each_slab(of_slab, X):
+        s4[columns] += own_s4
+        lengths[rows] += own_lengths
+    gram = centred_gram(X, mean, device)
+    return s4, np.einsum("i,i->", lengths, lengths), np.einsum("ij,ij->", gram, gram)
+
+
+def _sparse_sums(X: Matrix, mean: Array) -> tuple[Array, float, float]:
+    """Centre implicitly, and form the Gram matrix a few sparse rows at a time."""
+    Z, mean = centre_full_columns(X, mean)
+    n, m = Z.shape
+    zeros = n - np.bincount(Z.indices, minlength=m)
+    s4 = np.bincount(Z.indices, (Z.data - mean[Z.indices]) ** 4, m) + zeros * mean**4
+    along, offset = Z @ mean, mean @ mean
+    lengths = Z.power(2).sum(axis=1) - 2 * along + offset
+    left, right = (Z.T.tocsr(), Z) if n >= m else (Z, Z.T.tocsr())
+    strips = spans(min(n, m), max(1, 2**22 // min(n, m)))
+    uncentred = sum(thread_imap(lambda rows: np.square((left[rows] @ right).data).sum(), strips))
+    return s4, lengths @ lengths, uncentred - 2 * n * (along @ along) + (n * offset) ** 2

@@ -1,0 +1,168 @@
+"""Stored matrices from what holds them: mapped files, HDF5, Zarr, backed AnnData and Dask."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nearfar._compute.cluster import Part
+from nearfar._compute.stored import SLAB_BYTES, Index, Stored, as_slice, gathered, stacked
+from nearfar._core.errors import InputError
+from nearfar._core.types import Array, Matrix
+
+DISK_LIBRARIES = ("anndata", "h5py", "zarr")
+
+
+def unloaded(X: Any) -> Any:
+    """Wrap an array that is on a cluster, or on disk and large. Return anything else as it is.
+
+    Of an AnnData, the matrix is taken.
+    """
+    if is_anndata(X):
+        if not (X.isbacked and X.is_view):
+            return unloaded(X.X)
+        # A view's own X is read whole, and only these attributes tell what the view selects.
+        return gathered(on_disk(lambda: X._adata_ref.X)[X._oidx, X._vidx])
+    if hasattr(X, "__dask_graph__") and hasattr(X, "chunks"):
+        return _from_dask(X)
+    if isinstance(X, np.memmap) and X.ndim == 2 and X.dtype.kind in "fiub":
+        return gathered(on_disk(lambda: X))
+    library = type(X).__module__.partition(".")[0]
+    if library not in DISK_LIBRARIES or isinstance(X, np.ndarray) or sparse.issparse(X):
+        return X
+    _require_matrix(X)
+    return gathered(on_disk(lambda: X))
+
+
+def is_anndata(X: Any) -> bool:
+    return hasattr(X, "obs_names") and hasattr(X, "var_names")
+
+
+def on_disk(opened: Callable[[], Any], *, shared: bool = False) -> Stored:
+    """Wrap what ``opened()`` gives: an array, or AnnData's sparse data set, read by slicing.
+
+    It is called for each read. With ``shared``, it must work in another process too. Further
+    dimensions are flattened into the columns.
+    """
+    array = opened()
+    shape = (int(array.shape[0]), int(np.prod(array.shape[1:])))
+    dtype, layout = float_type(array.dtype), getattr(array, "format", None)
+    density = layout and array.group["data"].shape[0] / max(shape[0] * shape[1], 1)
+    flat = len(array.shape) == 2
+    axis = int(layout == "csc" if layout else flat and shape[1] > shape[0])
+    chunks = (getattr(array, "chunks", None) if flat else None) or (1, 1)
+    line = max(1.0, shape[1 - axis] * dtype.itemsize * (density or 1))
+    window = max(1, int(SLAB_BYTES / line) // chunks[axis]) * chunks[axis]
+    reader = _Reader(opened, dtype, axis, window)
+    return Stored(
+        shape,
+        dtype,
+        lambda rows, columns: Part((rows, columns), (reader,)),
+        density=density,
+        by_columns=bool(axis),
+        chunks=chunks,
+        shared=shared,
+    )
+
+
+def float_type(dtype: Any) -> np.dtype:
+    return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
+
+
+def canonical(X: Matrix) -> Matrix:
+    """Return a CSR array with sorted indices and no repeats, leaving ``X`` as it is."""
+    X = sparse.csr_array(X)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Reads any rows and columns by plain slices, which every library does well.
+
+    Scattered positions along ``axis`` are read a ``window`` at a time, so at worst in one pass.
+    """
+
+    opened: Callable[[], Any]
+    dtype: np.dtype
+    axis: int
+    window: int
+
+    def __call__(self, where: tuple[Index, Index]) -> Matrix:
+        along, across = where[::-1] if self.axis else where
+        if not len(along) or not len(across):
+            return np.empty(tuple(map(len, where)), self.dtype)
+        array = self.opened()
+        if isinstance(along, range) and isinstance(across, range) and _reads_tiles(array):
+            return self._read(array, along, across)
+        wanted, order = np.unique(np.asarray(along), return_inverse=True)
+        runs = np.split(wanted, np.flatnonzero(np.diff(wanted // self.window)) + 1)
+        whole = stacked([self._read(array, run, across) for run in runs], self.axis)
+        in_order = np.array_equal(wanted, along)
+        return whole if in_order else _as_floats(self.dtype, _taken(whole, order, self.axis))
+
+    def _read(self, array: Any, along: Index, across: Index) -> Matrix:
+        outer, inner = _bounds(along), _bounds(across)
+        if not _reads_tiles(array):
+            block, inner = array[:, outer] if self.axis else array[outer], slice(0, None)
+            block = block if sparse.issparse(block) else np.reshape(block, (len(block), -1))
+        else:
+            block = array[(inner, outer) if self.axis else (outer, inner)]
+        block = _taken(block, _shifted(along, outer.start), self.axis)
+        return _as_floats(self.dtype, _taken(block, _shifted(across, inner.start), 1 - self.axis))
+
+
+def _reads_tiles(array: Any) -> bool:
+    """Of a sparse matrix, or an array of images, only whole lines can be read."""
+    return len(array.shape) == 2 and not hasattr(array, "format")
+
+
+def _bounds(at: Index) -> slice:
+    low, high = (at[0], at[-1]) if isinstance(at, range) else (at.min(), at.max())
+    return slice(int(low), int(high) + 1)
+
+
+def _shifted(at: Index, start: int) -> Index:
+    return range(at.start - start, at.stop - start) if isinstance(at, range) else at - start
+
+
+def _taken(block: Any, at: Index, axis: int) -> Any:
+    if len(at) == block.shape[axis] and (isinstance(at, range) or (np.diff(at) == 1).all()):
+        return block
+    return block[:, as_slice(at)] if axis else block[as_slice(at)]
+
+
+def _as_floats(dtype: np.dtype, block: Any) -> Matrix:
+    if sparse.issparse(block):
+        return canonical(block.astype(dtype, copy=False))
+    values: Array = np.ascontiguousarray(np.ma.filled(block.astype(dtype, copy=False), np.nan))
+    return values
+
+
+def _from_dask(X: Any) -> Stored:
+    if np.isnan(X.shape).any():
+        raise InputError("The Dask array's shape is unknown. Call its compute_chunk_sizes() first.")
+    _require_matrix(X)
+    dtype, density = float_type(X.dtype), None
+    if sparse.issparse(X._meta):
+        counts = X.map_blocks(lambda block: np.array([[block.nnz]]), chunks=(1, 1), meta=np.eye(0))
+        density = float(counts.compute().sum()) / max(1, X.size)
+
+    def part(rows: Index, columns: Index) -> Part:
+        return Part(_taken(_taken(X, rows, 0), columns, 1), (partial(_as_floats, dtype),))
+
+    by_columns = density is None and X.shape[1] > X.shape[0]
+    return Stored(X.shape, dtype, part, density, by_columns, X.chunksize, shared=True)
+
+
+def _require_matrix(X: Any) -> None:
+    if len(X.shape) != 2 or np.dtype(X.dtype).kind not in "fiub":
+        raise InputError(
+            f"The data must be a table of real numbers, samples × features; this array has shape "
+            f"{X.shape} and type {X.dtype}."
+        )

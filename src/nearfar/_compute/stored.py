@@ -1,0 +1,237 @@
+"""A matrix that stays on disk or on a cluster, and is read a part at a time."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from nearfar._compute.cluster import Part, cluster_imap, current_client
+from nearfar._compute.memory import memory_budget, require_memory
+from nearfar._compute.progress import track
+from nearfar._compute.threads import thread_imap
+from nearfar._core.types import Array, Matrix
+
+Index: TypeAlias = range | Array
+Result = TypeVar("Result")
+SlabWork: TypeAlias = Callable[[Matrix, Any, Any], Result]
+
+#: The size of a slab. Work on one holds up to so many times that, which limits the threads.
+SLAB_BYTES, SLAB_COPIES = 2**24, 8
+#: A chunk of a file or of a Dask array is one slab, unless it is larger than so many.
+MOST_SLABS_IN_CHUNK = 16
+#: A part that takes at most this share of the memory limit is loaded, to spare repeated reading.
+GATHERED_SHARE = 1 / 16
+
+
+@dataclass(eq=False, repr=False)
+class Stored:
+    """A read-only matrix of floats that is not in memory.
+
+    Indexing and ``T`` give further such matrices and read nothing. ``load`` and ``numpy.asarray``
+    read the values, within the memory limit.
+    """
+
+    shape: tuple[int, int]
+    dtype: np.dtype
+    part: Callable[[Index, Index], Part]
+    #: The share of the values that are stored; None if the matrix is dense.
+    density: float | None = None
+    #: Whether whole columns are cheaper to read than whole rows.
+    by_columns: bool = False
+    #: Reading any of so many rows, or columns, costs as much as reading them all.
+    chunks: tuple[int, int] = (1, 1)
+    #: The bytes that are read for each row, if it is made from a longer one.
+    row_cost: float = 0.0
+    #: Whether the workers of a cluster can read it.
+    shared: bool = False
+    #: Whether a pass has found no missing value.
+    checked: bool = False
+
+    ndim = 2
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        for values in self.each(lambda values, *_: values, by_columns=False):
+            yield from values.toarray() if sparse.issparse(values) else values
+
+    def __repr__(self) -> str:
+        kind = "dense" if self.density is None else "sparse"
+        return f"<{self.shape[0]:,} × {self.shape[1]:,} {kind} matrix, not in memory>"
+
+    @property
+    def bytes_per_value(self) -> float:
+        size = self.dtype.itemsize
+        return size if self.density is None else max(self.density * (size + 4), 1e-4)
+
+    @property
+    def nbytes(self) -> float:
+        return self.shape[0] * self.shape[1] * self.bytes_per_value
+
+    @property
+    def wide(self) -> bool:
+        """Whether even a few whole rows are dear to read and to hold."""
+        return self.by_columns and self.shape[1] > self.shape[0]
+
+    def __getitem__(self, key: Any) -> "Stored":
+        """Choose rows and columns, each by a slice, positions or a mask; the result stays 2-D."""
+        keys = (*key, slice(None))[: max(2, len(key))] if isinstance(key, tuple) else (key, ...)
+        if len(keys) > 2:
+            raise IndexError(f"A matrix has 2 dimensions, but {len(keys)} were indexed.")
+        rows, columns = map(_positions, keys, self.shape)
+        lined_up = [isinstance(at, range) and at.start == 0 for at in (rows, columns)]
+        return replace(
+            self,
+            shape=(len(rows), len(columns)),
+            part=lambda r, c: self.part(_picked(rows, r), _picked(columns, c)),
+            chunks=(self.chunks[0] if lined_up[0] else 1, self.chunks[1] if lined_up[1] else 1),
+        )
+
+    @property
+    def T(self) -> "Stored":
+        return replace(
+            self,
+            shape=self.shape[::-1],
+            part=lambda rows, columns: self.part(columns, rows).then(_turned),
+            by_columns=not self.by_columns,
+            chunks=self.chunks[::-1],
+        )
+
+    def load(self) -> Matrix:
+        """Return all values, as an array or a CSR array."""
+        require_memory(
+            self.nbytes,
+            f"Holding {self.shape[0]:,} × {self.shape[1]:,} values in memory",
+            "Use a part of the data or a method that reads it in blocks (diagnose, screening, PCA, "
+            "random projection, LDA, neighbours, the goal search)",
+        )
+        if not self.row_cost:
+            return self.part(*map(range, self.shape)).run()
+        return stacked(list(self.each(lambda values, *_: values)), axis=int(self.by_columns))
+
+    def each(self, work: SlabWork[Result], by_columns: bool | None = None) -> Iterator[Result]:
+        """Yield ``work(values, rows, columns)`` for slabs of whole rows or columns, in order."""
+        by_columns = self.by_columns if by_columns is None else by_columns
+        slabs, size = self._slabs(by_columns)
+        parts = (self.part(r, c).then(partial(_placed, as_slice(r), as_slice(c))) for r, c in slabs)
+        if self.shared and (client := current_client()):
+            results = cluster_imap(client, lambda slab: work(*slab), parts)
+        else:
+            most = max(1, int(memory_budget() / (SLAB_COPIES * size)))
+            results = thread_imap(lambda part: work(*part.run()), parts, most_threads=most)
+        return track(results, "Reading the data", len(slabs))
+
+    def _slabs(self, by_columns: bool) -> tuple[list[tuple[range, range]], float]:
+        """Return the slabs, which do not depend on threads or workers, and the bytes of one."""
+        axis, size = int(by_columns), min(SLAB_BYTES, memory_budget() / 64)
+        line = max(self.shape[1 - axis] * self.bytes_per_value, 1)
+        if by_columns != self.by_columns:  # Each slab then costs a pass over all the data.
+            size *= 4
+        elif self.row_cost:
+            line = max(line, self.row_cost)
+        step, chunk = max(1, int(size / line)), self.chunks[axis]
+        if chunk * line <= MOST_SLABS_IN_CHUNK * size:
+            step = max(1, step // chunk) * chunk
+        along, across = range(self.shape[axis]), range(self.shape[1 - axis])
+        spans = [along[start : start + step] for start in range(0, max(len(along), 1), step)]
+        return [(across, span) if by_columns else (span, across) for span in spans], step * line
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        values = self if self.density is None else rewritten(lambda block: block.toarray(), self)
+        return np.array(values.load(), dtype=dtype, copy=copy or None)
+
+
+def in_memory(X: Matrix) -> Matrix:
+    return X.load() if isinstance(X, Stored) else X
+
+
+def gathered(X: Matrix) -> Matrix:
+    """Load ``X`` if it is small."""
+    small = isinstance(X, Stored) and X.nbytes <= GATHERED_SHARE * memory_budget()
+    return X.load() if small else X
+
+
+def rewritten(
+    work: Callable[..., Matrix], X: Matrix, *, rows: Any = None, columns: Any = None
+) -> Matrix:
+    """Return ``work(X)``, which has the shape of ``X``; for stored data, as each part is read.
+
+    ``rows`` and ``columns`` have an entry for each row or column. ``work`` gets, after the values,
+    the entries that belong to them.
+    """
+    if not isinstance(X, Stored):
+        return work(X, *(known for known in (rows, columns) if known is not None))
+
+    def part(*where: Index) -> Part:
+        pairs = zip((rows, columns), where, strict=True)
+        entries = [_picked(known, at) for known, at in pairs if known is not None]
+        return X.part(*where).then(partial(_with_entries, work, entries))
+
+    return _like(part(range(1), range(1)).run(), replace(X, part=part))
+
+
+def transformed(work: Callable[[Matrix], Matrix], X: Matrix) -> Matrix:
+    """Return ``work(X)`` for a function of each row alone; for tall stored data, as it is read."""
+    if not isinstance(X, Stored) or X.wide:
+        return work(X)
+    whole = range(X.shape[1])
+    first = X.part(range(1), whole).then(work).run()
+
+    def part(rows: Index, columns: Index) -> Part:
+        return X.part(rows, whole).then(work).then(partial(_columns, as_slice(columns)))
+
+    result = replace(X, shape=(X.shape[0], first.shape[1]), part=part, by_columns=False)
+    return replace(_like(first, result), row_cost=max(X.row_cost, X.nbytes / len(X)))
+
+
+def as_slice(at: Index) -> slice | Array:
+    return slice(at.start, at.stop) if isinstance(at, range) else at
+
+
+def stacked(blocks: list[Matrix], axis: int) -> Matrix:
+    if len(blocks) == 1:
+        return blocks[0]
+    if sparse.issparse(blocks[0]):
+        return (sparse.hstack if axis else sparse.vstack)(blocks, format="csr")
+    return np.concatenate(blocks, axis=axis)
+
+
+def _placed(rows: Any, columns: Any, values: Matrix) -> tuple[Matrix, Any, Any]:
+    return values, rows, columns
+
+
+def _like(example: Matrix, X: Stored) -> Stored:
+    density = (X.density or 1.0) if sparse.issparse(example) else None
+    return replace(X, dtype=example.dtype, density=density, checked=False)
+
+
+def _positions(key: Any, length: int) -> Index:
+    key = slice(None) if key is ... else key
+    if isinstance(key, slice):
+        span = range(length)[key]
+        return span if span.step == 1 else np.array(span, dtype=np.intp)
+    at = np.ravel(np.arange(length)[key])
+    return range(length) if np.array_equal(at, np.arange(length)) else at
+
+
+def _picked(among: Any, at: Index) -> Any:
+    if isinstance(among, range) and not isinstance(at, range):
+        return among.start + at
+    return among[as_slice(at)]
+
+
+def _columns(at: Any, block: Matrix) -> Matrix:
+    """A view would keep all the other columns in memory."""
+    return block[:, at] if sparse.issparse(block) else np.ascontiguousarray(block[:, at])
+
+
+def _turned(block: Matrix) -> Matrix:
+    return block.T.tocsr() if sparse.issparse(block) else block.T
+
+
+def _with_entries(work: Callable[..., Matrix], entries: list[Any], block: Matrix) -> Matrix:
+    return work(block, *entries)

@@ -1,0 +1,193 @@
+"""From whatever users pass to a matrix that the numerics can trust."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array
+
+from nearfar._compute.slabs import each_slab
+from nearfar._compute.sources import canonical, is_anndata, unloaded
+from nearfar._compute.stored import Stored, in_memory
+from nearfar._core.errors import InputError, counted, examples
+from nearfar._core.numbered import Numbered
+from nearfar._core.types import Array, Matrix, MatrixLike
+
+#: Fourth powers of values in this range, summed over any table, stay inside float64.
+LARGEST_MAGNITUDE = 1e70
+SMALLEST_MAGNITUDE = 1e-70
+
+Names = Sequence[Any] | Array | None
+
+
+def as_matrix(
+    X: MatrixLike, *, min_samples: int = 1, finite: bool = True, stored: bool = False
+) -> Matrix:
+    """Return ``X`` as a read-only float32 or float64 array, or as a canonical CSR array.
+
+    Float arrays are not copied, and keep their memory order. Small integers become float32,
+    which holds them exactly: compute in float64. With ``finite=False`` the caller checks the
+    values itself, or accepts missing ones. With ``stored``, data that is on a cluster, or on disk
+    and large, stays there.
+    """
+    X = X if (frame := as_frame(X)) is None else frame
+    values = X.X if hasattr(X, "given_names") else X
+    values = unloaded(values) if stored or not isinstance(values, np.ndarray) else values
+    matrix = values if stored and isinstance(values, Stored) else _checked(in_memory(values))
+    if matrix.shape[0] < min_samples:
+        raise InputError(
+            f"The data has {counted(matrix.shape[0], 'sample')}, and at least {min_samples} "
+            f"{'is' if min_samples == 1 else 'are'} needed. Samples are the rows."
+        )
+    if finite:
+        require_finite(matrix, *names_of(X))
+    return matrix
+
+
+def as_frame(X: Any) -> pd.DataFrame | None:
+    """Return a pandas, Polars or Arrow table as pandas'; None for anything else."""
+    if isinstance(X, pd.DataFrame):
+        return X
+    if hasattr(X, "column_names") and hasattr(X, "to_pandas"):
+        return X.to_pandas()
+    if hasattr(X, "get_columns"):  # Polars' own conversion needs Arrow.
+        return pd.DataFrame({column.name: _values(column.to_numpy()) for column in X.get_columns()})
+    return None
+
+
+def _values(column: Array) -> Any:
+    return column if column.ndim == 1 else list(column)
+
+
+def names_of(X: MatrixLike) -> tuple[list[str] | None, list[str] | None]:
+    """Return the sample and feature names that a Dataset, a DataFrame or an AnnData carries."""
+    if is_anndata(X):
+        return list(map(str, X.obs_names)), list(map(str, X.var_names))
+    if isinstance(X, pd.DataFrame):
+        return list(map(str, X.index)), list(map(str, X.columns))
+    return getattr(X, "given_names", (None, None))
+
+
+def as_names(
+    X: MatrixLike, matrix: Matrix, sample_names: Names, feature_names: Names, *, finite: bool = True
+) -> tuple[list[str] | None, list[str] | None]:
+    """Return the names given, or else those that ``X`` carries, and check the values by them."""
+    samples, features = names_of(X)
+    if sample_names is not None:
+        samples = _as_texts("sample_names", sample_names, matrix.shape[0])
+    if feature_names is not None:
+        features = _as_texts("feature_names", feature_names, matrix.shape[1])
+    if finite:
+        require_finite(matrix, samples, features)
+    return samples, features
+
+
+def require_finite(X: Matrix, sample_names: Names = None, feature_names: Names = None) -> None:
+    if getattr(X, "checked", False):
+        return
+    largest = float(np.abs(value_range(X)).max())
+    if not np.isfinite(largest):
+        raise InputError(_describe_missing(X, sample_names, feature_names))
+    if largest > LARGEST_MAGNITUDE or 0 < largest < SMALLEST_MAGNITUDE:
+        raise InputError(
+            f"The largest value has size {largest:.3g}; nearfar handles {SMALLEST_MAGNITUDE:g} to "
+            f"{LARGEST_MAGNITUDE:g}. Rescale the data, or remove codes for missing values."
+        )
+    if isinstance(X, Stored):
+        X.checked = True
+
+
+def value_range(X: Matrix) -> Array:
+    """Return the least and the greatest value, which are NaN if any is; zeros for no values."""
+
+    def ends(values: Matrix, *_: slice) -> list[float]:
+        if not sparse.issparse(values):
+            return [values.min(), values.max()] if values.size else [0, 0]
+        has_zeros = values.nnz < values.shape[0] * values.shape[1] or not values.nnz
+        initial = 0 if has_zeros else values.data[0]
+        return [values.data.min(initial=initial), values.data.max(initial=initial)]
+
+    found = np.array(list(each_slab(ends, X)), dtype=np.float64)
+    return np.array([found.min(), found.max()])
+
+
+def require_variation(varies: object) -> None:
+    """Refuse data whose rows are all equal; ``varies`` is any figure that is then zero."""
+    if not varies:
+        raise InputError("All samples are equal. At least 2 samples that differ are needed.")
+
+
+def read_only(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def dense(block: Matrix) -> Array:
+    """Return a block as a dense float64 array, which may share its memory."""
+    return np.asarray(block.toarray() if sparse.issparse(block) else block, dtype=np.float64)
+
+
+def _checked(values: MatrixLike) -> Matrix:
+    _require_numeric_columns(values)
+    if np.ma.isMaskedArray(values):
+        values = np.ma.filled(values.astype(np.float64), np.nan)
+    matrix = check_array(
+        values,
+        accept_sparse="csr",
+        dtype=_float_type(values),
+        ensure_all_finite=False,
+        ensure_min_samples=0,
+    )
+    return canonical(matrix) if sparse.issparse(matrix) else read_only(matrix)
+
+
+def _as_texts(option: str, names: Iterable[Any], count: int) -> list[str]:
+    texts: Any = names if isinstance(names, Numbered) else list(map(str, names))
+    if len(texts) != count:
+        raise InputError(f"{option} has {counted(len(texts), 'name')}; the data needs {count:,}.")
+    return texts
+
+
+def _float_type(X: MatrixLike) -> type:
+    types = set(X.dtypes) if hasattr(X, "columns") else {getattr(X, "dtype", None)}
+    exact = all(isinstance(t, np.dtype) and np.can_cast(t, np.float32) for t in types)
+    return np.float32 if exact else np.float64
+
+
+def _require_numeric_columns(X: MatrixLike) -> None:
+    if not hasattr(X, "select_dtypes"):
+        return
+    others = X.select_dtypes(exclude=["number", "bool"]).infer_objects()
+    text = others.select_dtypes(exclude=["number", "bool"]).columns
+    if len(text):
+        raise InputError(
+            f"These columns do not hold numbers: {examples(text)}. Drop them, or pass one as y."
+        )
+
+
+def _missing(values: Matrix, rows: slice, columns: slice) -> tuple[int, int, int]:
+    """Return the row and the column of a slab's first missing value, and how many it has."""
+    bad = ~np.isfinite(values.data if sparse.issparse(values) else values)
+    if not bad.any():
+        return 0, 0, 0
+    first = int(bad.argmax())
+    if sparse.issparse(values):
+        row, column = np.searchsorted(values.indptr, first, "right") - 1, values.indices[first]
+    else:
+        row, column = divmod(first, values.shape[1])
+    return rows.start + int(row), columns.start + int(column), int(bad.sum())
+
+
+def _describe_missing(X: Matrix, sample_names: Names, feature_names: Names) -> str:
+    found = [slab for slab in each_slab(_missing, X) if slab[2]]
+    (row, column, _), count = min(found), sum(slab[2] for slab in found)
+    sample = f"index {row}" if sample_names is None else f"'{sample_names[row]}'"
+    feature = f"index {column}" if feature_names is None else f"'{feature_names[column]}'"
+    return (
+        f"The data has {counted(count, 'missing or infinite value')} (NaN or infinity); "
+        f"the first is in row {sample}, column {feature}. Remove them, or have missing values "
+        "filled in (--missing impute; in Python, nearfar.preprocessing.Impute)."
+    )

@@ -1,0 +1,1 @@
+"""The data set, its outcome, and the design that makes every split of it."""

@@ -1,0 +1,279 @@
+"""Which rows are not independent. Every split, permutation and count of evidence comes from here."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.model_selection import BaseCrossValidator, PredefinedSplit
+
+from nearfar._compute.memory import require_memory
+from nearfar._core.errors import InputError, examples
+from nearfar._core.records import Finding
+from nearfar._core.types import Array
+from nearfar._data.outcome import Outcome
+
+#: Fewer independent groups give no held-out score that is worth stating.
+FEWEST_GROUPS = 5
+#: A spread within a class cannot be estimated from fewer training samples.
+LEAST_IN_TRAINING = 2
+#: Splits that leave a class too few training samples are drawn again, up to this many times.
+MOST_DRAWS = 200
+#: A model tunes itself on at most about so many rows, in folds, until enough have been held out.
+MOST_FOR_TUNING, TUNING_FOLDS, ENOUGH_HELD_OUT = 18_000, 6, 600
+#: Exchanging two outcomes inside each of this many groups gives a thousand permutations.
+ENOUGH_TO_EXCHANGE = 10
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Design(BaseCrossValidator):
+    """Each row's group, numbered from 0, with its outcome and batch. It is a splitter."""
+
+    groups: Array
+    outcome: Outcome | None = None
+    batches: Array | None = None
+    #: How the groups were found, if they were not declared.
+    finding: Finding | None = None
+    #: Of ``split``, by which scikit-learn's estimators tune themselves.
+    n_splits: int = 5
+
+    def __len__(self) -> int:
+        return len(self.groups)
+
+    @cached_property
+    def sizes(self) -> Array:
+        return np.bincount(self.groups)
+
+    @cached_property
+    def first(self) -> Array:
+        """The first row of each group."""
+        return np.unique(self.groups, return_index=True)[1]
+
+    @property
+    def n_groups(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def grouped(self) -> bool:
+        return self.n_groups < len(self)
+
+    @property
+    def y(self) -> Array | None:
+        return None if self.outcome is None else self.outcome.y
+
+    @property
+    def codes(self) -> Array:
+        """Each row's class; all zero where there are no classes."""
+        return np.zeros(len(self), dtype=np.intp) if self.outcome is None else self.outcome.codes
+
+    def take(self, rows: Array | slice) -> "Design":
+        return replace(
+            self,
+            groups=pd.factorize(self.groups[rows])[0],
+            outcome=self.outcome and self.outcome.take(rows),
+            batches=None if self.batches is None else self.batches[rows],
+        )
+
+    def blind(self) -> "Design":
+        """Return the design without its outcome, for steps that must not see it."""
+        return replace(self, outcome=None)
+
+    def refusal(self, message: str) -> InputError:
+        """Return the error for too few groups, which says where they came from."""
+        return InputError(f"{message} {self.finding or ''}".strip())
+
+    # Splits
+
+    def folds(self, n_folds: int, rng: np.random.Generator) -> Array:
+        """Return each row's fold. Groups are shuffled, lined up by outcome, and dealt like cards.
+
+        That is ``StratifiedKFold``'s allocation, which here also serves for rare classes.
+        """
+        strata = self._strata
+        if self.outcome is not None and self.outcome.numeric:
+            strata = np.argsort(np.argsort(self.means(self.outcome.columns)[:, 0])) // (4 * n_folds)
+        folds = np.empty(self.n_groups, dtype=np.intp)
+        folds[np.lexsort((rng.random(len(folds)), strata))] = np.arange(len(folds)) % n_folds
+        return folds[self.groups]
+
+    def split(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator[Any]:
+        return PredefinedSplit(self.folds(self.n_splits, np.random.default_rng(0))).split()
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        return min(self.n_splits, self.n_groups)
+
+    def tuning_folds(self, rng: np.random.Generator) -> tuple[Array | slice, list[Array]]:
+        """Return the rows on which a model makes its choices, and masks of those to hold out."""
+        rows: Array | slice = slice(None)
+        if len(self) > MOST_FOR_TUNING:
+            order = np.lexsort((rng.random(len(self)), self.codes))
+            codes = self.codes[order]
+            share = np.maximum(np.bincount(codes) * MOST_FOR_TUNING / len(self), LEAST_IN_TRAINING)
+            rows = np.sort(
+                order[np.arange(len(self)) - np.searchsorted(codes, codes) < share[codes]]
+            )
+        part = self.take(rows)
+        folds, sizes = part.folds(TUNING_FOLDS, rng), np.bincount(part.codes)
+        masks = [folds == fold for fold in range(TUNING_FOLDS)]
+        for mask in masks:  # A class cannot be tested by a fit that never saw it.
+            lost = np.bincount(part.codes[mask], minlength=len(sizes)) == sizes
+            mask &= ~np.isin(part.groups, part.groups[lost[part.codes]])
+        if not (masks := [mask for mask in masks if mask.any()]):
+            raise self.refusal(
+                "Tuning needs a class, or a target, that occurs in 2 groups or more."
+            )
+        return rows, masks[: -(-ENOUGH_HELD_OUT * TUNING_FOLDS // len(part))]
+
+    def parts(self, sizes: Sequence[int], rng: np.random.Generator) -> list[Array]:
+        """Return random parts of at least these numbers of rows, each group whole; then the rest."""
+        if self.n_groups <= len(sizes):
+            raise self.refusal(f"At least {len(sizes) + 1} groups are needed, to hold some out.")
+        order, cuts = rng.permutation(self.n_groups), [0]
+        before = np.r_[0, np.cumsum(self.sizes[order])]
+        for later, size in zip(range(len(sizes), 0, -1), sizes, strict=True):
+            enough = int(np.searchsorted(before, before[cuts[-1]] + max(size, 1)))
+            cuts.append(min(enough, self.n_groups - later))
+        part = np.searchsorted(cuts[1:], np.argsort(order), side="right")[self.groups]
+        return [np.flatnonzero(part == at) for at in range(len(cuts))]
+
+    def test_sets(self, n_splits: int, test_size: Any, rng: np.random.Generator) -> Array:
+        """Return (splits, rows), True where a row is held out. ``test_size`` counts groups.
+
+        Groups are lined up by class and taken at even steps from a random start, so each has the
+        same chance. ``StratifiedShuffleSplit`` takes longer than the fast path's whole evaluation.
+        """
+        require_memory(3 * n_splits * len(self), f"{n_splits:,} splits", "Ask for fewer splits")
+        self._require_shared_classes()
+        total, count = self.n_groups, _test_count(test_size, self.n_groups)
+        strata = [np.flatnonzero(self._strata == stratum) for stratum in np.unique(self._strata)]
+        chosen, pending = np.zeros((n_splits, total), dtype=bool), np.arange(n_splits)
+        for _ in range(MOST_DRAWS):
+            for run in np.array_split(
+                pending, min(len(pending), 1 + len(pending) * total // 2**20)
+            ):
+                lines = np.hstack([rng.permuted(np.tile(s, (len(run), 1)), axis=1) for s in strata])
+                places = (
+                    np.arange(count) * total + rng.integers(total, size=(len(run), 1))
+                ) // count
+                chosen[run] = False
+                chosen[run[:, None], np.take_along_axis(lines, places, axis=1)] = True
+            left = np.min([~chosen[pending] @ column for column in self._members.T], axis=0)
+            if not len(pending := pending[left < LEAST_IN_TRAINING]):
+                return chosen[:, self.groups]
+        raise self.refusal(
+            f"The splits leave fewer than {LEAST_IN_TRAINING} samples, or samples of a class, to "
+            "train on. Hold out a smaller share (test size), or leave out the smallest class."
+        )
+
+    # Permutations
+
+    def permutations(self, count: int, rng: np.random.Generator) -> Array:
+        """Return (count, rows): orders of the outcome under which it is unrelated to the data.
+
+        Groups of one batch, and with as many outcomes, exchange them as wholes; inside a group they
+        are shuffled. Rows that share a group and an outcome keep sharing one.
+        """
+        if not self.grouped and self.batches is None:
+            return rng.permuted(np.tile(np.arange(len(self)), (count, 1)), axis=1)
+        cells = self.cells
+        mixed = np.bincount(self.groups[np.unique(cells, return_index=True)[1]]) > 1
+        if 0 < mixed.sum() < ENOUGH_TO_EXCHANGE:  # A few large groups, such as sites.
+            cells = paired(self.groups, np.arange(len(self)) * mixed[self.groups])
+        rows = np.unique(cells, return_index=True)[1]
+        owners = self.groups[rows]  # Ascending, as cells are numbered by group.
+        counts = np.bincount(owners)
+        starts = np.cumsum(counts) - counts
+        kinds = counts if self.batches is None else paired(counts, self.batches[self.first])
+        places = np.argsort(np.argsort(kinds, kind="stable"))
+
+        def order() -> Array:
+            donors = np.lexsort((rng.random(len(kinds)), kinds))[places]
+            shuffled = rows[np.lexsort((rng.random(len(rows)), owners))]
+            return shuffled[np.arange(len(rows)) + (starts[donors] - starts)[owners]][cells]
+
+        return np.array([order() for _ in range(count)])
+
+    @cached_property
+    def cells(self) -> Array:
+        """A number for each row, shared by the rows of one group that have one outcome."""
+        return self.groups if self.outcome is None else paired(self.groups, self.outcome.levels)
+
+    # Evidence
+
+    def means(self, values: Any) -> Any:
+        """Return each group's mean of the rows of ``values``."""
+        weights = 1 / self.sizes[self.groups]
+        return sparse.csr_array((weights, (self.groups, np.arange(len(self))))) @ values
+
+    def effective_size(self, values: Array) -> float:
+        """Return how many independent rows would give the mean of ``values`` as precisely.
+
+        This is the number of rows over Kish's design effect, and at least the number of groups.
+        """
+        if not self.grouped:
+            return len(self)
+        residuals = values - values.mean(axis=0)
+        if not np.ptp(values, axis=0).any():
+            return self.n_groups
+        between = np.sum((self.means(residuals).T * self.sizes) ** 2) * self.n_groups
+        effect = between / max(self.n_groups - 1, 1) / np.sum(residuals**2)
+        return float(np.clip(len(self) / max(effect, 1), self.n_groups, len(self)))
+
+    def resamples(self, count: int, rng: np.random.Generator) -> Iterator[Array]:
+        """Yield the rows of bootstrap samples of whole groups."""
+        for _ in range(count):
+            drawn = np.bincount(
+                rng.integers(self.n_groups, size=self.n_groups), None, self.n_groups
+            )
+            yield np.repeat(np.arange(len(self)), drawn[self.groups])
+
+    def independent_rows(self) -> Array:
+        """Return the most rows that no group ties together: one of each, or all of the largest."""
+        if self.n_groups >= self.sizes.max():
+            return self.first
+        return np.flatnonzero(self.groups == self.sizes.argmax())
+
+    @cached_property
+    def _members(self) -> Array:
+        """The rows of each class in each group, as (groups, classes)."""
+        n_classes = self.codes.max() + 1
+        cells = np.bincount(self.groups * n_classes + self.codes, None, self.n_groups * n_classes)
+        return cells.reshape(-1, n_classes)
+
+    @cached_property
+    def _strata(self) -> Array:
+        """A group counts with its rarest class. Renaming the classes changes nothing."""
+        totals = np.where(self._members > 0, self._members.sum(axis=0), np.inf)
+        return pd.factorize(totals.argmin(axis=1))[0]
+
+    def _require_shared_classes(self) -> None:
+        if self.n_groups == 1:
+            raise self.refusal("All samples are in one group, so none can be held out.")
+        alone = np.count_nonzero(self._members, axis=0) == 1
+        if self.outcome is not None and self.outcome.classes is not None and alone.any():
+            raise self.refusal(
+                f"Each class must occur in at least 2 groups, but these occur in one: "
+                f"{examples(self.outcome.classes[alone])}. Leave them out, or check the groups."
+            )
+
+
+def paired(first: Array, second: Array) -> Array:
+    """Number the distinct pairs of two codes, in the order of the first."""
+    return np.unique(first * (second.max() + 1) + second, return_inverse=True)[1]
+
+
+def _test_count(test_size: Any, total: int) -> int:
+    count = test_size if isinstance(test_size, Integral) else 0
+    if isinstance(test_size, Real) and 0 < float(test_size) < 1:
+        count = min(math.ceil(float(test_size) * total - 1e-9), total - 1)
+    if not 0 < int(count) < total:
+        raise InputError(
+            f"test_size must be a share between 0 and 1, or a count below {total:,}; "
+            f"got {test_size!r}."
+        )
+    return int(count)

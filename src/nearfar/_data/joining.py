@@ -1,0 +1,136 @@
+"""Matching what is known of the samples to the rows of the data, by name where both have names."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nearfar._compute.sources import is_anndata
+from nearfar._compute.validation import as_frame
+from nearfar._core.errors import InputError, counted, examples
+from nearfar._core.types import Array
+from nearfar._data.dataset import Dataset
+from nearfar._data.outcome import as_target, is_numeric_target
+
+
+def row_index(X: Any) -> pd.Index | None:
+    """Return what labels the rows of a Dataset, a DataFrame or an AnnData."""
+    if isinstance(X, Dataset):
+        return X.samples.index
+    return X.obs_names if is_anndata(X) else X.index if isinstance(X, pd.DataFrame) else None
+
+
+def aligned(values: Any, rows: pd.Index | None, role: str) -> Any:
+    """Put a Series or DataFrame in the order of ``rows``. Anything else is taken as it comes."""
+    if (
+        rows is None
+        or not isinstance(values, pd.Series | pd.DataFrame)
+        or values.index.equals(rows)
+    ):
+        return values
+    ours, theirs = rows.astype(str), values.index.astype(str)
+    counting = [names.equals(pd.RangeIndex(len(names)).astype(str)) for names in (ours, theirs)]
+    numbers = [index.dtype.kind in "iu" for index in (rows, values.index)]
+    lacking, spare = ours.difference(theirs, sort=False), theirs.difference(ours, sort=False)
+    if ours.equals(theirs) or (len(lacking) and (any(counting) or numbers[0] != numbers[1])):
+        return values  # One side has no names.
+    if any(counting) and len(ours) == len(theirs):
+        raise InputError(
+            f"The rows of X and of {role} are numbered in different orders, so either the numbers "
+            f"or the order could be meant. Pass {role}.to_numpy() to go by order, or "
+            f"{role}.loc[X.index] to go by number."
+        )
+    if len(lacking) and len(spare):
+        raise InputError(
+            f"X and {role} name different samples: only X has {examples(lacking)}, and only {role} "
+            f"has {examples(spare)}. Spell them alike, or pass {role}.to_numpy() to go by order."
+        )
+    values = values.set_axis(theirs)
+    if len(repeated := theirs[theirs.duplicated()]):
+        if (pd.DataFrame(values).groupby(level=0).nunique(dropna=False) > 1).any(axis=None):
+            raise InputError(
+                f"{role} lists samples more than once ({examples(repeated.unique())}) with "
+                "different values, in another order than X. Give it in the order of X."
+            )
+        values = values[~theirs.duplicated()]
+    return (values.astype(object) if len(lacking) else values).reindex(ours)
+
+
+def with_roles(
+    data: Dataset,
+    rows: pd.Index | None,
+    y: Any = None,
+    numeric: bool | None = None,
+    **others: Any,
+) -> Dataset:
+    """Give the data an outcome, groups and a batch: each its values, or the name of a column.
+
+    ``rows`` labels the rows as the user passed them. ``numeric`` says what kind ``y`` is.
+    """
+    for role, given in others.items():
+        if given is False or isinstance(given, str):
+            data = data.with_columns({}, **{role: given})
+        elif given is not None:
+            values = _one_each(aligned(given, rows, role), len(data.samples), role, ndim=1)
+            name = _free(getattr(given, "name", None) or role, data)
+            data = data.with_columns({name: values}, **{role: name})
+    if y is None and data.y is not None and numeric not in (None, bool(data.roles.targets)):
+        y = data.y_names
+    if y is None:
+        return data
+    if named := column_names(y, data.samples):
+        data = replace(data, roles=replace(data.roles, label=None, targets=()))
+        y = data.samples[named]
+        return _with_outcome(data, y.squeeze(axis=1), named, numeric)
+    y = aligned(y if (frame := as_frame(y)) is None else frame, rows, "y")
+    names = list(y.columns) if isinstance(y, pd.DataFrame) else [getattr(y, "name", None)]
+    return _with_outcome(data, y, [name and _free(name, data) for name in names], numeric)
+
+
+def column_names(y: Any, table: pd.DataFrame) -> list[str]:
+    """Return the columns of ``table`` that ``y`` names, if it is a name or a short list of them."""
+    if isinstance(y, str) and y not in table:
+        raise InputError(f"The data has no column {y!r}. It has {examples(table, 15) or 'none'}.")
+    short = isinstance(y, list | tuple) and len(y) < len(table)
+    named = short and all(isinstance(name, str) and name in table for name in y)
+    return [y] if isinstance(y, str) else list(y) if named else []
+
+
+def _with_outcome(data: Dataset, y: Any, names: list[Any], numeric: bool | None) -> Dataset:
+    values = _one_each(y, len(data.samples), "y", ndim=2)
+    known = ~pd.isna(values)
+    if not known.any():
+        raise InputError("No sample has a label or a target value.")
+    if numeric is None:
+        categorical = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
+        numeric = values.ndim == 2 or (not categorical and is_numeric_target(values[known]))
+    if not numeric:
+        if values.ndim == 2:
+            raise InputError("y has several columns, and labels must be one. Choose one of them.")
+        name = names[0] or _free("label", data)
+        return data.with_columns({name: values}, label=name, targets=())
+    targets = np.full(values.shape, np.nan)
+    targets[known] = as_target(values[known], int(known.sum()))
+    columns = targets.reshape(len(targets), -1).T
+    if len(set(names)) != len(columns) or not all(names):
+        numbers = [""] if len(columns) == 1 else [f" {at + 1}" for at in range(len(columns))]
+        names = [_free(f"target{number}", data) for number in numbers]
+    return data.with_columns(dict(zip(names, columns, strict=True)), label=None, targets=(*names,))
+
+
+def _one_each(given: Any, n_samples: int, role: str, ndim: int) -> Array:
+    values = np.array(given, dtype=object)  # NumPy would make "nan" of a gap in a list of text.
+    values = values.ravel() if values.shape == (n_samples, 1) else values
+    if values.shape[:1] != (n_samples,) or values.ndim > ndim:
+        raise InputError(
+            f"{role} must have one entry for each of the {n_samples:,} samples, but has "
+            f"{counted(len(np.atleast_1d(values)), 'entry', 'entries')}. Give one for each row."
+        )
+    return values
+
+
+def _free(name: object, data: Dataset) -> str:
+    """Return a name for a new column, which no other role has."""
+    taken = (data.roles.groups, data.roles.batch, *data.roles.covariates)
+    return f"{name}.1" if str(name) in taken else str(name)

@@ -1,0 +1,3 @@
+import re
+
+ID = re.compile("sample")

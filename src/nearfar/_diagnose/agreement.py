@@ -1,0 +1,84 @@
+"""Whether neighbours found with half of the features are still near by the other half."""
+
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from nearfar._compute.blocks import spans
+from nearfar._compute.metrics import Metric, Points
+from nearfar._compute.slabs import each_slab
+from nearfar._compute.threads import thread_map
+from nearfar._core.types import Array, Matrix
+
+#: Distances are summed once for each of these parts of the features, and halves made from them.
+N_PARTS = 8
+N_HALVINGS = 4
+#: Neighbours looked up for each query; fewer in small data, where they would not be near.
+MOST_NEIGHBORS = 5
+SAMPLES_PER_NEIGHBOR = 12
+
+
+@dataclass(frozen=True)
+class FeatureParts:
+    """``keys[part, query, candidate]`` sums |difference|^p over one part of the features."""
+
+    keys: Array
+    queries: Array
+
+    @classmethod
+    def of(
+        cls, rows: Matrix, queries: Array, power: float, rng: np.random.Generator
+    ) -> "FeatureParts":
+        n_parts, part_of = min(N_PARTS, rows.shape[1]), np.empty(rows.shape[1], dtype=np.int8)
+        for part, features in enumerate(np.array_split(rng.permutation(rows.shape[1]), n_parts)):
+            part_of[features] = part
+
+        def of_slab(values: Array, _: slice, columns: slice) -> Array:
+            parts = (np.flatnonzero(part_of[columns] == part) for part in range(n_parts))
+            return np.array(thread_map(lambda own: summed_keys(values, own, queries, power), parts))
+
+        return cls(reduce(np.add, each_slab(of_slab, rows, by_columns=True)), queries)
+
+    def agreement(self, rng: np.random.Generator) -> Array:
+        """Return 1 - 2·rank/(N - 2) for each halving and query, averaged over its neighbours."""
+        if len(self.keys) < 2:
+            return np.full((1, len(self.queries)), np.nan)
+        orders = [rng.permutation(len(self.keys)) for _ in range(N_HALVINGS)]
+        return np.array(thread_map(self._halved, orders))
+
+    def _halved(self, order: Array) -> Array:
+        first, second = (self._adjusted(half) for half in np.array_split(order, 2))
+        return (_agreement(first, second) + _agreement(second, first)) / 2
+
+    def _adjusted(self, half: Array) -> Array:
+        """Take away each candidate's mean: rows near the centre are near everyone, in any half."""
+        keys: Array = sum((self.keys[part] for part in half), np.zeros(self.keys.shape[1:]))
+        n_others = len(self.queries) - np.isin(np.arange(keys.shape[1]), self.queries)
+        keys -= keys.sum(axis=0) / n_others
+        # Rounding makes equal distances tie, whichever way they were summed.
+        keys = np.round(keys / (np.abs(keys).mean() or 1.0), 9)
+        keys[np.arange(len(keys)), self.queries] = np.inf
+        return keys
+
+
+def summed_keys(rows: Array, features: Array, queries: Array, power: float) -> Array:
+    """Return the (queries, rows) sums of |difference|^power over some features."""
+    keys = np.zeros((len(queries), len(rows)))
+    every, metric = np.arange(len(rows)), Metric("minkowski", power)
+    for block in spans(len(features), max(64, 2**20 // len(rows))):
+        columns = rows.take(np.sort(features[block]), axis=1)
+        points = Points.pair(columns, columns, metric)[0]
+        keys += points.key_table(points, queries, every)
+    return keys
+
+
+def _agreement(finder: Array, judge: Array) -> Array:
+    n = finder.shape[1]
+    k = int(np.clip(n // SAMPLES_PER_NEIGHBOR, 1, MOST_NEIGHBORS))
+    neighbors = np.argpartition(finder, k - 1, axis=1)[:, :k]
+    ranks = [
+        ((judge < key).sum(axis=1) + (judge <= key).sum(axis=1) - 1) / 2
+        for key in np.take_along_axis(judge, neighbors, axis=1).T[:, :, None]
+    ]
+    return 1 - 2 * np.mean(ranks, axis=0) / (n - 2)

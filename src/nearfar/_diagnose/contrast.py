@@ -1,0 +1,125 @@
+"""How much nearer the nearest sample is than the rest."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import reduce
+from typing import TypeVar
+
+import numpy as np
+from scipy import special
+
+from nearfar._compute.blocks import spans
+from nearfar._compute.metrics import Metric, Points
+from nearfar._compute.pairs import wide_keys
+from nearfar._compute.slabs import each_slab
+from nearfar._compute.stored import Stored, in_memory
+from nearfar._compute.threads import thread_imap
+from nearfar._core.types import Array, Matrix
+from nearfar._diagnose.results import Histogram, Instability
+
+Result = TypeVar("Result")
+
+N_BINS = 48
+
+
+@dataclass(frozen=True)
+class Reach:
+    """For each query, its extreme distances to the other samples and the sums of d, d² and d⁴."""
+
+    nearest: Array
+    farthest: Array
+    sums: Array
+    n_candidates: int
+
+    @classmethod
+    def of(cls, distances: Array) -> "Reach":
+        """Summarise (queries, candidates) distances, in which NaN marks the query itself."""
+        nearest, farthest = np.fmin.reduce(distances, axis=1), np.fmax.reduce(distances, axis=1)
+        known = np.fmax(distances, 0)
+        squares = known * known
+        sums = [known.sum(axis=1), squares.sum(axis=1), np.einsum("ij,ij->i", squares, squares)]
+        return cls(nearest, farthest, np.column_stack(sums), distances.shape[1] - 1)
+
+    def merge(self, other: "Reach") -> "Reach":
+        nearest = np.fmin(self.nearest, other.nearest)
+        farthest = np.fmax(self.farthest, other.farthest)
+        n_candidates = self.n_candidates + other.n_candidates + 1
+        return Reach(nearest, farthest, self.sums + other.sums, n_candidates)
+
+    def take(self, queries: Array) -> "Reach":
+        parts = self.nearest[queries], self.farthest[queries], self.sums[queries]
+        return Reach(*parts, self.n_candidates)
+
+    def relative_contrast(self) -> float:
+        nearest = self.nearest.mean()
+        return float(self.sums[:, 0].mean() / self.n_candidates / nearest) if nearest else np.nan
+
+    def relative_variance(self) -> float:
+        _, second, fourth = self.sums.mean(axis=0) / self.n_candidates
+        return max(0.0, float(fourth / second**2 - 1)) if second else np.nan
+
+    def unstable_share(self, epsilon: float) -> float:
+        return float(np.mean(self.farthest < (1 + epsilon) * self.nearest))
+
+
+def distances_among(X: Matrix, queries: Array, metric: Metric) -> Array:
+    """Return the distances from some rows to all, with NaN between a row and itself."""
+    return np.hstack(list(_tiles(lambda tile: tile, X[queries], queries, X, metric)))
+
+
+def reach_over_all(X: Matrix, queries: Array, metric: Metric) -> Reach:
+    if isinstance(X, Stored) and X.wide:
+        distances = metric.distances(wide_keys(X, queries, metric))
+        distances[np.arange(len(queries)), queries] = np.nan
+        return Reach.of(distances)
+    Q = in_memory(X[queries])
+
+    def of_slab(values: Matrix, rows: slice, _: slice) -> Reach:
+        return reduce(Reach.merge, _tiles(Reach.of, Q, queries - rows.start, values, metric))
+
+    return reduce(Reach.merge, each_slab(of_slab, X, by_columns=False))
+
+
+def instability(reach: Reach, relative_variance: float, epsilon: float) -> Instability:
+    """Chebyshev's inequality keeps each d² within a share δ of the mean with chance 1 - RV/δ²."""
+    delta = ((1 + epsilon) ** 2 - 1) / ((1 + epsilon) ** 2 + 1)
+    bound = max(0.0, 1 - relative_variance / delta**2) ** reach.n_candidates
+    return Instability(reach.unstable_share(epsilon), epsilon, bound)
+
+
+def has_contrast_of(dimensions: int, distances: Array, metric: Metric) -> bool:
+    """Tell whether a typical query has the contrast of Gaussian noise in so few dimensions.
+
+    Contrast grows with the number of candidates, so the reference has as many. Seen from a typical
+    query, the squared distances of that noise are noncentral chi-squared. Medians keep outliers
+    from passing for contrast.
+    """
+    lengths = np.sqrt(distances) if metric.angular else distances
+    nearest, median = np.nanmin(lengths, axis=1), np.nanmedian(lengths, axis=1)
+    share_below_nearest = 1 - 0.5 ** (1 / (distances.shape[1] - 1))
+    low, middle = special.chndtrix([share_below_nearest, 0.5], dimensions, dimensions)
+    return bool(np.mean(median >= np.sqrt(middle / low) * nearest) > 0.5)
+
+
+def histogram(observed: Array, shuffled: Array | None) -> Histogram:
+    """Bin the distances. The far 0.2% go in the last bin, so that an outlier squeezes nothing."""
+    samples = [d[~np.isnan(d)] for d in (observed, shuffled) if d is not None]
+    low, high = min(d.min() for d in samples), max(np.quantile(d, 0.998) for d in samples)
+    edges = np.linspace(low, max(high, low * 1.001), N_BINS + 1)
+    shares = [np.histogram(np.minimum(d, high), edges)[0] / len(d) for d in samples]
+    return Histogram(edges, shares[0], None if shuffled is None else shares[1])
+
+
+def _tiles(
+    work: Callable[[Array], Result], Q: Matrix, places: Array, X: Matrix, metric: Metric
+) -> Iterator[Result]:
+    """Work on the distances to a few rows of ``X`` at a time, from its rows ``Q`` at ``places``."""
+    queries, points = Points.pair(Q, X, metric)
+
+    def tile(span: slice) -> Result:
+        candidates = np.arange(span.start, span.stop)
+        distances = queries.distances(points, np.arange(len(places)), candidates)
+        distances[places[:, None] == candidates] = np.nan
+        return work(distances)
+
+    return thread_imap(tile, spans(len(points), 1024 if metric.power == 2 else 256))

@@ -1,0 +1,206 @@
+"""Things in the data that distort distances, each with its next step."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearfar._compute.blocks import radii
+from nearfar._compute.distinct import Distinct
+from nearfar._core.errors import counted, examples
+from nearfar._core.types import Array, Matrix
+from nearfar._diagnose.results import Finding, Hubs
+
+MOST_NAMES = 20
+#: Columns dominate when half of the squared distance comes from this share of them, or when one
+#: gives the second share. Logged expression data needs 10 to 30% of its columns for a half.
+DOMINANT_SHARE, SINGLE_DOMINANT = 0.05, 0.8
+#: A row is outlying this many robust standard deviations out, in log distance from the centre, if
+#: it is also this many times as far out as the median row.
+OUTLIER_Z, OUTLIER_RATIO = 4.5, 1.5
+#: With fewer features than this, a row's mean or spread is no factor of its own.
+FEWEST_FOR_FACTOR = 20
+#: A row's mean is a factor when it explains this much variance, and most features rise with it.
+LEVEL_VARIANCE, LEVEL_UNANIMITY = 0.2, 0.9
+#: A row's spread is a factor when it differs this much between the 10th and 90th percentile, and
+#: two halves of the features agree on it this well.
+SPREAD_RATIO, SPREAD_RELIABILITY = 1.8, 0.75
+#: Values look unlogged when the top 0.1% is this many times the median, and a log evens them out.
+UNLOGGED_RANGE = 15
+#: Real data sets with hubs that hurt classification have a skewness above about this.
+STRONG_HUBNESS = 1.5
+
+
+@dataclass(frozen=True)
+class Naming:
+    """The user's names for rows or columns, or their positions."""
+
+    names: Sequence[object] | Array | None
+    noun: str
+
+    def __call__(self, positions: Array) -> tuple[str, ...]:
+        if self.names is None:
+            return tuple(f"{self.noun} {position}" for position in positions)
+        return tuple(str(self.names[position]) for position in positions)
+
+    def finding(self, kind: str, which: Array, message: str, next_step: str) -> Finding:
+        """Make a finding whose message ends in a few of the names."""
+        listed = examples(self(which), 3)
+        return Finding(
+            kind, f"{message}: {listed}.", next_step, len(which), self(which[:MOST_NAMES])
+        )
+
+
+def duplicate_rows(rows: Distinct, name: Naming) -> Finding | None:
+    if not rows.n_copies:
+        return None
+    return name.finding(
+        "duplicate_rows",
+        _copies(rows),
+        f"Found {counted(rows.n_copies, 'duplicate row')}, equal to an earlier one up to rounding",
+        "Each is counted once here. Check whether they are true repeats, and never let copies "
+        "fall on both sides of a train/test split.",
+    )
+
+
+def constant_columns(squares: Array, name: Naming) -> Finding | None:
+    constant = np.flatnonzero(squares == 0)
+    if not len(constant):
+        return None
+    return name.finding(
+        "constant_columns",
+        constant,
+        f"Found {counted(len(constant), 'constant column')}",
+        "A constant tells no samples apart, and can be dropped.",
+    )
+
+
+def copied_columns(columns: Distinct, squares: Array, name: Naming) -> Finding | None:
+    copies = _copies(columns)
+    copies = copies[squares[copies] > 0]
+    if not len(copies):
+        return None
+    return name.finding(
+        "copied_columns",
+        copies,
+        f"Found {counted(len(copies), 'exact copy', 'exact copies')} of other columns",
+        "A copy counts twice in every distance; keep one of each. The verdict ignores them.",
+    )
+
+
+def dominant_columns(squares: Array, name: Naming) -> Finding | None:
+    order = np.argsort(-squares, kind="stable")
+    shares = np.cumsum(squares[order]) / squares.sum()
+    count, varying = int(np.searchsorted(shares, 0.5)) + 1, np.count_nonzero(squares)
+    if count > DOMINANT_SHARE * varying and (shares[0] < SINGLE_DOMINANT or varying < 3):
+        return None
+    return name.finding(
+        "dominant_columns",
+        order[:count],
+        f"A few columns dominate the distance. {shares[count - 1]:.0%} of it comes from {count:,} "
+        f"of the {len(squares):,}",
+        "If that reflects their units and not their importance, use --standardize features.",
+    )
+
+
+def outlying_rows(X: Matrix, centre: Array, positions: Array, name: Naming) -> Finding | None:
+    distances = radii(X, centre.astype(np.float64))
+    typical = np.median(distances)
+    if not typical:
+        return None
+    logs = np.log(np.maximum(distances / typical, 1e-6))
+    limit = max(OUTLIER_Z * 1.4826 * np.median(np.abs(logs)), np.log(OUTLIER_RATIO))
+    outlying = np.argsort(-logs, kind="stable")[: np.count_nonzero(logs > limit)]
+    if not len(outlying):
+        return None
+    return name.finding(
+        "outlying_rows",
+        positions[outlying],
+        f"Found {counted(len(outlying), 'outlying sample')}, up to "
+        f"{distances.max() / typical:,.1f} times as far from the centre as a typical one",
+        "Check for a failed measurement or a wrong unit. Outliers inflate the relative variance, "
+        "and can take over a principal component.",
+    )
+
+
+def sample_factor(X: Array) -> Finding | None:
+    """Look for something that raises, or stretches, all of a sample's values together."""
+    if X.shape[1] < FEWEST_FOR_FACTOR:
+        return None
+    centred = X - X.mean(axis=0, dtype=np.float64)
+    effect = _level_effect(centred) or _spread_effect(centred)
+    if not effect:
+        return None
+    return Finding(
+        "sample_factor",
+        f"A per-sample factor, such as brightness or sequencing depth, shapes the distances: "
+        f"{effect}.",
+        "If it is technical, remove it with --standardize samples, or for counts with "
+        "--median-of-ratios. Otherwise neighbours and clusters will follow it.",
+    )
+
+
+def unlogged_values(X: Array) -> Finding | None:
+    positive = X[X > 0].astype(np.float64)
+    # Background correction leaves some raw intensities below zero, but never far below.
+    if not len(positive) or np.mean(X < 0) > 0.35:
+        return None
+    bottom, median, top = np.quantile(X, 0.001), *np.quantile(positive, [0.5, 0.999])
+    if top < UNLOGGED_RANGE * max(median, -bottom) or not _mostly_skewed(X):
+        return None
+    return Finding(
+        "unlogged_values",
+        f"The values look unlogged: the largest are {top / median:,.0f} times the median, so a few "
+        "large values decide each distance.",
+        "Intensities and counts are usually compared on a log scale: use "
+        + ("--log-floor 1, which also lifts the negative values." if X.min() < 0 else "--log."),
+    )
+
+
+def strong_hubs(hubs: Hubs) -> Finding | None:
+    if hubs.skewness < STRONG_HUBNESS:
+        return None
+    return Finding(
+        "hubs",
+        f"A few samples are hubs. One ({hubs.names[0]}) is among the {hubs.n_neighbors} nearest "
+        f"neighbours of {hubs.occurrences[0]:,} others, while {hubs.antihub_share:.0%} of the "
+        "samples are no one's.",
+        "Hubs pull votes and clusters toward themselves. Reduce the data first, or use a neighbour "
+        "graph that corrects for them (nearfar.MutualProximity).",
+        len(hubs.names),
+        hubs.names,
+    )
+
+
+def _copies(distinct: Distinct) -> Array:
+    return np.flatnonzero(distinct.first[distinct.inverse] != np.arange(len(distinct.inverse)))
+
+
+def _level_effect(centred: Array) -> str:
+    # Taken over columns of equal weight, so that a few large ones cannot pass for a common level.
+    lengths = np.linalg.norm(centred, axis=0)
+    level = centred @ (1 / lengths)
+    if np.linalg.norm(level) < 1e-9:
+        return ""
+    slopes = level @ centred / np.linalg.norm(level)
+    explained = slopes @ slopes / (lengths @ lengths)
+    if explained < LEVEL_VARIANCE or np.mean(slopes > 0) < LEVEL_UNANIMITY:
+        return ""
+    return f"a sample's overall level accounts for {explained:.0%} of the variance"
+
+
+def _spread_effect(centred: Array) -> str:
+    sizes = np.abs(centred) / np.abs(centred).mean(axis=0)
+    first, second = (np.median(sizes[:, half::2], axis=1) + 1e-9 for half in (0, 1))
+    low, high = np.quantile(first + second, [0.1, 0.9])
+    if high < SPREAD_RATIO * low:
+        return ""
+    differences, sums = np.log(first / second).var(), np.log(first * second).var()
+    if sums - differences < SPREAD_RELIABILITY * (sums + differences):
+        return ""
+    return f"some samples vary {high / low:.1f} times as much as others, in all features at once"
+
+
+def _mostly_skewed(X: Array) -> bool:
+    """Columns in different units have a wide range too, but are not each skewed to the right."""
+    return bool(np.mean(X.mean(axis=0, dtype=np.float64) > np.median(X, axis=0)) > 0.7)

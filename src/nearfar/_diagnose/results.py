@@ -1,0 +1,130 @@
+"""What ``diagnose`` returns. docs/diagnosis.md defines each figure."""
+
+from dataclasses import dataclass, field
+
+from nearfar._core.records import Finding, Record
+from nearfar._core.types import Array
+from nearfar._diagnose.dimension import IntrinsicDimension
+
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Instability(Record):
+    """Queries whose farthest sample is less than (1 + epsilon) times as far as their nearest."""
+
+    share: float
+    epsilon: float
+    #: A lower bound on the chance of that. It can certify concentration; 0 says nothing.
+    chebyshev_bound: float
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Dependence(Record):
+    """The test of whether the features depend on one another."""
+
+    z: float
+    p_value: float
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Signal(Record):
+    """Whether any features follow the labels or the target, and whether the neighbours do."""
+
+    #: From permuted labels. NaN for a table of distances, which has no features.
+    p_value: float
+    #: "accuracy" or "R²", of predicting each sample from its nearest neighbours.
+    measure: str
+    neighbor_score: float
+    #: The share of the largest class, or 0 for R².
+    chance: float
+    #: How many standard errors the neighbours are above guessing, with classes weighted equally.
+    neighbor_z: float
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Hubs(Record):
+    """How often each sample is among the ``n_neighbors`` nearest of another."""
+
+    n_neighbors: int
+    n_samples: int
+    skewness: float
+    robin_hood: float
+    #: The share of samples that are in no one's list.
+    antihub_share: float
+    names: tuple[str, ...]
+    occurrences: tuple[int, ...]
+    #: Entry i counts the samples that are in i lists.
+    histogram: Array = field(repr=False)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Histogram(Record):
+    """The share of pairs in each bin of distance, as given and with each column shuffled."""
+
+    edges: Array
+    observed: Array
+    shuffled: Array | None
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ContrastCurve(Record):
+    """Relative contrast as features are added in a random order."""
+
+    n_samples: int
+    n_features: Array
+    observed: Array
+    shuffled: Array
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class MetricTrial(Record):
+    """One metric's figures, on the same samples as the other metrics."""
+
+    metric: str
+    n_samples: int
+    relative_contrast: float
+    neighbor_agreement: float
+    hubness: float
+    neighbor_score: float | None
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Diagnosis(Record):
+    """Whether the nearest neighbours can be trusted, and the evidence.
+
+    Copies of a row count once in every figure. A figure that the data cannot give is NaN or None.
+    """
+
+    #: "meaningful", "diluted" or "noise-like".
+    verdict: str
+    #: The verdict and its grounds, in plain words.
+    explanation: str = field(repr=False)
+    #: Var(d²) / E[d²]² over pairs of samples, and its mean with each column shuffled.
+    relative_variance: float
+    shuffled_relative_variance: float = field(repr=False)
+    #: Mean distance over mean nearest-neighbour distance.
+    relative_contrast: float
+    #: 0 if neighbours by half of the features are strangers by the other half, 1 at best.
+    neighbor_agreement: float
+    #: The skewness of the k-occurrences; ``hubs`` has the rest.
+    hubness: float
+    findings: tuple[Finding, ...]
+    instability: Instability = field(repr=False)
+    dependence: Dependence | None = field(repr=False)
+    signal: Signal | None = field(repr=False)
+    hubs: Hubs = field(repr=False)
+    intrinsic_dimension: IntrinsicDimension = field(repr=False)
+    histogram: Histogram = field(repr=False)
+    contrast_curve: ContrastCurve | None = field(repr=False)
+    metrics: tuple[MetricTrial, ...] = field(repr=False)
+    metric: str = field(repr=False)
+    n_samples: int = field(repr=False)
+    n_features: int = field(repr=False)
+    n_duplicates: int = field(repr=False)
+    #: How many samples served as queries. If not all did, ``intervals`` holds 95% intervals.
+    n_queries: int = field(repr=False)
+    intervals: dict[str, Interval] = field(repr=False)
+    #: For very wide data that is not in memory, how many random features gave the dependence test,
+    #: the dimension, the histogram, the curve and the metrics. None if all did.
+    n_features_sampled: int | None = field(repr=False)

@@ -1,0 +1,293 @@
+"""Which rows each measure is taken on, so that all of them together stay linear in the data."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from nearfar._compute import hubness
+from nearfar._compute.device import Device
+from nearfar._compute.distinct import Distinct, distinct_rows, nearly_distinct_rows
+from nearfar._compute.metrics import Metric, Points, require_distance_table, row_norms
+from nearfar._compute.moments import column_moments
+from nearfar._compute.neighbors.exact import nearest_others
+from nearfar._compute.pairs import normalised
+from nearfar._compute.relative_variance import power_sums
+from nearfar._compute.slabs import per_column
+from nearfar._compute.stored import Stored, gathered, rewritten
+from nearfar._compute.validation import dense, require_variation
+from nearfar._core.errors import InputError, counted
+from nearfar._core.seeds import sample_indices
+from nearfar._core.types import Array, Matrix
+from nearfar._diagnose import contrast, findings
+from nearfar._diagnose.agreement import FeatureParts
+from nearfar._diagnose.comparisons import compare_metrics, contrast_curve
+from nearfar._diagnose.dependence import centred_ranks, dependence
+from nearfar._diagnose.dimension import IntrinsicDimension, intrinsic_dimension
+from nearfar._diagnose.findings import Naming
+from nearfar._diagnose.results import (
+    ContrastCurve,
+    Dependence,
+    Finding,
+    Hubs,
+    Interval,
+    MetricTrial,
+    Signal,
+)
+from nearfar._diagnose.sample import Sample
+from nearfar._diagnose.signal import N_VOTERS, Outcome, permutation_p_value
+
+FEWEST_SAMPLES = 5
+#: Up to the first figure every sample is a query; above it, the second figure of them.
+ALL_QUERIES_UP_TO, SAMPLED_QUERIES = 2000, 500
+#: Multiplications allowed for the exact RV, for the neighbour lists behind the hubs, and for each
+#: metric in their comparison. Each takes about a second, or less.
+EXACT_RV_COST, HUBS_COST, COMPARISON_COST = 2e11, 1e11, 2e8
+#: How many times dearer a term is outside a matrix product.
+PAIRWISE_PENALTY = 20
+MOST_ROWS_FOR_HUBS, N_HUBS_NAMED = 10_000, 10
+#: Findings about the values as a whole need no more columns than this.
+MOST_COLUMNS_EXAMINED = 2000
+N_RESAMPLES = 400
+EUCLIDEAN = Metric.named("euclidean")
+
+
+class Survey:
+    """The distinct rows of a data set, and the samples of them that the measures share.
+
+    ``queries`` are compared with all rows, and ``probes`` with the rest of the dense ``sample``.
+    """
+
+    def __init__(
+        self,
+        X: Matrix,
+        outcome: Outcome | None,
+        metric: Metric,
+        row_names: Naming,
+        column_names: Naming,
+        device: Device,
+        rng: np.random.Generator,
+    ) -> None:
+        self.metric, self.has_features = metric, metric.name != "precomputed"
+        self.device, self.seed = device, int(rng.integers(2**62))
+        self.row_names, self.column_names = row_names, column_names
+        if not self.has_features:
+            require_distance_table(X)
+        if isinstance(X, Stored) and metric.angular:
+            row_norms(X, metric)  # Refuses a row with no direction.
+        self.X = X if isinstance(X, Stored) else Points.pair(X, X, metric)[0].X
+        self.rows = _enough(nearly_distinct_rows(self.X))
+        self.X = self._subset(self.rows.first)
+        self.outcome = outcome and outcome.take(self.rows.first)
+        if self.has_features:
+            self.columns = distinct_rows(self.X.T.tocsr() if sparse.issparse(self.X) else self.X.T)
+            self.sample = Sample.of_features(self.X, self.columns.first, rng)
+        else:
+            self.sample = Sample.of_distances(self.X, rng)
+        self.n = n = self.X.shape[0]
+        self.queries = sample_indices(n, n if n <= ALL_QUERIES_UP_TO else SAMPLED_QUERIES, rng)
+        self.probes = sample_indices(len(self.sample.rows), SAMPLED_QUERIES, rng)
+
+    @cached_property
+    def reach(self) -> contrast.Reach:
+        return contrast.reach_over_all(self.X, self.queries, self.metric)
+
+    @cached_property
+    def sample_distances(self) -> tuple[Array, Array | None]:
+        """The probes' distances within the sample, as it is and with each column shuffled."""
+        sample = self.sample.X if self.has_features else self._subset(self.sample.rows)
+        observed = contrast.distances_among(sample, self.probes, self.metric)
+        if not self.has_features:
+            return observed, None
+        shuffled = self._rng("shuffle").permuted(self.sample.X, axis=0)
+        try:
+            return observed, contrast.distances_among(shuffled, self.probes, self.metric)
+        except InputError:  # Shuffling sparse data can leave a row with no direction.
+            return observed, None
+
+    @property
+    def agreement(self) -> float:
+        found = float(self._agreements.mean())
+        # Features made from distances share out a fixed total, which biases their halves apart.
+        return found if self.has_features else float(np.maximum(found, 0))
+
+    def relative_variances(self) -> tuple[float, float]:
+        """Return RV, and RV with each column shuffled."""
+        if self._rv_is_exact:
+            sums = power_sums(self.X, self.device)
+            return sums.relative_variance, sums.shuffled_relative_variance
+        # The shuffled value falls with the number of columns, so a part of them cannot give it.
+        shuffled = self.sample_distances[1] if self.sample.whole is None else None
+        null = np.nan if shuffled is None else contrast.Reach.of(shuffled).relative_variance()
+        return self.reach.relative_variance(), null
+
+    def dependence(self) -> Dependence | None:
+        return dependence(self._ranks) if self.has_features else None
+
+    def signal(self) -> Signal | None:
+        if self.outcome is None:
+            return None
+        sampled = self.outcome.take(self.sample.rows)
+        p = np.nan
+        if self.has_features:
+            whole = self._all_features(EUCLIDEAN)
+            ranks = self._ranks if whole is None else rewritten(centred_ranks, whole)
+            p = permutation_p_value(ranks, sampled, self._rng("signal"))
+        return self.outcome.signal(p, self.queries, self.outcome.predict(self._neighbors))
+
+    def hubs(self, n_neighbors: int) -> Hubs:
+        n, k = self.n, min(n_neighbors, self.n // 2)
+        cost = HUBS_COST if self.metric.power == 2 else HUBS_COST / PAIRWISE_PENALTY
+        rows = sample_indices(
+            n, self._affordable(cost, 500 + 2 * k, MOST_ROWS_FOR_HUBS), self._rng("hubs")
+        )
+        found = nearest_others(gathered(self._subset(rows)), None, k, self.metric, self.device)
+        counts = hubness.k_occurrences(found[1])
+        top = np.argsort(-counts, kind="stable")[:N_HUBS_NAMED]
+        return Hubs(
+            n_neighbors=k,
+            n_samples=len(rows),
+            skewness=hubness.skewness(counts),
+            robin_hood=hubness.robin_hood(counts),
+            antihub_share=float(np.mean(counts == 0)),
+            names=self.row_names(self.rows.first[rows[top]]),
+            occurrences=tuple(counts[top].tolist()),
+            histogram=np.bincount(counts),
+        )
+
+    def dimension(self) -> IntrinsicDimension:
+        return intrinsic_dimension(self._metric_features, random_state=self._rng("dimension"))
+
+    def comparisons(self, n_neighbors: int) -> tuple[ContrastCurve | None, tuple[MetricTrial, ...]]:
+        if not self.has_features:
+            return None, ()
+        few = self.sample.part(self._affordable(COMPARISON_COST, 60, 400), self._rng("comparisons"))
+        outcome = self.outcome and self.outcome.take(few.rows)
+        metrics = compare_metrics(few, outcome, min(n_neighbors, len(few.rows) // 2), self.seed)
+        return contrast_curve(few, self.metric, self._rng("curve")), metrics
+
+    def findings(self, hubs: Hubs) -> tuple[Finding, ...]:
+        found = [findings.duplicate_rows(self.rows, self.row_names)]
+        if self.has_features:
+            squares, values = column_moments(self.X).squares, self._features
+            values = values[
+                :, sample_indices(values.shape[1], MOST_COLUMNS_EXAMINED, self._rng("findings"))
+            ]
+            sample = self.sample.X if self.sample.whole is None else self.sample.whole
+            centre = per_column(_medians, sample[:: max(1, len(values) // 200)], None)
+            found += [
+                findings.unlogged_values(values),
+                findings.sample_factor(values),
+                findings.dominant_columns(squares, self.column_names),
+                findings.outlying_rows(self.X, centre, self.rows.first, self.row_names),
+                findings.copied_columns(self.columns, squares, self.column_names),
+                findings.constant_columns(squares, self.column_names),
+            ]
+        return tuple(filter(None, [*found, findings.strong_hubs(hubs)]))
+
+    def intervals(self, epsilon: float, hubs: Hubs) -> dict[str, Interval]:
+        """Return 95% bootstrap intervals over the queries, if those are only a sample."""
+        queries, reach, outcome = self.queries, self.reach, self.outcome
+        if len(queries) == self.n:
+            return {}
+        estimates: dict[str, Callable[[Array], float]] = {
+            "relative_contrast": lambda q: reach.take(q).relative_contrast(),
+            "unstable_share": lambda q: reach.take(q).unstable_share(epsilon),
+        }
+        if not self._rv_is_exact:
+            estimates["relative_variance"] = lambda q: reach.take(q).relative_variance()
+        if outcome:
+            predicted = outcome.predict(self._neighbors)
+            estimates["neighbor_score"] = lambda q: outcome.score(queries[q], predicted[q])
+        rng = self._rng("intervals")
+        resamples = rng.integers(len(queries), size=(N_RESAMPLES, len(queries)))
+        found = {name: list(map(estimate, resamples)) for name, estimate in estimates.items()}
+        found["neighbor_agreement"] = _resampled_agreement(self._agreements, rng)
+        if hubs.n_samples < self.n:
+            found["hubness"] = _resampled_hubness(hubs, rng)
+        return {name: _middle_95(values) for name, values in found.items()}
+
+    @cached_property
+    def _features(self) -> Array:
+        return self.sample.features(EUCLIDEAN)
+
+    @cached_property
+    def _metric_features(self) -> Array:
+        return self.sample.features(self.metric) if self.metric.angular else self._features
+
+    @cached_property
+    def _ranks(self) -> Array:
+        return centred_ranks(self._features)
+
+    @cached_property
+    def _agreements(self) -> Array:
+        power = self.metric.power if self.has_features else 2
+        whole = self._all_features(self.metric)
+        features = self._metric_features if whole is None else whole
+        parts = FeatureParts.of(features, self.probes, power, self._rng("parts"))
+        return parts.agreement(self._rng("halvings"))
+
+    @cached_property
+    def _neighbors(self) -> Array:
+        """The nearest other rows of each query."""
+        rows, k = None if len(self.queries) == self.n else self.queries, min(N_VOTERS, self.n - 1)
+        return nearest_others(self.X, rows, k, self.metric, self.device)[1]
+
+    @property
+    def _rv_is_exact(self) -> bool:
+        n, m = self.X.shape
+        return self.metric == EUCLIDEAN and n * m * min(n, m) <= EXACT_RV_COST and min(n, m) <= 4000
+
+    def _all_features(self, metric: Metric) -> Stored | None:
+        """Return the sample's original, varying columns, where the dense sample has only some."""
+        if self.sample.whole is None:
+            return None
+        whole = rewritten(dense, normalised(self.sample.whole, metric))
+        return whole[:, self.columns.first[column_moments(whole).squares[self.columns.first] > 0]]
+
+    def _rng(self, purpose: str) -> np.random.Generator:
+        """Give each measure its own stream, so that labels or a constant column change no other."""
+        return np.random.default_rng([self.seed, *purpose.encode()])
+
+    def _subset(self, rows: Array) -> Matrix:
+        if len(rows) == self.X.shape[0]:
+            return self.X
+        return self.X[rows] if self.has_features else self.X[np.ix_(rows, rows)]
+
+    def _affordable(self, cost: float, least: int, most: int) -> int:
+        """Return the number of rows whose pairs take about ``cost`` multiplications."""
+        return max(least, min(most, int(np.sqrt(cost / self.X.shape[1]))))
+
+
+def _enough(rows: Distinct) -> Distinct:
+    require_variation(len(rows.first) > 1)
+    if len(rows.first) < FEWEST_SAMPLES:
+        raise InputError(
+            f"The data has only {counted(len(rows.first), 'distinct sample')}, and at least "
+            f"{FEWEST_SAMPLES} are needed. The other rows are copies."
+        )
+    return rows
+
+
+def _medians(values: Matrix, *_: slice) -> Array:
+    return np.median(values.toarray() if sparse.issparse(values) else values, axis=0)
+
+
+def _resampled_agreement(agreements: Array, rng: np.random.Generator) -> list[float]:
+    """Resample the queries, and add the chance in how the few halvings fell."""
+    by_query, by_halving = agreements.mean(axis=0), agreements.mean(axis=1)
+    means = rng.choice(by_query, (N_RESAMPLES, len(by_query))).mean(axis=1)
+    if (count := len(by_halving)) > 1:
+        means += by_halving.std(ddof=1) / np.sqrt(count) * rng.standard_t(count - 1, N_RESAMPLES)
+    return list(np.minimum(means, 1))
+
+
+def _resampled_hubness(hubs: Hubs, rng: np.random.Generator) -> list[float]:
+    counts = np.repeat(np.arange(len(hubs.histogram)), hubs.histogram)
+    return [hubness.skewness(rng.choice(counts, len(counts))) for _ in range(N_RESAMPLES)]
+
+
+def _middle_95(values: list[float]) -> Interval:
+    low, high = np.quantile(values, [0.025, 0.975])
+    return float(low), float(high)

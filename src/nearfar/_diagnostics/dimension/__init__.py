@@ -1,5 +1,0 @@
-"""How many free parameters the samples vary in."""
-
-from nearfar._diagnostics.dimension.estimate import IntrinsicDimension, intrinsic_dimension
-
-__all__ = ["IntrinsicDimension", "intrinsic_dimension"]

@@ -1,5 +1,0 @@
-"""Error rates on samples that no fitted step has seen."""
-
-from nearfar._evaluation.evaluate import evaluate
-
-__all__ = ["evaluate"]

@@ -1,0 +1,1 @@
+"""The estimators, and the registry that names them."""

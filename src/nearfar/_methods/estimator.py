@@ -1,0 +1,88 @@
+"""The base of every estimator."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from nearfar._compute.sources import unloaded
+from nearfar._compute.validation import as_matrix, names_of
+from nearfar._core.errors import InputError, counted, examples
+from nearfar._core.types import Array, Matrix, MatrixLike
+
+
+class Estimator(BaseEstimator):
+    """Reads input the same way for all methods, and declares what a model file holds."""
+
+    #: The fitted attributes that ``save`` stores, beside the parameters, ``n_features_in_`` and
+    #: ``feature_names_in_``. They are part of the file format: a change needs a migration. Values
+    #: are arrays, CSR arrays, scalars, text, None, estimators, or lists, tuples and dicts of these.
+    _saved: ClassVar[tuple[str, ...]] = ()
+    #: Whether it works on data that stays on disk or on a cluster. Otherwise that is loaded.
+    _streams: ClassVar[bool] = False
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _fit_input(self, X: MatrixLike, *, min_samples: int = 2, finite: bool = True) -> Matrix:
+        """Validate training data, and note its features."""
+        matrix = as_matrix(X, min_samples=min_samples, finite=finite, stored=self._streams)
+        validate_data(self, matrix, skip_check_array=True)
+        names = _text_feature_names(X)
+        if names is not None:
+            self.feature_names_in_ = np.asarray(names, dtype=object)
+        return matrix
+
+    def _new_input(self, X: MatrixLike, *, finite: bool = True) -> Matrix:
+        """Validate new data. Named columns are matched by name, and others by position."""
+        check_is_fitted(self)
+        names = _text_feature_names(X)
+        if names is not None and hasattr(self, "feature_names_in_"):
+            order = match_features(list(self.feature_names_in_), names)
+            if not np.array_equal(order, np.arange(len(names))):
+                X = X.iloc[:, order] if hasattr(X, "iloc") else _columns(X, order)
+        matrix = as_matrix(X, finite=finite, stored=self._streams)
+        if matrix.shape[1] != self.n_features_in_:
+            raise InputError(
+                f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        return matrix
+
+
+def match_features(wanted: list[str], present: list[str]) -> Array:
+    """Return the position in ``present`` of each wanted name."""
+    if wanted == present:
+        return np.arange(len(wanted))
+    positions: dict[str, list[int]] = {}
+    for position, name in enumerate(present):
+        positions.setdefault(name, []).append(position)
+    missing = [name for name in wanted if name not in positions]
+    if missing:
+        raise InputError(
+            f"The new data lacks {counted(len(missing), 'feature')} of the model's "
+            f"{len(wanted):,}: {examples(missing)}. Its own features are {examples(present)}."
+        )
+    repeated = [name for name in wanted if len(positions[name]) > 1]
+    if repeated or len(set(wanted)) < len(wanted):
+        raise InputError(
+            "Some feature names occur twice, so the columns cannot be matched by name. "
+            "Give the columns in the order of the training data, or make the names unique."
+        )
+    return np.array([positions[name][0] for name in wanted])
+
+
+def _columns(X: Any, order: Array) -> Any:
+    """AnnData cannot make a view of a view on disk, so there its matrix is indexed instead."""
+    return unloaded(X)[:, order] if X.isbacked else X[:, order]
+
+
+def _text_feature_names(X: Any) -> list[str] | None:
+    """As in scikit-learn, a DataFrame's columns are names only where they are text."""
+    if hasattr(X, "columns") and not all(isinstance(name, str) for name in X.columns):
+        return None
+    return names_of(X)[1]

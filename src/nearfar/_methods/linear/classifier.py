@@ -1,0 +1,96 @@
+"""What the linear classifiers share: scores, probabilities, and weights by name."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from nearfar._compute.blocks import centred_product
+from nearfar._core.errors import InputError, examples
+from nearfar._core.types import Array, Matrix, MatrixLike
+from nearfar._methods.estimator import Estimator
+
+
+class LinearModel(Estimator):
+    """A model whose output is ``(X - mean_) @ coef_.T + offset_``.
+
+    Centring first keeps the digits that ``X @ coef_.T + intercept_`` loses far from zero.
+    """
+
+    mean_: Array
+    coef_: Array
+    offset_: Array
+
+    @property
+    def intercept_(self) -> Array:
+        return self.offset_ - self.coef_ @ self.mean_
+
+    def _output(self, X: MatrixLike) -> Array:
+        return self._project(self._new_input(X), np.atleast_2d(self.coef_).T) + self.offset_
+
+    def _project(self, X: Matrix, weights: Array) -> Array:
+        used = np.flatnonzero(weights.any(axis=1))
+        if not 0 < len(used) <= len(weights) // 4:
+            return centred_product(X, self.mean_, weights)
+        return centred_product(X[:, used], self.mean_[used], weights[used])
+
+    def _weights(self, outputs: Any) -> pd.DataFrame:
+        names = getattr(self, "feature_names_in_", None)
+        table = pd.DataFrame(np.atleast_2d(self.coef_).T, index=names, columns=outputs)
+        size = table.abs().max(axis=1).to_numpy()
+        order = np.argsort(-size, kind="stable")[: np.count_nonzero(size)]
+        return table.iloc[order].rename_axis("feature")
+
+
+class LinearClassifier(ClassifierMixin, LinearModel):
+    """With two classes ``coef_`` has one row, which gives the log odds of the second."""
+
+    classes_: Array
+
+    def decision_function(self, X: MatrixLike) -> Array:
+        """Return scores of shape (samples, classes), or log odds (samples,) for two classes."""
+        scores = self._output(X)
+        return scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: MatrixLike) -> Array:
+        """Return the most probable class of each sample."""
+        best = self._class_scores(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def predict_proba(self, X: MatrixLike) -> Array:
+        """Return probabilities of shape (samples, classes), in the order of ``classes_``."""
+        return special.softmax(self._class_scores(X), axis=1)
+
+    def predict_log_proba(self, X: MatrixLike) -> Array:
+        return special.log_softmax(self._class_scores(X), axis=1)
+
+    def feature_weights(self) -> pd.DataFrame:
+        """Return the nonzero weights by feature name, largest first, with a column a class.
+
+        A weight is the change in the class's score for one unit of the feature.
+        """
+        check_is_fitted(self)
+        return self._weights(self.classes_[-len(self.coef_) :])
+
+    def _class_scores(self, X: MatrixLike) -> Array:
+        scores = self._output(X)
+        return np.column_stack([np.zeros(len(scores)), scores]) if len(self.coef_) == 1 else scores
+
+
+def class_priors(priors: Any, classes: Array, sizes: Array) -> Array:
+    """Return probabilities from None (the classes' shares), "equal", a list or a dict."""
+    if priors is None:
+        return sizes / sizes.sum()
+    if isinstance(priors, str) and priors == "equal":
+        return np.full(len(classes), 1 / len(classes))
+    listed = [priors.get(name) for name in classes] if hasattr(priors, "get") else priors
+    values = pd.to_numeric(np.ravel(listed), errors="coerce").astype(np.float64)
+    if len(values) != len(classes) or not np.all((values > 0) & np.isfinite(values)):
+        raise InputError(
+            f'priors must be None, "equal", or a positive number for each class '
+            f"({examples(classes)}); got {priors!r}."
+        )
+    return values / values.sum()

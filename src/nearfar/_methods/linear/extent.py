@@ -1,0 +1,52 @@
+"""How far a linear model's training data reach, and so which new points lie off them."""
+
+import numpy as np
+
+from nearfar._compute.blocks import radii
+from nearfar._core.types import Array, Matrix
+
+#: A new sample like the N training samples lies beyond the farthest of them once in N + 1 times.
+#: Half as far again, under 1% of held-out samples were flagged in each set of docs/linear.md.
+MARGIN = 1.5
+
+#: Residuals are differences of squares, so below this share of the data's radius they are rounding.
+RESOLUTION = 1e-6
+
+
+def subspace_distances(radius: Array, scores: Array, spread: Array) -> Array:
+    """Return each row's distance from the centre, within a subspace, and from that subspace.
+
+    ``scores`` are on orthonormal axes, along which the training data are uncorrelated with
+    standard deviations ``spread``. The distance within is Mahalanobis's. The result is (n, 3).
+    """
+    within = _lengths(scores / np.maximum(spread, RESOLUTION * spread.max()))
+    outside = np.sqrt(np.maximum(radius**2 - _lengths(scores) ** 2, 0.0))
+    return np.column_stack([radius, within, outside])
+
+
+def subspace_limits(distances: Array) -> Array:
+    """Return the three limits that the training rows' ``subspace_distances`` imply.
+
+    A fitted subspace leans toward its own samples, most of all in wide data. Each distance is
+    therefore enlarged, through the row's leverage, to what it would be with that row left out.
+    """
+    radius, within, outside = distances.T
+    n = len(radius)
+    freedom = 1 - 1 / n - within**2 / (n - 1)
+    alone = freedom < RESOLUTION  # The row spans an axis by itself.
+    freedom = np.where(alone, 1.0, freedom)
+    left_out_radius = radius * n / (n - 1)
+    left_out_within = np.where(alone, np.inf, within / np.sqrt(freedom))
+    left_out_outside = np.minimum(np.where(alone, np.inf, outside / freedom), left_out_radius)
+    farthest = np.array([left_out_radius.max(), left_out_within.max(), left_out_outside.max()])
+    return MARGIN * np.maximum(farthest, [0.0, 0.0, RESOLUTION * radius.max()])
+
+
+def radius_limit(X: Matrix, mean: Array) -> float:
+    """Return the first of ``subspace_limits``, for a model that fits no subspace."""
+    n = X.shape[0]
+    return float(MARGIN * radii(X, mean).max() * n / (n - 1))
+
+
+def _lengths(rows: Array) -> Array:
+    return np.sqrt(np.einsum("ij,ij->i", rows, rows))

@@ -1,0 +1,215 @@
+"""Maximum likelihood for x = μ + A·y + δ, by expectation and maximisation (EM)."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg, optimize, sparse
+
+from nearfar._compute.blocks import centred_cross_product, centred_product
+from nearfar._compute.moments import column_moments
+from nearfar._compute.principal_axes import principal_axes
+from nearfar._compute.progress import track
+from nearfar._core.types import Array, Matrix
+from nearfar._methods.linear.factor_priors import PRIORS, Prior
+from nearfar._methods.linear.kurtosis_search import Index, pursue
+
+#: A feature keeps at least this share of its variance as noise, or the likelihood has no maximum.
+LEAST_NOISE = 1e-6
+#: A factor that reaches no feature still needs a precision to divide by.
+LEAST_PRECISION = 1e-12
+#: Fitting stops when a step adds less than this to a sample's log-likelihood.
+TOLERANCE = 1e-4
+#: EM steps between two searches for the factors' scale and centre.
+STEPS_PER_ROUND = 5
+
+
+@dataclass(frozen=True)
+class Data:
+    X: Matrix
+    mean: Array
+    variance: Array
+
+    @classmethod
+    def of(cls, X: Matrix) -> "Data":
+        moments = column_moments(X)
+        return cls(X, moments.mean, moments.variance())
+
+
+@dataclass(frozen=True)
+class Model:
+    """Loadings (m, k) and noise variances (m,). The data's mean lies at y = ``centre`` (k,)."""
+
+    loadings: Array
+    noise: Array
+    centre: Array
+
+    @cached_property
+    def weights(self) -> Array:
+        return self.loadings * inverse(self.noise)[:, None]
+
+    @cached_property
+    def precision(self) -> Array:
+        return self.loadings.T @ self.weights + LEAST_PRECISION * np.eye(self.loadings.shape[1])
+
+    def pull(self, X: Matrix, mean: Array) -> Array:
+        """Return AᵀΨ⁻¹(x - μ), which is all that a row says about its factors."""
+        return centred_product(X, mean, self.weights) + self.centre @ self.precision
+
+    def log_normaliser(self) -> float:
+        return -float(np.log(2 * np.pi * self.noise[self.noise > 0]).sum()) / 2
+
+    def log_likelihood_without_factors(self, data: Data) -> float:
+        misfit = data.variance @ inverse(self.noise) + self.centre @ self.precision @ self.centre
+        return self.log_normaliser() - misfit / 2
+
+
+@dataclass(frozen=True)
+class Beliefs:
+    """The factors' posterior moments (n, k), and their part (n,) of the log-likelihood."""
+
+    mean: Array
+    variance: Array
+    log_evidence: Array
+
+
+@dataclass(frozen=True)
+class Fit:
+    model: Model
+    log_likelihood: float
+    n_iter: int
+    converged: bool
+
+
+def inverse(values: Array) -> Array:
+    """Return 1/values, and 0 for a constant feature, which then plays no part."""
+    return np.divide(1.0, values, out=np.zeros_like(values), where=values > 0)
+
+
+def infer(prior: Prior, pull: Array, precision: Array, start: Array | None = None) -> Beliefs:
+    """Update each factor once, given the others' means (mean field); exact for one factor."""
+    own = precision.diagonal()
+    between = precision - np.diag(own)
+    mean = pull @ np.linalg.inv(precision + np.eye(len(own))) if start is None else start.copy()
+    variance, evidence = np.empty_like(mean), np.zeros(len(mean))
+    for j in range(len(own)):
+        explained = mean @ between[j]
+        posterior = prior.posterior(pull[:, j] - explained, own[j])
+        mean[:, j], variance[:, j] = posterior.mean, posterior.variance
+        evidence += posterior.log_evidence + explained * posterior.mean
+    return Beliefs(mean, variance, evidence - np.sum(mean * (mean @ between), axis=1) / 2)
+
+
+def fit_gaussian(data: Data, count: int, max_iter: int) -> Fit:
+    """Fit classical factor analysis, with the factors' posteriors made independent."""
+    model, history = _from_principal_axes(data, count), [-math.inf]
+    for n_iter in _steps(max_iter):
+        pull, posterior_precision = model.pull(data.X, data.mean), model.precision + np.eye(count)
+        covariance = np.linalg.inv(posterior_precision)
+        mean = pull @ covariance
+        evidence = np.sum(pull * mean) / len(mean) - np.linalg.slogdet(posterior_precision)[1]
+        history.append(model.log_likelihood_without_factors(data) + evidence / 2)
+        converged = history[-1] - history[-2] < TOLERANCE
+        if converged or n_iter == max_iter:
+            break
+        model, spread = _regress(data, mean, covariance)
+        # Giving the factors unit variance at once (Liu, Rubin and Wu 1998) saves many steps.
+        model = replace(model, loadings=model.loadings @ np.linalg.cholesky(spread))
+    rotation = np.linalg.eigh(model.precision)[1][:, ::-1]
+    model = Model(model.loadings @ rotation, model.noise, np.zeros(count))
+    return Fit(model, history[-1], n_iter, converged)
+
+
+def refit(data: Data, start: Model, name: str, max_iter: int, rng: np.random.Generator) -> Fit:
+    """Fit under another prior, starting from the Gaussian model."""
+    prior = PRIORS[name]
+    model, mean, history = _rotated(data, start, prior, rng), None, [-math.inf]
+    for n_iter in _steps(max_iter):
+        pull = model.pull(data.X, data.mean)
+        beliefs = infer(prior, pull, model.precision, mean)
+        history.append(model.log_likelihood_without_factors(data) + beliefs.log_evidence.mean())
+        mean = beliefs.mean
+        rescaling = n_iter % STEPS_PER_ROUND == 1
+        just_rescaled = n_iter % STEPS_PER_ROUND == 2
+        converged = just_rescaled and history[-1] - history[-3] < 2 * TOLERANCE
+        if converged or n_iter == max_iter:
+            break
+        if rescaling:
+            model, mean = _rescaled(model, prior, pull, mean)
+        else:
+            model, _ = _regress(data, mean, np.diag(beliefs.variance.mean(axis=0)))
+    return Fit(model, history[-1], n_iter, converged)
+
+
+def _steps(max_iter: int) -> Iterator[int]:
+    return track(range(1, max_iter + 1), "Fitting the factors", max_iter)
+
+
+def _from_principal_axes(data: Data, count: int) -> Model:
+    """Start from the standardised data's axes, so that the features' units do not matter."""
+    units = np.sqrt(data.variance)
+    if sparse.issparse(data.X):
+        scaled = sparse.csr_array(data.X @ sparse.diags_array(inverse(units)))
+    else:
+        scaled = data.X * inverse(units)
+    singular_values, axes = principal_axes(scaled, column_moments(scaled).mean, count)
+    loadings = units[:, None] * axes.T * singular_values / math.sqrt(data.X.shape[0])
+    # Leaves every feature some noise, from which EM can move either way.
+    noise = data.variance - 0.9 * np.sum(loadings**2, axis=1)
+    return Model(math.sqrt(0.9) * loadings, noise, np.zeros(count))
+
+
+def _regress(data: Data, mean: Array, covariance: Array) -> tuple[Model, Array]:
+    """Return the regression of the features on the factors, and the factors' covariance."""
+    centre = mean.mean(axis=0)
+    spread = (mean - centre).T @ (mean - centre) / len(mean) + covariance
+    products = centred_cross_product(data.X, data.mean, mean - centre).T / len(mean)
+    loadings = products @ np.linalg.inv(spread) * (data.variance > 0)[:, None]
+    noise = data.variance - np.sum(loadings * products, axis=1)
+    return Model(loadings, np.maximum(noise, LEAST_NOISE * data.variance), centre), spread
+
+
+def _rotated(data: Data, model: Model, prior: Prior, rng: np.random.Generator) -> Model:
+    """Turn the factors toward the prior's kurtosis, which EM does slowly if the noise is weak."""
+    count = model.loadings.shape[1]
+    scores = model.pull(data.X, data.mean)
+    white = linalg.polar(scores / np.maximum(scores.std(axis=0), LEAST_PRECISION))[0]
+    sign = math.copysign(1, prior.kurtosis)
+    index = Index(white * math.sqrt(len(white)), sign, np.zeros((count, count)))
+    return replace(model, loadings=model.loadings @ pursue(index, count, rng))
+
+
+def _rescaled(model: Model, prior: Prior, pull: Array, mean: Array) -> tuple[Model, Array]:
+    """Set each factor's scale and centre to their best; EM hardly moves them in weak noise."""
+    own, mean = model.precision.diagonal(), mean.copy()
+    between = model.precision - np.diag(own)
+    scales, shifts = np.ones(len(own)), np.zeros(len(own))
+    for j in range(len(own)):
+        estimates = (pull[:, j] - mean @ between[j]) / own[j]
+        scales[j], shifts[j], mean[:, j] = _best_scale_and_shift(prior, estimates, own[j])
+    centre = (model.centre - shifts) / scales
+    return Model(model.loadings * scales, model.noise, centre), (mean - shifts) / scales
+
+
+def _best_scale_and_shift(
+    prior: Prior, estimates: Array, precision: float
+) -> tuple[float, float, Array]:
+    """Fit estimates = shift + scale·y + error; also return the posterior means of the signal."""
+
+    def signal(scale: float, shift: float) -> tuple[Array, Array, Array]:
+        y = prior.posterior(scale * precision * (estimates - shift), scale**2 * precision)
+        return y.log_evidence, shift + scale * y.mean, scale**2 * y.variance
+
+    def cost(point: Array) -> tuple[float, Array]:
+        scale, shift = math.exp(point[0]), point[1]
+        evidence, mean, variance = signal(scale, shift)
+        error = estimates - mean
+        slope = [np.mean(error * (mean - shift) - variance), error.mean()]
+        value = np.mean(precision * (estimates - shift) ** 2 / 2 - evidence)
+        return value, -precision * np.array(slope)
+
+    bounds = [(-1.0, 1.0), (-1.0, 1.0)]
+    best = optimize.minimize(cost, np.zeros(2), jac=True, bounds=bounds, method="L-BFGS-B").x
+    return math.exp(best[0]), best[1], signal(math.exp(best[0]), best[1])[1]

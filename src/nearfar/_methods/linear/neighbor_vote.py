@@ -1,0 +1,83 @@
+"""The steps of a model that does nothing clever, so that such a model can be saved too."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.feature_selection import SelectorMixin
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils.metaestimators import available_if
+
+from nearfar._compute.moments import column_moments
+from nearfar._compute.neighbors.exact import kneighbors
+from nearfar._compute.votes import count_votes
+from nearfar._core.types import Array, Matrix, MatrixLike
+from nearfar._data.outcome import as_target
+from nearfar._methods.estimator import Estimator
+
+
+class NeighborVote(OneToOneFeatureMixin, TransformerMixin, Estimator):
+    """Predict from the nearest training samples; ``transform`` changes nothing."""
+
+    _saved = ("samples_", "outcomes_", "classes_")
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        numeric: bool = False,
+        metric: str = "euclidean",
+        p: float = 2,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.numeric = numeric
+        self.metric = metric
+        self.p = p
+
+    def fit(self, X: MatrixLike, y: Any) -> Self:
+        self.samples_ = self._fit_input(X, min_samples=1).copy()
+        if self.numeric:
+            self.classes_, self.outcomes_ = None, as_target(y, self.samples_.shape[0])
+        else:
+            self.classes_, self.outcomes_ = np.unique(y, return_inverse=True)
+        return self
+
+    def transform(self, X: MatrixLike) -> Matrix:
+        return self._new_input(X)
+
+    def predict(self, X: MatrixLike) -> Array:
+        if self.classes_ is None:
+            return self._outcomes_near(X).mean(axis=1)
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+    @available_if(lambda self: not self.numeric)
+    def predict_proba(self, X: MatrixLike) -> Array:
+        return count_votes(self._outcomes_near(X), self.outcomes_.max() + 1)
+
+    def score(self, X: MatrixLike, y: Any) -> float:
+        return float((r2_score if self.numeric else accuracy_score)(y, self.predict(X)))
+
+    def _outcomes_near(self, X: MatrixLike) -> Array:
+        queries, k = self._new_input(X), min(self.n_neighbors, len(self.outcomes_))
+        nearest = kneighbors(self.samples_, k, queries=queries, metric=self.metric, p=self.p)[1]
+        return self.outcomes_[nearest]
+
+
+class WidestColumns(SelectorMixin, Estimator):
+    """Keep the columns of greatest variance: the map that one gets without any reduction."""
+
+    _saved = ("support_",)
+
+    def __init__(self, n_components: int = 2) -> None:
+        self.n_components = n_components
+
+    def fit(self, X: MatrixLike, y: Any = None) -> Self:
+        order = np.argsort(-column_moments(self._fit_input(X)).squares, kind="stable")
+        self.support_ = np.argsort(order) < self.n_components
+        return self
+
+    def transform(self, X: MatrixLike) -> Matrix:
+        return self._new_input(X)[:, np.flatnonzero(self.support_)]
+
+    def _get_support_mask(self) -> Array:
+        return self.support_

@@ -1,0 +1,167 @@
+"""Principal component analysis."""
+
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from nearfar._compute.blocks import centred_product, map_rows, radii
+from nearfar._compute.device import Device
+from nearfar._compute.moments import column_moments
+from nearfar._compute.principal_axes import principal_axes
+from nearfar._compute.slabs import per_row
+from nearfar._compute.stored import Stored
+from nearfar._compute.validation import as_matrix, dense
+from nearfar._core.errors import InputError, counted, require_choice, require_count
+from nearfar._core.types import Array, Matrix, MatrixLike
+from nearfar._methods.linear.extent import subspace_distances, subspace_limits
+from nearfar._methods.linear.projection import Projection
+
+#: An axis with less than this share of the first one's spread holds rounding errors alone.
+NULL_SPREAD = 1e-12
+
+#: Where the data are too large to find every axis, a share of the variance is sought among this
+#: many axes, then four times as many, and so on.
+FIRST_TRIAL = 32
+SMALL_SIDE = 2000
+
+
+class PCA(Projection):
+    """Project onto the orthogonal directions of greatest variance (Pearson 1901).
+
+    Exact for wide, tall and sparse data, and never makes a centred or dense copy of it. With
+    s = min(N, m) it costs O(N·m·s) time and O(s²) memory; for a few components of large or
+    sparse data, Lanczos iteration needs only some passes over the stored values. Rows that are
+    copies, exactly or up to rounding, count once.
+
+    Parameters
+    ----------
+    n_components : int, float or None
+        How many components to keep; or, between 0 and 1, the share of the variance to keep.
+        None keeps min(N, m).
+    center : bool
+        Subtract the mean first. Use False before a cosine search, since centring changes angles.
+        "Variance" then means the mean square about zero.
+    whiten : bool
+        Scale each component to unit variance.
+    device : "cpu", or a PyTorch device such as "cuda"
+        Where ``fit`` computes the Gram matrix.
+
+    Attributes
+    ----------
+    components_ : array (n_components_, m)
+        Orthonormal axes, each with its largest entry positive.
+    explained_variance_, explained_variance_ratio_, singular_values_ : arrays (n_components_,)
+    mean_ : array (m,)
+        What is subtracted: zeros if ``center`` is False.
+    n_components_, n_duplicates_ : int
+
+    Examples
+    --------
+    >>> model = PCA(1).fit([[0, 0], [3, 4], [6, 8]])
+    >>> model.components_.round(2), model.transform([[9, 12]]).round(2)
+    (array([[0.6, 0.8]]), array([[10.]]))
+    """
+
+    _saved = (
+        "components_",
+        "mean_",
+        "singular_values_",
+        "explained_variance_",
+        "explained_variance_ratio_",
+        "n_components_",
+        "n_duplicates_",
+        "limits_",
+    )
+    _streams = True
+
+    def __init__(
+        self,
+        n_components: float | None = None,
+        *,
+        center: bool = True,
+        whiten: bool = False,
+        device: str = "cpu",
+    ) -> None:
+        self.n_components = n_components
+        self.center = center
+        self.whiten = whiten
+        self.device = device
+
+    def fit(self, X: MatrixLike, y: Any = None) -> Self:
+        """Find the axes of ``X``, of shape (N, m)."""
+        require_choice("center", self.center, (True, False))
+        require_choice("whiten", self.whiten, (True, False))
+        X = self._distinct_input(X)
+        self.mean_ = column_moments(X).mean if self.center else np.zeros(X.shape[1])
+        radius = radii(X, self.mean_)
+        total = float(np.sum(radius**2))
+        self.singular_values_, self.components_ = self._axes(X, total)
+        self.n_components_ = len(self.components_)
+        self.explained_variance_ = self.singular_values_**2 / (X.shape[0] - 1)
+        self.explained_variance_ratio_ = self.singular_values_**2 / total
+        self.limits_ = subspace_limits(self._distances(X, radius))
+        return self
+
+    def transform(self, X: MatrixLike) -> Array:
+        """Return the scores, of shape (n, n_components_)."""
+        X = self._new_input(X)
+        return centred_product(X, self.mean_, self.components_.T / self._units())
+
+    def inverse_transform(self, X: MatrixLike) -> Array:
+        """Return the points of feature space, (n, m), that have the scores ``X``."""
+        check_is_fitted(self)
+        scores = as_matrix(X)
+        if scores.shape[1] != self.n_components_:
+            raise InputError(
+                f"The scores have {counted(scores.shape[1], 'column')}, but the model has "
+                f"{counted(self.n_components_, 'component')}. Pass what transform returned."
+            )
+        units = self._units()
+        return map_rows(lambda rows: (rows * units) @ self.components_ + self.mean_, dense(scores))
+
+    def off_data(self, X: MatrixLike) -> Array:
+        """Flag rows that lie far beyond the training data, along the components or off them."""
+        X = self._new_input(X)
+        return np.asarray((self._distances(X, radii(X, self.mean_)) > self.limits_).any(axis=1))
+
+    def _distances(self, X: Matrix, radius: Array) -> Array:
+        mean, axes, spread = self.mean_, self.components_.T, np.sqrt(self.explained_variance_)
+
+        def distances(values: Matrix, rows: slice, _: slice) -> Array:
+            return subspace_distances(radius[rows], centred_product(values, mean, axes), spread)
+
+        if isinstance(X, Stored) and X.by_columns:
+            return distances(X, slice(None), slice(None))
+        return per_row(distances, X, None)  # The scores of all rows may be as large as the data.
+
+    def _units(self) -> Array:
+        spread = np.sqrt(self.explained_variance_)
+        if not self.whiten:
+            return np.ones_like(spread)
+        return np.where(spread > NULL_SPREAD * spread[0], spread, spread[0])
+
+    def _axes(self, X: Matrix, total: float) -> tuple[Array, Array]:
+        device = Device.named(self.device)
+        wanted: Any = min(X.shape) if self.n_components is None else self.n_components
+        if isinstance(wanted, Real) and 0 < float(wanted) < 1:
+            return _axes_holding(float(wanted) * total, X, self.mean_, device)
+        if require_count("n_components", wanted) > min(X.shape):
+            raise InputError(
+                f"n_components={wanted} is too many: {counted(X.shape[0], 'distinct sample')} with "
+                f"{X.shape[1]:,} feature(s) give at most {min(X.shape):,}. Ask for fewer."
+            )
+        return principal_axes(X, self.mean_, int(wanted), device)
+
+
+def _axes_holding(squares: float, X: Matrix, mean: Array, device: Device) -> tuple[Array, Array]:
+    """Return the fewest axes whose sums of squares exceed ``squares``."""
+    side = min(X.shape)
+    count = side if side <= SMALL_SIDE else FIRST_TRIAL
+    while True:
+        values, axes = principal_axes(X, mean, count, device)
+        needed = int(np.searchsorted(np.cumsum(values**2), squares, side="right")) + 1
+        if needed <= count or count == side:
+            return values[:needed], axes[:needed].copy()
+        count = min(4 * count, side)

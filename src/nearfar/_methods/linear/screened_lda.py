@@ -1,0 +1,88 @@
+"""Screening followed by Fisher's discriminant."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from nearfar._compute.threads import serial_blas
+from nearfar._core.seeds import generator
+from nearfar._core.types import MatrixLike, Seed
+from nearfar._methods.linear.blend import blend
+from nearfar._methods.linear.discriminant import (
+    Classes,
+    Discriminant,
+    as_shrinkage,
+    discriminant_weights,
+)
+from nearfar._methods.selection.sizes import best_first, screen_size
+
+
+class ScreenedLDA(Discriminant):
+    """Keep the features that best separate the classes, and fit Fisher's discriminant to them.
+
+    With no arguments it decides from its training data how much to screen and shrink: it averages
+    discriminants on 2 to all of the features, with and without correlations, weighted by how well
+    each predicts samples that it did not see. The same held-out scores calibrate the probabilities
+    and remove the bias toward large classes. The result is one linear model. For N samples of m
+    features it costs O(N·m·min(N, m)) time and makes no copy of wide data.
+
+    Parameters
+    ----------
+    n_features : "auto", int, "n/log n", "n-1" or "all"
+        A count or a rule gives ``Screening(n_features)`` followed by ``FisherLDA`` (Kabán 2011,
+        section 4.2.1), with no averaging or calibration.
+    shrinkage, priors : as for ``FisherLDA``
+    random_state : seeds the folds that "auto" uses
+
+    Attributes
+    ----------
+    coef_, intercept_, scalings_, priors_, classes_ : as for ``FisherLDA``
+    n_features_, shrinkage_ : the values used; for "auto", their averages by vote
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(60, 500))
+    >>> y = np.arange(60) % 2
+    >>> X[:, 7] += 6 * y
+    >>> model = ScreenedLDA().fit(X[:40], y[:40])
+    >>> model.score(X[40:], y[40:]), int(model.feature_weights().index[0])
+    (1.0, 7)
+    """
+
+    _saved = (*Discriminant._saved, "n_features_")
+
+    def __init__(
+        self,
+        n_features: int | str = "auto",
+        *,
+        shrinkage: float | str = "auto",
+        priors: Any = None,
+        random_state: Seed = 0,
+    ):
+        self.n_features = n_features
+        self.shrinkage = shrinkage
+        self.priors = priors
+        self.random_state = random_state
+
+    def fit(self, X: MatrixLike, y: Any) -> Self:
+        shrinkage = as_shrinkage(self.shrinkage)
+        with serial_blas():
+            data = self._training_data(X, y)
+            if self.n_features == "auto":
+                self._fit_blend(data, shrinkage)
+            else:
+                self._fit_one(data, shrinkage)
+        return self
+
+    def _fit_blend(self, data: Classes, shrinkage: float | None) -> None:
+        fitted = blend(data, shrinkage, generator(self.random_state))
+        self.n_features_, self.shrinkage_ = fitted.size, fitted.shrinkage
+        self._set_model(data, fitted.weights, fitted.corrections)
+
+    def _fit_one(self, data: Classes, shrinkage: float | None) -> None:
+        self.n_features_ = screen_size(self.n_features, data.X.shape)
+        scores = data.association.signal_to_noise()
+        kept = np.sort(best_first(scores, data.association.varies, self.n_features_))
+        fitted = discriminant_weights(data, kept, shrinkage)
+        self.shrinkage_ = fitted.shrinkage
+        self._set_model(data, fitted.spread(self.n_features_in_))

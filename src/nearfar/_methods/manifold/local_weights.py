@@ -1,0 +1,112 @@
+"""The weights that rebuild each sample from its neighbours, and the cost that they define."""
+
+from functools import reduce
+from operator import add
+
+import numpy as np
+from scipy import sparse
+
+from nearfar._compute.blocks import spans
+from nearfar._compute.metrics import Points
+from nearfar._compute.threads import thread_imap, thread_map
+from nearfar._core.types import Array, Matrix
+from nearfar._methods.manifold.pieces import members_of, piece_labels
+
+#: Values in a block of local Gram matrices.
+BLOCK_VALUES = 2**19
+#: Blocks whose costs are summed in one sparse product.
+BLOCKS_IN_SUM = 8
+#: Shares of a neighbourhood's variance that differ by less than this are equal.
+ROUNDING = 1e-11
+
+
+def blocks_of(indices: Array, blocks: int = 1) -> list[slice]:
+    return spans(len(indices), blocks * max(1, BLOCK_VALUES // indices.shape[1] ** 2))
+
+
+def local_grams(points: Points, distances: Array, indices: Array) -> Array:
+    """Return the (n, k, k) scalar products of the steps to each point's neighbours, at trace 1.
+
+    They come from distances alone, so sparse rows stay sparse and an offset costs no digits.
+    """
+    n, k = indices.shape
+    a, b = np.triu_indices(k, 1)
+    between = np.zeros((n, k, k))
+    keys = points.keys(points, indices[:, a].ravel(), indices[:, b].ravel())
+    between[:, a, b] = between[:, b, a] = keys.reshape(n, len(a))
+    own = 2 * distances if points.metric.angular else distances**2
+    trace = np.maximum(own.sum(axis=1), np.finfo(float).tiny)
+    return (own[:, :, None] + own[:, None, :] - between) / (2 * trace[:, None, None])
+
+
+def barycentric_weights(grams: Array, reg: float, allowed: Array | None = None) -> Array:
+    """Minimise wᵀ(G + reg·I)w over the weights that sum to 1 and are zero unless ``allowed``."""
+    allowed = np.ones(grams.shape[:2]) if allowed is None else allowed.astype(np.float64)
+    grams = grams * allowed[:, :, None] * allowed[:, None, :]
+    grams += reg * np.trace(grams, axis1=1, axis2=2)[:, None, None] * np.eye(grams.shape[1])
+    weights = np.linalg.solve(grams, allowed[:, :, None])[:, :, 0]
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def standard_cost(points: Points, distances: Array, indices: Array, reg: float) -> Matrix:
+    """Return (I - W)ᵀ(I - W)."""
+
+    def weights(rows: slice) -> Array:
+        return barycentric_weights(local_grams(points, distances[rows], indices[rows]), reg)
+
+    every = np.concatenate(thread_map(weights, blocks_of(indices)))
+    return _cost(np.arange(len(indices)), indices, every, len(indices))
+
+
+def modified_cost(
+    points: Points, distances: Array, indices: Array, reg: float, dimension: int
+) -> Matrix:
+    """Return the cost with several nearly optimal weight vectors for each sample.
+
+    Follows Zhang and Wang (2006): a sample gets one for each direction in which its neighbourhood
+    is thinner than its piece's median one is outside its ``dimension`` leading directions.
+    """
+    n, most = len(indices), indices.shape[1] - dimension
+
+    def thinness(rows: slice) -> Array:
+        values = np.linalg.eigvalsh(local_grams(points, distances[rows], indices[rows]))
+        return np.cumsum(values[:, :most], axis=1)
+
+    shares = np.concatenate(thread_map(thinness, blocks_of(indices)))
+    pieces = piece_labels(indices)
+    medians = np.array([np.median(shares[members, -1]) for members in members_of(pieces)])
+    limits = np.maximum(medians[pieces] - ROUNDING, ROUNDING)
+    counts = np.maximum((shares < limits[:, None]).sum(axis=1), 1)
+
+    def cost(rows: slice) -> Matrix:
+        grams = local_grams(points, distances[rows], indices[rows])
+        owners = np.repeat(np.arange(n)[rows], counts[rows])
+        return _cost(owners, indices[owners], _multiple_weights(grams, reg, counts[rows]), n)
+
+    return reduce(add, thread_imap(cost, blocks_of(indices, BLOCKS_IN_SUM)))
+
+
+def _multiple_weights(grams: Array, reg: float, counts: Array) -> Array:
+    """Return the columns of (1 - α)·w·1ᵀ + V·H as rows, sample after sample.
+
+    V spans a sample's thin directions, and the reflection H makes each column sum to α.
+    """
+    used = np.arange(grams.shape[1]) < counts[:, None]
+    thin = np.linalg.eigh(grams)[1] * used[:, None, :]
+    sums = thin.sum(axis=1)
+    alpha = np.linalg.norm(sums, axis=1, keepdims=True) / np.sqrt(counts)[:, None]
+    mirror = alpha * used - sums
+    length = np.linalg.norm(mirror, axis=1, keepdims=True)
+    mirror = np.divide(mirror, length, out=np.zeros_like(mirror), where=length > ROUNDING)
+    weights = thin - 2 * (thin @ mirror[:, :, None]) * mirror[:, None, :]
+    weights += ((1 - alpha) * barycentric_weights(grams, reg))[:, :, None]
+    return weights.transpose(0, 2, 1)[used]
+
+
+def _cost(owners: Array, indices: Array, weights: Array, n: int) -> Matrix:
+    """Return the matrix of Σ_r (y[owners[r]] - weights[r] · y[indices[r]])²."""
+    columns = np.column_stack([owners, indices]).astype(np.int32)
+    values = np.column_stack([np.ones(len(owners)), -weights])
+    starts = np.arange(0, columns.size + 1, columns.shape[1], dtype=np.int32)
+    residuals = sparse.csr_array((values.ravel(), columns.ravel(), starts), (len(owners), n))
+    return residuals.T.tocsr() @ residuals

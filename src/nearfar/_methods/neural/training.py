@@ -1,0 +1,211 @@
+"""Minibatch training of a whole network, stopped by the error on held-out rows."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nearfar._compute.progress import track
+from nearfar._compute.threads import thread_map
+from nearfar._core.errors import InputError
+from nearfar._core.types import Array
+from nearfar._methods.neural.network import Layer, Network, Stack
+from nearfar._methods.neural.plan import Plan
+from nearfar._methods.neural.runtime import Feed, as_array, descend
+from nearfar._methods.neural.samples import Samples
+from nearfar._methods.neural.schedule import Schedule
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "silu": torch.nn.functional.silu,
+    "logistic": torch.sigmoid,
+}
+
+#: The spread of a hidden unit's drive, and of its output, once it is in use. Logistic units are
+#: flatter: on validation images a drive of 3 gave a sixth less error than 1, and 6 no less than 3.
+DRIVE = {"silu": 1.0, "logistic": 3.0}
+OUTPUT = {"silu": 1.0, "logistic": 0.25}
+#: Rows on which each layer's inputs are measured before training.
+PROBE_ROWS = 256
+
+#: Biases move at this share of the learning rate.
+BIAS_PACE = 0.1
+BETAS = (0.9, 0.99)
+#: At the PCA start the encoder's gradient is rounding error, which Adam's usual 1e-8 would turn
+#: into full steps, so that data differing in its last digit would give another model.
+EPSILON = 1e-3
+
+#: Weight decay forgets a weight over this many epochs, so it is strong only where data are few.
+MEMORY_EPOCHS = 8
+SHORTEST_MEMORY = 200
+#: It fades as the held-out error falls below this share of the variance: a clean curve needs none.
+NOISY = 0.1
+
+#: Inputs have a spread of 1, and so have sound outputs; log-odds reach tens or hundreds.
+DIVERGED_SPREAD = {False: 1e3, True: 1e5}
+#: At this rate a step is as large as a weight.
+RECKLESS_RATE = 1.0
+
+
+class TrainedLayer:
+    """A layer as tensors, in the coordinates in which one learning rate suits every layer.
+
+    Its inputs are centred on those of ``probe``. Its weights are held in units that give an output
+    of ``reach`` for an input of typical length, whose spread is at least ``least``.
+    """
+
+    def __init__(self, layer: Layer, probe: Tensor, feed: Feed, reach: float, least: float) -> None:
+        weights, biases = layer
+        self.centre = probe.mean(dim=0)
+        spread = max(float((probe - self.centre).square().mean().sqrt()), least)
+        self.alpha, self.beta = reach / (spread * math.sqrt(len(weights))), reach * BIAS_PACE
+        centred_biases = biases + as_array(self.centre) @ weights
+        self.weights = feed.tensor(weights / self.alpha).requires_grad_()
+        self.biases = feed.tensor(centred_biases / self.beta).requires_grad_()
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        centred = inputs - self.centre
+        return torch.addmm(self.biases, centred, self.weights, alpha=self.alpha, beta=self.beta)
+
+    def result(self) -> Layer:
+        weights = as_array(self.weights) * self.alpha
+        return weights, as_array(self.biases) * self.beta - as_array(self.centre) @ weights
+
+
+class TrainedStack:
+    """A ``Stack`` as tensors. ``reach`` is the size of the last layer's task.
+
+    The shortcut stays fixed.
+    """
+
+    def __init__(self, stack: Stack, probe: Tensor, feed: Feed, reach: float) -> None:
+        self.start, self.activation = stack, ACTIVATIONS[stack.activation]
+        self.shortcut = None if stack.shortcut is None else feed.tensor(stack.shortcut)
+        self.layers, least = [], 1.0
+        for layer in stack.layers[:-1]:
+            self.layers.append(TrainedLayer(layer, probe, feed, DRIVE[stack.activation], least))
+            probe = self.activation(self.layers[-1](probe).detach())
+            least = OUTPUT[stack.activation]
+        self.layers.append(TrainedLayer(stack.layers[-1], probe, feed, reach, least))
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        values = inputs
+        for layer in self.layers[:-1]:
+            values = self.activation(layer(values))
+        values = self.layers[-1](values)
+        return values if self.shortcut is None else torch.addmm(values, inputs, self.shortcut)
+
+    def result(self) -> Stack:
+        return replace(self.start, layers=[layer.result() for layer in self.layers])
+
+
+class Trainer:
+    """A network as tensors, with its optimiser and the best weights that it has had."""
+
+    def __init__(self, start: Network, feed: Feed, rows: Array, reach: float) -> None:
+        self.feed = feed
+        probe = feed.inputs(rows)
+        self.encoder = TrainedStack(start.encoder, probe, feed, reach)
+        self.decoder = TrainedStack(start.decoder, self.encoder(probe).detach(), feed, reach)
+        self.low, self.high = (
+            feed.tensor(feed.units.inputs(limit)) for limit in (feed.units.low, feed.units.high)
+        )
+        layers = self.encoder.layers + self.decoder.layers
+        weights, biases = [layer.weights for layer in layers], [layer.biases for layer in layers]
+        self.parameters = weights + biases
+        self.kept = [parameter.detach().clone() for parameter in self.parameters]
+        groups = [{"params": weights}, {"params": biases}]
+        self.optimiser = torch.optim.AdamW(
+            groups, betas=BETAS, eps=EPSILON * reach**2, weight_decay=0, fused=True
+        )
+
+    def step(self, rows: Array, learning_rate: float, decay: float) -> None:
+        for group in self.optimiser.param_groups:
+            group["lr"] = learning_rate
+        self.optimiser.param_groups[0]["weight_decay"] = decay
+        descend(self.optimiser, self.parameters, self._gradients, self.feed.parts(rows))
+
+    def error(self, rows: Array) -> float:
+        """Return the mean squared error of a row, in the inputs' units."""
+        errors, squares = np.sum(thread_map(self._sums, self.feed.parts(rows)), axis=0) / len(rows)
+        if not squares < DIVERGED_SPREAD[self.feed.units.logistic] ** 2 * len(self.low):
+            raise _diverged("the network's outputs grew without limit")
+        return float(errors)
+
+    def keep(self) -> None:
+        for kept, parameter in zip(self.kept, self.parameters, strict=True):
+            kept.copy_(parameter.detach())
+
+    def restore(self) -> None:
+        for kept, parameter in zip(self.kept, self.parameters, strict=True):
+            parameter.detach().copy_(kept)
+
+    def _gradients(self, rows: Array) -> Sequence[Tensor]:
+        """The residual is the outputs' gradient: of the cross-entropy if they are log-odds, and
+        else of a squared error that forgives overshooting a limit on which the sample lies.
+        """
+        inputs = self.feed.inputs(rows)
+        outputs = self.decoder(self.encoder(inputs))
+        return torch.autograd.grad(outputs, self.parameters, self._residuals(outputs, inputs))
+
+    def _sums(self, rows: Array) -> tuple[float, float]:
+        inputs = self.feed.inputs(rows)
+        with torch.no_grad():
+            outputs = self.decoder(self.encoder(inputs))
+        return float(self._residuals(outputs, inputs).square().sum()), float(outputs.square().sum())
+
+    def _residuals(self, outputs: Tensor, inputs: Tensor) -> Tensor:
+        if self.feed.units.logistic:
+            return torch.lerp(self.low, self.high, outputs.detach().sigmoid()) - inputs
+        return outputs.detach().clamp(self.low, self.high) - inputs
+
+
+def train(
+    start: Network, samples: Samples, plan: Plan, device: torch.device, rng: np.random.Generator
+) -> tuple[Network, float]:
+    """Return the network that did best on the held-out rows, and the epochs that were run."""
+    feed = Feed(samples.X, start.units, device)
+    trainer = Trainer(start, feed, samples.training[:PROBE_ROWS], _reach(start, samples))
+    schedule = Schedule(plan.steps, plan.steps_per_epoch, trainer.error(samples.held_out))
+    batches = samples.batches(plan.batch_size, rng)
+    for _ in track(range(plan.steps), "Training steps", plan.steps):
+        rate = plan.learning_rate * schedule.advance()
+        trainer.step(next(batches), rate, _decay(start, plan, schedule.best))
+        if schedule.check_is_due and schedule.improves(trainer.error(samples.held_out)):
+            trainer.keep()
+        if schedule.turns_back():
+            trainer.restore()
+        if schedule.finished:
+            break
+    # Logistic units cannot blow up, but they saturate. Guessing the mean errs 1 for each input.
+    if plan.learning_rate > RECKLESS_RATE and schedule.best > samples.X.shape[1]:
+        raise _diverged("its error stayed above that of guessing the mean")
+    trainer.restore()
+    network = Network(start.units, trainer.encoder.result(), trainer.decoder.result())
+    return network, schedule.step / plan.steps_per_epoch
+
+
+def _diverged(sign: str) -> InputError:
+    return InputError(
+        f"Training diverged: {sign}, so there is no model. Lower learning_rate (try a tenth of "
+        "it), or use PCA."
+    )
+
+
+def _reach(start: Network, samples: Samples) -> float:
+    """Layers beside PCA have only its residual to learn, which for spectra is a thousandth."""
+    if start.decoder.shortcut is None:
+        return 1.0
+    errors = start.map(start.squared_errors, samples.X, samples.held_out)
+    residual = math.sqrt(errors.mean() / np.sum(start.units.scale**2))
+    return float(np.clip(2 * residual, 1e-6, 1.0))
+
+
+def _decay(start: Network, plan: Plan, error: float) -> float:
+    """Decay would make a linear network miss its optimum, and undo a logistic one's pretraining."""
+    if len(start.encoder.layers) == 1 or start.encoder.activation == "logistic":
+        return 0.0
+    memory = max(MEMORY_EPOCHS * plan.steps_per_epoch, SHORTEST_MEMORY)
+    return min(error / (NOISY * len(start.units.mean)), 1.0) / (plan.learning_rate * memory)

@@ -1,0 +1,112 @@
+"""How much of each feature's variation the classes or the target explain."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from nearfar._compute.blocks import (
+    centred_cross_product,
+    spans,
+)
+from nearfar._compute.moments import Moments
+from nearfar._compute.threads import thread_map
+from nearfar._core.errors import InputError
+from nearfar._core.types import Array, Matrix
+
+#: The least share of a feature's variation that counts as unexplained. It keeps the scores and
+#: weights of a feature that equals the label finite, and lies above float64's rounding.
+LEAST_RESIDUAL = 1e-12
+
+#: Features handled together, so that the temporaries of a formula stay in the cache.
+STRIP = 2**14
+
+
+@dataclass(frozen=True)
+class Association:
+    """The sums of squares of a one-way analysis of variance, or of a regression on the target.
+
+    Both have shape (features,), and are exactly zero for a constant feature.
+    """
+
+    explained: Array
+    residual: Array
+    explained_dof: int
+    residual_dof: int
+
+    @cached_property
+    def varies(self) -> Array:
+        return self.residual > 0
+
+    def within(self, columns: Array) -> Array:
+        """Return some features' residuals, with zero where only the floor holds them up."""
+        residual = self.residual[columns]
+        return residual * (residual > LEAST_RESIDUAL * self.explained[columns])
+
+    def signal_to_noise(self) -> Array:
+        return ratio(self.explained, self.residual)
+
+    def signal_share(self) -> Array:
+        return self._by_strips(lambda explained, residual: ratio(explained, explained + residual))
+
+    def f_statistics(self) -> Array:
+        factor = max(self.residual_dof, 0) / self.explained_dof
+        return self._by_strips(lambda explained, residual: ratio(explained, residual) * factor)
+
+    def _by_strips(self, formula: Callable[[Array, Array], Array]) -> Array:
+        result = np.empty(len(self.residual))
+        for strip in spans(len(result), STRIP):
+            result[strip] = formula(self.explained[strip], self.residual[strip])
+        return result
+
+
+def ratio(numerator: Array | float, denominator: Any) -> Array:
+    """Divide, with zero where the denominator is not positive."""
+    return numerator / np.where(denominator > 0, denominator, np.inf)
+
+
+def class_association(moments: Moments) -> Association:
+    """Split each feature's variation into between and within classes."""
+    sizes = moments.count[:, 0]
+    explained, residual = np.empty((2, moments.mean.shape[1]))
+
+    def fill(columns: slice) -> None:
+        with np.errstate(invalid="ignore", over="ignore"):  # Callers look for missing values.
+            between = sizes @ class_deviations(moments.mean[:, columns], sizes / sizes.sum()) ** 2
+            explained[columns] = between
+            residual[columns] = _floored(moments.squares[:, columns].sum(axis=0), between)
+
+    thread_map(fill, spans(len(explained), 4 * STRIP))
+    return Association(explained, residual, len(sizes) - 1, int(sizes.sum()) - len(sizes))
+
+
+def class_deviations(means: Array, weights: Array) -> Array:
+    """Return class means less their weighted mean: exactly zero where the classes agree."""
+    steps = means - means[0]
+    return steps - weights @ steps
+
+
+def target_association(X: Matrix, moments: Moments, targets: Array) -> Association:
+    """Regress each feature on the targets, of shape (samples, targets)."""
+    basis = target_basis(targets)
+    explained = moments.squares
+    if np.isfinite(explained).all():  # Callers look for missing values.
+        products = centred_cross_product(X, moments.mean, basis)
+        explained = np.minimum(np.sum(products**2, axis=0), moments.squares)
+    residual = _floored(moments.squares - explained, explained)
+    return Association(explained, residual, basis.shape[1], len(basis) - 1 - basis.shape[1])
+
+
+def target_basis(targets: Array) -> Array:
+    """Return an orthonormal basis of the centred targets."""
+    centred = class_deviations(targets, np.full(len(targets), 1 / len(targets)))
+    if not centred.any():
+        raise InputError("The target is the same for every sample, so nothing can predict it.")
+    return linalg.orth(ratio(centred, np.abs(centred).max(axis=0)), rcond=1e-10)
+
+
+def _floored(residual: Array, explained: Array) -> Array:
+    return np.maximum(residual, LEAST_RESIDUAL * explained)

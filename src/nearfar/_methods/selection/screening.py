@@ -1,0 +1,158 @@
+"""The estimator that keeps the best features."""
+
+import warnings
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from scipy import special, stats
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from nearfar._compute.stored import in_memory
+from nearfar._compute.threads import serial_blas
+from nearfar._compute.validation import names_of, require_finite, require_variation
+from nearfar._core.errors import InputError, require_choice
+from nearfar._core.types import Array, Matrix, MatrixLike
+from nearfar._methods.estimator import Estimator
+from nearfar._methods.selection import joint, marginal
+from nearfar._methods.selection.response import Ranking, Response
+from nearfar._methods.selection.sizes import best_first, screen_size
+
+MARGINAL = {
+    "sis": marginal.correlation,
+    "fisher": marginal.fisher_ratio,
+    "pooled": marginal.pooled_fisher_ratio,
+    "rv": marginal.leading_relative_variance,
+    "moderated": marginal.moderated_t,
+    "dcor": marginal.nonlinear_correlation,
+}
+JOINT = {
+    "cat": joint.correlation_adjusted_t,
+    "iterated": joint.iterated_correlation,
+    "subset": joint.best_subset,
+}
+
+
+class Screening(SelectorMixin, Estimator):
+    """Keep the features that say most about the labels or the numeric targets.
+
+    For labels the default reads the data once and makes no copy of it. To estimate an error rate,
+    put the screening in a pipeline and give that to ``evaluate``: screening all samples first makes
+    pure noise look predictive. Source: Kabán (2011), sections 3.2 and 3.3.
+
+    Parameters
+    ----------
+    n_features : "auto", int, "n/log n", "n-1" or "all"
+        How many to keep, at most. "auto" is N/log N for N samples, or no limit beside ``fdr``.
+    method : str
+        "sis": the size of the correlation. "fisher": Fisher's ratio; "pooled": with one variance
+        for all classes. "rv": the leading term of the relative variance. "moderated": a t with
+        steadied variances, for few samples. "dcor": distance correlation, for any form of effect.
+        "cat": a t adjusted for correlations. "iterated": correlation given the features kept so
+        far. "subset": the subset with the largest ratio of signal to noise.
+    fdr : float or None
+        Keep only the features whose q-value is at most this. That may be none.
+    response : "auto", "classes" or "numeric"
+        What y is. "auto" takes fractions, or many distinct whole numbers, as numeric.
+
+    Attributes
+    ----------
+    scores_ : (features,); higher is better, and a constant feature is last
+    selected_ : the indices of the features kept, best first
+    p_values_, q_values_ : (features,), for each feature alone; q by Benjamini and Hochberg
+
+    Examples
+    --------
+    >>> X = [[5, 1, 0], [5, 4, 1], [5, 2, 7], [5, 3, 8]]
+    >>> Screening(1).fit(X, ["a", "a", "b", "b"]).get_support().tolist()
+    [False, False, True]
+    """
+
+    _saved = ("scores_", "selected_", "f_statistics_", "dof_")
+    _streams = True
+
+    def __init__(
+        self,
+        n_features: int | str = "auto",
+        *,
+        method: str = "sis",
+        fdr: float | None = None,
+        response: str = "auto",
+    ):
+        self.n_features = n_features
+        self.method = method
+        self.fdr = fdr
+        self.response = response
+
+    def fit(self, X: MatrixLike, y: Any) -> Self:
+        self._check_options()
+        matrix = self._fit_input(X, finite=False)
+        rule = "n/log n" if self.fdr is None else "all"
+        size = screen_size(rule if self.n_features == "auto" else self.n_features, matrix.shape)
+        with serial_blas():
+            numeric = None if self.response == "auto" else self.response == "numeric"
+            response = Response(matrix, y, numeric)
+            if not response.surely_finite():
+                require_finite(matrix, *names_of(X))
+            require_variation(response.association.varies.any())
+            self._keep(response, self._rank(response, size), size)
+        return self
+
+    def transform(self, X: MatrixLike) -> Matrix:
+        """Return the kept columns, in their original order."""
+        matrix, kept = self._new_input(X), self.get_support(indices=True)
+        if not len(kept):
+            warnings.warn(f"No feature has a q-value of {self.fdr} or less.", stacklevel=2)
+        return in_memory(matrix[:, kept])
+
+    @property
+    def p_values_(self) -> Array:
+        return special.fdtrc(*self.dof_, self.f_statistics_)
+
+    @property
+    def q_values_(self) -> Array:
+        return stats.false_discovery_control(self.p_values_)
+
+    def _check_options(self) -> None:
+        require_choice("method", self.method, [*MARGINAL, *JOINT])
+        require_choice("response", self.response, ("auto", "classes", "numeric"))
+        if self.fdr is None:
+            return
+        if not isinstance(self.fdr, Real) or not 0 < float(self.fdr) < 1:
+            raise InputError(f"fdr must lie between 0 and 1, such as 0.05; got {self.fdr!r}.")
+        if self.method in JOINT:
+            raise InputError(
+                f"A false discovery rate needs a test of each feature alone, which the method "
+                f"{self.method!r} is not. Give a number of features, or use another method."
+            )
+
+    def _rank(self, response: Response, size: int) -> Ranking:
+        if self.method in JOINT:
+            return JOINT[self.method](response, size)
+        return MARGINAL[self.method](response)
+
+    def _keep(self, response: Response, ranking: Ranking, size: int) -> None:
+        association, self.scores_ = response.association, ranking.scores
+        varies, usual = association.varies, (association.explained_dof, association.residual_dof)
+        self.scores_[~varies] = min(self.scores_.min(), 0)
+        self.f_statistics_, dof = ranking.test or (association.f_statistics(), usual)
+        self.dof_ = (float(dof[0]), float(max(dof[1], 1)))
+        if self.fdr is not None:
+            varies = self.q_values_ <= self.fdr
+            size = min(size, int(varies.sum()))
+        chosen = ranking.chosen
+        self.selected_ = best_first(self.scores_, varies, size) if chosen is None else chosen
+
+    def _get_support_mask(self) -> Array:
+        check_is_fitted(self)
+        mask = np.zeros(self.n_features_in_, dtype=bool)
+        mask[self.selected_] = True
+        return mask
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
