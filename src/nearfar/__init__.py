@@ -1,44 +1,42 @@
 """Do the nearest neighbours in high-dimensional data mean anything, and which reduction helps?
 
 The names in ``__all__`` are the public interface. Each is imported on first use, so that
-``import nearfar`` and ``nearfar --help`` load no numeric library.
+``import nearfar`` and ``nearfar --help`` load no numeric library. Editors and type checkers read
+``__init__.pyi``, which a test holds equal to this.
 """
 
 from importlib import import_module
 from typing import Any
 
+from nearfar._methods.registry import METHODS
+
 __version__ = "0.1.0"
 
-_HOMES = {
-    "read": "_io",
-    "diagnose": "_diagnose.diagnose",
-    "intrinsic_dimension": "_diagnose.dimension",
-    "analyze": "_goals.analyze",
-    "relative_variance": "_compute.relative_variance",
-    "kneighbors": "_compute.neighbors.exact",
-    "embedding_quality": "_prove.quality",
-    "evaluate": "_prove",
-    "infer_network": "_networks",
-    "save": "_io.model",
-    "load": "_io.model",
-    "Screening": "_methods.selection",
-    "FisherLDA": "_methods.linear.fisher_lda",
-    "ScreenedLDA": "_methods.linear.screened_lda",
-    "ScreenedRegressor": "_methods.linear.screened_regressor",
-    "BayesianLogisticRegression": "_methods.linear.bayesian_logistic",
-    "PCA": "_methods.linear.pca",
-    "RandomProjection": "_methods.linear.random_projection",
-    "ProjectionPursuit": "_methods.linear.projection_pursuit",
-    "LatentFactor": "_methods.linear.latent_factor",
-    "ClassicalMDS": "_methods.manifold.classical_mds",
-    "Isomap": "_methods.manifold.isomap",
-    "LocallyLinearEmbedding": "_methods.manifold.locally_linear",
-    "Autoencoder": "_methods.neural.autoencoder",
-    "LogisticPCA": "_methods.neural.logistic_pca",
-    "SharedNeighbors": "_methods.manifold.shared_neighbors",
-    "MutualProximity": "_methods.manifold.mutual_proximity",
-    "LocalScaling": "_methods.manifold.local_scaling",
+#: The public names by module, beside the estimators, which the registry gives.
+_EXPORTS = {
+    "_core.errors": "InputError",
+    "_core.records": "Finding",
+    "_data.dataset": "Dataset Roles",
+    "_io": "read",
+    "_io.model": "save load",
+    "_diagnose.diagnose": "diagnose Diagnosis",
+    "_diagnose.dimension": "intrinsic_dimension IntrinsicDimension",
+    "_goals.analyze": "analyze Analysis",
+    "_goals.reduce": "reduce Reduction",
+    "_prove.contest": "CandidateScore",
+    "_prove.evaluate": "evaluate",
+    "_prove.results": "Evaluation Comparison",
+    "_prove.screen": "screen Screen",
+    "_prove.apply": "apply Application",
+    "_prove.quality": "embedding_quality EmbeddingQuality",
+    "_networks": "infer_network",
+    "_networks.result": "Network",
+    "_networks.gold": "Recovery",
+    "_compute.relative_variance": "relative_variance",
+    "_compute.neighbors.exact": "kneighbors",
 }
+_HOMES = {name: f".{home}" for home, names in _EXPORTS.items() for name in names.split()}
+_HOMES |= {m.class_name: m.path.rpartition(".")[0] for m in METHODS if m.names and m.ours}
 _MODULES = ("datasets", "preprocessing", "theory")
 
 __all__ = [*_HOMES, *_MODULES]
@@ -46,9 +44,9 @@ __all__ = [*_HOMES, *_MODULES]
 
 def __getattr__(name: str) -> Any:
     if name in _MODULES:
-        return import_module(f"{__name__}.{name}")
+        return import_module(f".{name}", __name__)
     if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return getattr(import_module(_HOMES[name], __name__), name)
     raise AttributeError(f"module 'nearfar' has no attribute {name!r}")
 
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import click
 
+import nearfar
 from nearfar._cli.inputs import data_options, load_data, preprocessing_steps
-from nearfar._cli.metric import metric_for, metric_options
+from nearfar._cli.options import PATH, design_options, given, metric_options
 from nearfar._cli.showing import show_evidence, show_verdict
 
 #: From best to worst.
@@ -15,7 +16,8 @@ VERDICTS = ("meaningful", "diluted", "noise-like")
 
 
 @click.command()
-@click.argument("file", type=click.Path(path_type=Path))
+@click.argument("file", type=PATH)
+@design_options
 @metric_options
 @click.option("--json", "as_json", is_flag=True, help="Print all figures as JSON.")
 @click.option(
@@ -26,23 +28,10 @@ VERDICTS = ("meaningful", "diluted", "noise-like")
 )
 @click.option("--device", default="cpu", metavar="NAME", help="cpu, or cuda for a GPU (PyTorch).")
 @data_options
-def diagnose(
-    file: Path,
-    metric: str | None,
-    p: float,
-    seed: int,
-    device: str,
-    as_json: bool,
-    fail_on: str | None,
-    **options: Any,
-) -> None:
+def diagnose(file: Path, as_json: bool, fail_on: str | None, **options: Any) -> None:
     """Tell whether the nearest neighbours in FILE can be trusted."""
-    from nearfar._goals.preparing import diagnose_dataset, preprocessed
-
-    data = preprocessed(load_data(file, options), preprocessing_steps(options))
-    diagnosis = diagnose_dataset(
-        data, metric=metric_for(data, metric), p=p, device=device, random_state=seed
-    )
+    data, asked = load_data(file, options), given(options, "metric", "p", "device", "random_state")
+    diagnosis = nearfar.diagnose(data, preprocessing=preprocessing_steps(options), **asked)
     if as_json:
         click.echo(json.dumps(diagnosis.to_dict(), indent=1))
     else:

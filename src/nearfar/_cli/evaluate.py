@@ -10,27 +10,27 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from nearfar._cli.inputs import data_options, preprocessing_steps
-from nearfar._cli.supervised import KEEP, load_labelled, split_options
+import nearfar
+from nearfar._cli.inputs import data_options, load_data, preprocessing_steps, print_notes
+from nearfar._cli.options import KEEP, PATH, given, split_options
+from nearfar._methods.registry import PREDICTORS, method_named
 
 if TYPE_CHECKING:
-    from nearfar._prove.results import Comparison, Evaluation
+    from nearfar import Comparison, Evaluation
 
-CLASSIFIERS = ("screened-lda", "lda", "diagonal-lda", "blogreg", "svm")
-REGRESSORS = ("ridge", "lasso", "pls", "blend")
 #: Enough to show a p-value of 0.01, in as many fits as the default splits take.
 PERMUTATIONS = 99
 
 
 @click.command()
-@click.argument("file", type=click.Path(path_type=Path))
+@click.argument("file", type=PATH)
 @click.option(
     "--method",
     "methods",
-    type=click.Choice(CLASSIFIERS + REGRESSORS),
+    metavar="M",
     multiple=True,
-    help="Default: screened-lda for --label, ridge for --target. Repeat it to compare methods "
-    "with the first, on the same splits.",
+    help=f"{', '.join(method.name for method in PREDICTORS)}. Default: screened-lda for --label, "
+    "ridge for --target. Repeat it to compare methods with the first, on the same splits.",
 )
 @click.option("--keep", **KEEP, help="Screen to this many features first, inside each split.")
 @split_options(splits=500)
@@ -47,84 +47,32 @@ def evaluate(file: Path, methods: tuple[str, ...], as_json: bool, **options: Any
 
     All preprocessing, screening and tuning is done anew inside each split.
     """
-    data, groups, numeric = load_labelled(file, options)
-    models = {name: _model(name, numeric, options) for name in _methods(methods, numeric)}
-    results = _evaluations(models, data, groups, options)
-    (name, first), *others = results.items()
-    compared = {other: (result, result.compare(first)) for other, result in others}
+    chosen, data = [method_named(name, PREDICTORS) for name in methods], load_data(file, options)
+    role = data.outcome_role or "label"
+    chosen = chosen or [next(method for method in PREDICTORS if role in method.needs)]
+    for method in chosen:
+        method.require_outcome(role)
+    asked = given(options, "keep", "n_splits", "test_size", "random_state")
+    asked["preprocessing"], shuffles = preprocessing_steps(options), options["permutations"]
+    shuffles = min(PERMUTATIONS, options["n_splits"]) if shuffles is None else shuffles
+    name, *others = dict.fromkeys(method.name for method in chosen)
+    first = nearfar.evaluate(name, data, n_permutations=shuffles, **asked)
+    results = {other: nearfar.evaluate(other, data, **asked) for other in others}
+    compared = {other: (result, result.compare(first)) for other, result in results.items()}
+    print_notes([str(finding) for finding in first.findings])
     if as_json:
-        click.echo(json.dumps(_as_dict(name, first, compared), indent=2))
-        return
-    lines = [*_report(name, first, options["groups"]), *_comparisons(name, compared)]
-    click.echo("\n".join(lines))
-
-
-def _methods(asked: tuple[str, ...], numeric: bool) -> tuple[str, ...]:
-    suitable, kind = (REGRESSORS, "a numeric target") if numeric else (CLASSIFIERS, "class labels")
-    if unsuitable := [name for name in asked if name not in suitable]:
-        raise click.UsageError(
-            f"The method {unsuitable[0]} cannot predict {kind}. Use one of: {', '.join(suitable)}."
-        )
-    return asked or suitable[:1]
-
-
-def _model(name: str, numeric: bool, options: dict[str, Any]) -> Any:
-    from sklearn.pipeline import make_pipeline
-    from sklearn.svm import SVC
-
-    import nearfar
-
-    keep, steps = options["keep"], preprocessing_steps(options)
-    if numeric:
-        steps.append(nearfar.ScreenedRegressor(keep or "auto", model=name))
-    elif name == "screened-lda":
-        steps.append(nearfar.ScreenedLDA(keep or "auto"))
+        rest = [
+            {"method": other, **own.to_dict(), "against_first": comparison.to_dict()}
+            for other, (own, comparison) in compared.items()
+        ]
+        click.echo(json.dumps({"method": name, **first.to_dict(), "compared": rest}, indent=2))
     else:
-        steps += [nearfar.Screening(keep, response="classes")] if keep else []
-        steps += {
-            "lda": [nearfar.FisherLDA()],
-            "diagonal-lda": [nearfar.FisherLDA(shrinkage=1)],
-            "blogreg": [nearfar.BayesianLogisticRegression()],
-            "svm": [nearfar.preprocessing.StandardizeFeatures(), SVC(kernel="linear")],
-        }[name]
-    return make_pipeline(*steps) if len(steps) > 1 else steps[0]
+        click.echo("\n".join([*_report(name, first), *_comparisons(name, compared)]))
 
 
-def _evaluations(
-    models: dict[str, Any], data: Any, groups: Any, options: dict[str, Any]
-) -> dict[str, Evaluation]:
-    import nearfar
-
-    asked = options["permutations"]
-    shuffles = min(PERMUTATIONS, options["splits"]) if asked is None else asked
-    return {
-        name: nearfar.evaluate(
-            model,
-            data.X,
-            data.y,
-            n_splits=options["splits"],
-            test_size=options["test_size"],
-            groups=groups,
-            n_permutations=0 if index else shuffles,
-            random_state=options["seed"],
-        )
-        for index, (name, model) in enumerate(models.items())
-    }
-
-
-def _as_dict(
-    name: str, result: Evaluation, compared: dict[str, tuple[Evaluation, Comparison]]
-) -> dict[str, Any]:
-    others = [
-        {"method": other, **own.to_dict(), "against_first": comparison.to_dict()}
-        for other, (own, comparison) in compared.items()
-    ]
-    return {"method": name, **result.to_dict(), "compared": others}
-
-
-def _report(name: str, result: Evaluation, groups: str | None) -> Iterator[str]:
+def _report(name: str, result: Evaluation) -> Iterator[str]:
     show = _formatter(result)
-    together = f", keeping each {groups} on one side" if groups else ""
+    together = f", in {result.n_groups} groups" * (result.n_groups < result.n_samples)
     yield f"{name}: {len(result.errors)} splits of {result.n_samples} samples{together}"
     if result.n_unlabelled:
         yield f"  left out         {result.n_unlabelled} with no label"

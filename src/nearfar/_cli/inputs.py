@@ -96,6 +96,7 @@ def reading_arguments(options: Options) -> dict[str, Any]:
     """Return the arguments of ``read`` that the options set."""
     names = (flag[2:].replace("-", "_") for flag in READING)
     given = {name: options[name] for name in names if options.get(name)}
+    given |= {role: options[role] for role in ("groups", "batch") if role in options}
     if "header" in given:
         given["header"] = given["header"] == "yes"
     if "decimal" in given:

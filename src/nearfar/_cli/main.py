@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from nearfar import __version__
+from nearfar._core.errors import InputError
 
 COMMANDS = ("demo", "analyze", "diagnose", "screen", "evaluate", "reduce", "apply", "network")
 
@@ -38,7 +39,7 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise
-        except (ValueError, OSError) as error:
+        except (InputError, OSError) as error:
             raise Refusal(str(error)) from error
         except MemoryError as error:
             raise Refusal("Out of memory. Try fewer samples or features.") from error

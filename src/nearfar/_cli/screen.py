@@ -6,16 +6,22 @@ from typing import Any
 
 import click
 
-from nearfar._cli.inputs import data_options, input_paths, preprocessing_steps
-from nearfar._cli.supervised import KEEP, load_labelled, split_options
+import nearfar
+from nearfar._cli.inputs import (
+    data_options,
+    input_paths,
+    load_data,
+    preprocessing_steps,
+    print_notes,
+)
+from nearfar._cli.options import KEEP, PATH, given, split_options
+from nearfar._core.files import require_writable
 
 METHODS = ("sis", "fisher", "pooled", "rv", "moderated", "dcor", "cat", "iterated", "subset")
-#: The false discovery rate that the closing note counts features at, unless --fdr gives one.
-USUAL_FDR = 0.05
 
 
 @click.command()
-@click.argument("file", type=click.Path(path_type=Path))
+@click.argument("file", type=PATH)
 @click.option("--keep", **KEEP, help="A count, 'n/log n' (the default), 'n-1' or 'all'.")
 @click.option("--fdr", type=float, metavar="Q", help="Keep the features with q-values up to Q.")
 @click.option(
@@ -26,12 +32,7 @@ USUAL_FDR = 0.05
     "cat, iterated: effects beside other features.",
 )
 @split_options(splits=100)
-@click.option(
-    "--out",
-    type=click.Path(path_type=Path),
-    metavar="FILE",
-    help="Write the table here (.csv or .tsv).",
-)
+@click.option("--out", type=PATH, metavar="FILE", help="Write the table here (.csv or .tsv).")
 @data_options
 def screen(file: Path, out: Path | None, **options: Any) -> None:
     """List the features that say most about --label or --target, best first, as CSV.
@@ -39,55 +40,20 @@ def screen(file: Path, out: Path | None, **options: Any) -> None:
     q_value is the expected share of false findings among features as significant as this one.
     chosen is the share of the splits in whose training samples the feature was also kept.
     """
-    from nearfar._core.files import require_writable
     from nearfar._io.writing import write_table
 
     require_writable([out] if out else [], input_paths(file, options))
-    data, groups, numeric = load_labelled(file, options)
-    table, fitted = _table(data, groups, numeric, options)
-    write_table(out or sys.stdout, table)
-    click.echo(_closing_note(fitted, groups is not None), err=True)
-
-
-def _table(data: Any, groups: Any, numeric: bool, options: dict[str, Any]) -> tuple[Any, Any]:
-    import numpy as np
-    import pandas as pd
-    from sklearn.pipeline import make_pipeline
-
-    from nearfar import Screening
-    from nearfar._core.seeds import generator
-    from nearfar._prove.stability import screened_columns, selection_shares
-    from nearfar._prove.study import Study
-
-    study = Study.of(data.X, data.y, numeric, groups, options["test_size"])
-    test_sets = study.design.test_sets(options["splits"], generator(options["seed"]))
-    fitted = Screening(
-        options["keep"] or "auto",
-        method=options["method"],
-        fdr=options["fdr"],
-        response="numeric" if numeric else "classes",
+    asked = given(options, "keep", "fdr", "method", "n_splits", "test_size", "random_state")
+    found = nearfar.screen(
+        load_data(file, options), preprocessing=preprocessing_steps(options), **asked
     )
-    pipeline = make_pipeline(*preprocessing_steps(options), fitted).fit(study.X, study.y)
-    kept = fitted.selected_
-    columns = screened_columns(pipeline)[kept]
-    table = {
-        "rank": np.arange(1, len(kept) + 1),
-        "feature": [data.feature_names[column] for column in columns],
-        "score": [float(f"{score:.6g}") for score in fitted.scores_[kept]],
-        "q_value": [float(f"{q:.3g}") for q in fitted.q_values_[kept]],
-    }
-    if fitted.fdr is None:  # A rule would keep fewer features of the fewer training samples.
-        pipeline.set_params(screening__n_features=len(kept))
-    table["chosen"] = selection_shares(pipeline, study, test_sets)[columns].round(3)
-    return pd.DataFrame(table), fitted
-
-
-def _closing_note(fitted: Any, grouped: bool) -> str:
-    level = fitted.fdr or USUAL_FDR
-    found = int((fitted.q_values_ <= level).sum())
-    note = f"Features with a q-value of {level:g} or less: {found} of {fitted.n_features_in_}."
-    if not found:
-        note += " Chance alone could explain even the best."
-    if grouped:
-        note += " The q-values treat samples of one group as independent, so they may be too small."
-    return f"{note}\nFor an error rate, run nearfar evaluate on all the features, not on this list."
+    table = found.table.round({"chosen": 3})
+    for column, digits in (("score", 6), ("q_value", 3)):
+        table[column] = [float(f"{value:.{digits}g}") for value in table[column]]
+    write_table(out or sys.stdout, table)
+    count = (
+        f"Features with a q-value of {found.fdr:g} or less: {found.n_found} of {found.n_features}."
+    )
+    count += " Chance alone could explain even the best." * (not found.n_found)
+    advice = "For an error rate, run nearfar evaluate on all the features, not on this list."
+    print_notes([*map(str, found.findings), count, advice], indent="")

@@ -46,23 +46,19 @@ def show_evidence(diagnosis: Diagnosis) -> None:
 
 
 def show_choice(result: Analysis) -> None:
-    from nearfar._goals.recipes import NOTHING
+    from nearfar._report.words import leading_candidates
 
-    scored = [c for c in result.candidates if c.score is not None and c.status != "dropped"]
-    ranked = sorted(scored, key=lambda candidate: -(candidate.score or 0))
-    width = max(len(candidate.name) for candidate in ranked)
-    form = "6.1%" if result.measure in ("accuracy", "recall") else "6.2f"
+    shown = leading_candidates(result, MOST_CANDIDATES)
+    width = max(len(entry.name) for entry in shown)
     click.secho(f"\nCandidates, by held-out {result.measure}", bold=True)
-    for at, entry in enumerate(ranked):
-        if at < MOST_CANDIDATES or entry.name in (NOTHING, result.chosen):
-            mark = "*" if entry.name == result.chosen else " "
-            size = f"{entry.n_dimensions:>6,} dim."
-            click.echo(f"{mark} {entry.name:<{width}}  {entry.score:{form}} {size}")
+    for entry in shown:
+        mark, size = "*" if entry.status == "chosen" else " ", f"{entry.n_dimensions:>6,} dim."
+        click.echo(f"{mark} {entry.name:<{width}}  {entry.score:6{result._goal.form}} {size}")
     failed = (entry for entry in result.candidates if entry.status == "failed")
     _listed("Failed", (f"{entry.name}: {entry.reason}" for entry in failed))
     click.secho("\nWhat to do", bold=True)
     say(f"{result.recommendation} {result.worth}")
-    _listed("Take care", result.warnings)
+    _listed("Take care", (str(f) for f in result.findings if f not in result.diagnosis.findings))
 
 
 def say(text: str, prefix: str = "") -> None:

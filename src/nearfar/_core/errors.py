@@ -7,7 +7,14 @@ from types import ModuleType
 
 
 class InputError(ValueError):
-    """Bad input. The message names the cause and the remedy; the command line exits with 2."""
+    """Bad input. The message names the cause and the remedy; the command line exits with 2.
+
+    Any other exception from nearfar is a fault in it, or in a step that you passed.
+
+    >>> require_count("n_splits", 0)
+    Traceback (most recent call last):
+    nearfar._core.errors.InputError: n_splits must be a whole number, at least 1; got 0.
+    """
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
@@ -20,6 +27,10 @@ def examples(names: Iterable[object], most: int = 5) -> str:
     listed = [str(name) for name in names]
     rest = f" and {len(listed) - most:,} more" if len(listed) > most else ""
     return ", ".join(listed[:most]) + rest
+
+
+def p_in_words(p_value: float) -> str:
+    return "p ≤ 0.001" if p_value <= 0.001 else f"p = {p_value:.2g}"
 
 
 def require_choice(name: str, value: object, choices: Collection[object]) -> None:

@@ -100,6 +100,10 @@ class Dataset(Record):
         return list(self.roles.targets) if self.roles.label is None else [self.roles.label]
 
     @property
+    def outcome_role(self) -> str | None:
+        return "label" if self.roles.label else "target" if self.roles.targets else None
+
+    @property
     def y_name(self) -> str | None:
         return ", ".join(self.y_names) or None
 
@@ -108,7 +112,7 @@ class Dataset(Record):
         """The label, or each target, by name."""
         kind, gap = (object, None) if self.roles.label else (np.float64, np.nan)
         columns = ((name, self.samples[name].astype(object)) for name in self.y_names)
-        return {name: np.where(c.isna(), gap, c).astype(kind) for name, c in columns}  # type: ignore[arg-type]
+        return {name: c.where(c.notna(), gap).to_numpy(kind) for name, c in columns}
 
     @cached_property
     def y(self) -> Array | None:

@@ -1,4 +1,4 @@
-"""Which rows are not independent. Every split, permutation and count of evidence comes from here."""
+"""Which rows are not independent. Every split and permutation comes from here."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -12,10 +12,13 @@ import pandas as pd
 from scipy import sparse
 from sklearn.model_selection import BaseCrossValidator, PredefinedSplit
 
+from nearfar._compute.device import NUMPY, Device
 from nearfar._compute.memory import require_memory
+from nearfar._compute.metrics import Metric
+from nearfar._compute.neighbors.exact import nearest_others
 from nearfar._core.errors import InputError, examples
 from nearfar._core.records import Finding
-from nearfar._core.types import Array
+from nearfar._core.types import Array, Matrix
 from nearfar._data.outcome import Outcome
 
 #: Fewer independent groups give no held-out score that is worth stating.
@@ -37,6 +40,8 @@ class Design(BaseCrossValidator):
     groups: Array
     outcome: Outcome | None = None
     batches: Array | None = None
+    #: A number that only the copies of a row share.
+    copy_of: Array | None = None
     #: How the groups were found, if they were not declared.
     finding: Finding | None = None
     #: Of ``split``, by which scikit-learn's estimators tune themselves.
@@ -63,13 +68,26 @@ class Design(BaseCrossValidator):
         return self.n_groups < len(self)
 
     @property
-    def y(self) -> Array | None:
-        return None if self.outcome is None else self.outcome.y
+    def labelled(self) -> Outcome:
+        """The outcome, for a caller that has made sure of one."""
+        assert self.outcome is not None
+        return self.outcome
 
     @property
     def codes(self) -> Array:
         """Each row's class; all zero where there are no classes."""
         return np.zeros(len(self), dtype=np.intp) if self.outcome is None else self.outcome.codes
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """What a user should know of the rows behind a score."""
+        pooled = Finding(
+            "batch",
+            "Permutations and q-values compare samples within their batch, but scores pool the "
+            "batches: one that goes with the outcome raises them.",
+            "For the score on a batch that was never seen, give the batch as --groups too.",
+        )
+        return tuple(filter(None, [self.finding, None if self.batches is None else pooled]))
 
     def take(self, rows: Array | slice) -> "Design":
         return replace(
@@ -77,7 +95,14 @@ class Design(BaseCrossValidator):
             groups=pd.factorize(self.groups[rows])[0],
             outcome=self.outcome and self.outcome.take(rows),
             batches=None if self.batches is None else self.batches[rows],
+            copy_of=None if self.copy_of is None else self.copy_of[rows],
         )
+
+    def originals(self, *, by_outcome: bool = False) -> Array:
+        """Return the rows that are no copy of an earlier one; or none with the same outcome."""
+        keys = np.arange(len(self)) if self.copy_of is None else self.copy_of
+        keys = paired(keys, self.outcome.levels) if by_outcome and self.outcome else keys
+        return np.sort(np.unique(keys, return_index=True)[1])
 
     def blind(self) -> "Design":
         """Return the design without its outcome, for steps that must not see it."""
@@ -130,7 +155,7 @@ class Design(BaseCrossValidator):
         return rows, masks[: -(-ENOUGH_HELD_OUT * TUNING_FOLDS // len(part))]
 
     def parts(self, sizes: Sequence[int], rng: np.random.Generator) -> list[Array]:
-        """Return random parts of at least these numbers of rows, each group whole; then the rest."""
+        """Return random parts of at least so many rows, each group whole; then the rest."""
         if self.n_groups <= len(sizes):
             raise self.refusal(f"At least {len(sizes) + 1} groups are needed, to hold some out.")
         order, cuts = rng.permutation(self.n_groups), [0]
@@ -231,6 +256,27 @@ class Design(BaseCrossValidator):
                 rng.integers(self.n_groups, size=self.n_groups), None, self.n_groups
             )
             yield np.repeat(np.arange(len(self)), drawn[self.groups])
+
+    def neighbors(
+        self, X: Matrix, rows: Array, k: int, metric: Metric, device: Device = NUMPY
+    ) -> tuple[Array, Array]:
+        """Return keys and indices of the ``k`` nearest to each of ``rows``, outside its group."""
+        keys, found = np.empty((len(rows), k)), np.empty((len(rows), k), dtype=np.intp)
+        pending, extra = np.arange(len(rows)), 4 * k
+        while len(pending):  # Most neighbours of a row in a large group lie outside it.
+            asking, fetched = rows[pending], k + min(extra, self.sizes.max() - 1)
+            every = None if len(asking) == len(self) else asking
+            near, others = nearest_others(X, every, fetched, metric, device)
+            own = self.groups[others] == self.groups[asking, None]
+            best = np.argsort(own, axis=1, kind="stable")[:, :k]
+            keys[pending], found[pending] = (np.take_along_axis(a, best, 1) for a in (near, others))
+            pending, extra = pending[own.sum(axis=1) > fetched - k], 8 * extra
+        return keys, found
+
+    @property
+    def n_outside(self) -> int:
+        """The most neighbours that every row has."""
+        return len(self) - int(self.sizes.max())
 
     def independent_rows(self) -> Array:
         """Return the most rows that no group ties together: one of each, or all of the largest."""

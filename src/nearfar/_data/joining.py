@@ -123,9 +123,10 @@ def _one_each(given: Any, n_samples: int, role: str, ndim: int) -> Array:
     values = np.array(given, dtype=object)  # NumPy would make "nan" of a gap in a list of text.
     values = values.ravel() if values.shape == (n_samples, 1) else values
     if values.shape[:1] != (n_samples,) or values.ndim > ndim:
+        noun = {"y": "labels or target values", "groups": "group names"}.get(role, f"{role} names")
         raise InputError(
-            f"{role} must have one entry for each of the {n_samples:,} samples, but has "
-            f"{counted(len(np.atleast_1d(values)), 'entry', 'entries')}. Give one for each row."
+            f"There are {counted(n_samples, 'sample')} but {len(np.atleast_1d(values)):,} {noun}. "
+            f"Give one for each of the {n_samples:,} samples."
         )
     return values
 

@@ -24,11 +24,12 @@ class FeatureParts:
     """``keys[part, query, candidate]`` sums |difference|^p over one part of the features."""
 
     keys: Array
-    queries: Array
+    #: Whether a candidate is the query itself, or one of its replicates: (queries, candidates).
+    own: Array
 
     @classmethod
     def of(
-        cls, rows: Matrix, queries: Array, power: float, rng: np.random.Generator
+        cls, rows: Matrix, queries: Array, groups: Array, power: float, rng: np.random.Generator
     ) -> "FeatureParts":
         n_parts, part_of = min(N_PARTS, rows.shape[1]), np.empty(rows.shape[1], dtype=np.int8)
         for part, features in enumerate(np.array_split(rng.permutation(rows.shape[1]), n_parts)):
@@ -38,27 +39,31 @@ class FeatureParts:
             parts = (np.flatnonzero(part_of[columns] == part) for part in range(n_parts))
             return np.array(thread_map(lambda own: summed_keys(values, own, queries, power), parts))
 
-        return cls(reduce(np.add, each_slab(of_slab, rows, by_columns=True)), queries)
+        return cls(
+            reduce(np.add, each_slab(of_slab, rows, by_columns=True)),
+            groups[queries, None] == groups,
+        )
 
     def agreement(self, rng: np.random.Generator) -> Array:
         """Return 1 - 2·rank/(N - 2) for each halving and query, averaged over its neighbours."""
         if len(self.keys) < 2:
-            return np.full((1, len(self.queries)), np.nan)
+            return np.full((1, len(self.own)), np.nan)
         orders = [rng.permutation(len(self.keys)) for _ in range(N_HALVINGS)]
         return np.array(thread_map(self._halved, orders))
 
     def _halved(self, order: Array) -> Array:
         first, second = (self._adjusted(half) for half in np.array_split(order, 2))
-        return (_agreement(first, second) + _agreement(second, first)) / 2
+        ranks = _mean_ranks(first, second, self.own) + _mean_ranks(second, first, self.own)
+        return 1 - ranks / np.maximum(np.sum(~self.own, axis=1) - 1, 1)
 
     def _adjusted(self, half: Array) -> Array:
         """Take away each candidate's mean: rows near the centre are near everyone, in any half."""
         keys: Array = sum((self.keys[part] for part in half), np.zeros(self.keys.shape[1:]))
-        n_others = len(self.queries) - np.isin(np.arange(keys.shape[1]), self.queries)
-        keys -= keys.sum(axis=0) / n_others
+        keys[self.own] = 0
+        keys -= keys.sum(axis=0) / np.maximum(np.sum(~self.own, axis=0), 1)
         # Rounding makes equal distances tie, whichever way they were summed.
         keys = np.round(keys / (np.abs(keys).mean() or 1.0), 9)
-        keys[np.arange(len(keys)), self.queries] = np.inf
+        keys[self.own] = np.inf
         return keys
 
 
@@ -73,12 +78,12 @@ def summed_keys(rows: Array, features: Array, queries: Array, power: float) -> A
     return keys
 
 
-def _agreement(finder: Array, judge: Array) -> Array:
-    n = finder.shape[1]
+def _mean_ranks(finder: Array, judge: Array, own: Array) -> Array:
+    n = 1 + np.sum(~own, axis=1).min()
     k = int(np.clip(n // SAMPLES_PER_NEIGHBOR, 1, MOST_NEIGHBORS))
     neighbors = np.argpartition(finder, k - 1, axis=1)[:, :k]
     ranks = [
         ((judge < key).sum(axis=1) + (judge <= key).sum(axis=1) - 1) / 2
         for key in np.take_along_axis(judge, neighbors, axis=1).T[:, :, None]
     ]
-    return 1 - 2 * np.mean(ranks, axis=0) / (n - 2)
+    return np.mean(ranks, axis=0)

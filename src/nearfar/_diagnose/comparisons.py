@@ -6,11 +6,12 @@ from nearfar._compute.hubness import k_occurrences, skewness
 from nearfar._compute.metrics import Metric
 from nearfar._core.errors import InputError
 from nearfar._core.types import Array
+from nearfar._data.design import Design
 from nearfar._diagnose.agreement import FeatureParts, summed_keys
 from nearfar._diagnose.contrast import Reach
 from nearfar._diagnose.results import ContrastCurve, MetricTrial
 from nearfar._diagnose.sample import Sample
-from nearfar._diagnose.signal import Outcome
+from nearfar._diagnose.signal import predict, score
 
 COMPARED = (
     Metric.named("euclidean"),
@@ -22,14 +23,16 @@ COMPARED = (
 N_STEPS = 10
 
 
-def contrast_curve(sample: Sample, metric: Metric, rng: np.random.Generator) -> ContrastCurve:
+def contrast_curve(
+    sample: Sample, design: Design, metric: Metric, rng: np.random.Generator
+) -> ContrastCurve:
     rows = sample.features(metric)
     n, m = rows.shape
     sizes = np.unique(np.geomspace(min(m, 2 if m < 40 else 10), m, N_STEPS).round().astype(int))
     steps = np.split(rng.permutation(m), sizes[:-1])
 
     def contrasts(rows: Array) -> Array:
-        keys = np.where(np.eye(n), np.nan, 0.0)
+        keys = np.where(design.groups[:, None] == design.groups, np.nan, 0.0)
         found = []
         for features in steps:
             keys += summed_keys(rows, features, np.arange(n), metric.power)
@@ -40,7 +43,7 @@ def contrast_curve(sample: Sample, metric: Metric, rng: np.random.Generator) -> 
 
 
 def compare_metrics(
-    sample: Sample, outcome: Outcome | None, n_neighbors: int, seed: int
+    sample: Sample, design: Design, n_neighbors: int, seed: int
 ) -> tuple[MetricTrial, ...]:
     """Try each metric that is defined on these rows, with the same halvings."""
     trials = []
@@ -49,23 +52,23 @@ def compare_metrics(
             rows = sample.features(metric)
         except InputError:
             continue
-        trials.append(_trial(rows, metric, outcome, n_neighbors, np.random.default_rng(seed)))
+        trials.append(_trial(rows, metric, design, n_neighbors, np.random.default_rng(seed)))
     return tuple(trials)
 
 
 def _trial(
-    rows: Array, metric: Metric, outcome: Outcome | None, k: int, rng: np.random.Generator
+    rows: Array, metric: Metric, design: Design, k: int, rng: np.random.Generator
 ) -> MetricTrial:
-    every = np.arange(len(rows))
-    parts = FeatureParts.of(rows, every, metric.power, rng)
+    every, outcome = np.arange(len(rows)), design.outcome
+    parts = FeatureParts.of(rows, every, design.groups, metric.power, rng)
     distances = metric.distances(parts.keys.sum(axis=0))
-    np.fill_diagonal(distances, np.nan)
-    neighbors = np.argsort(distances, axis=1, kind="stable")[:, :-1]
+    distances[parts.own] = np.nan
+    neighbors = np.argsort(distances, axis=1, kind="stable")[:, : design.n_outside]
     return MetricTrial(
         metric.title,
         len(rows),
         Reach.of(distances).relative_contrast(),
         float(parts.agreement(rng).mean()),
         skewness(k_occurrences(neighbors[:, :k])),
-        None if outcome is None else outcome.score(every, outcome.predict(neighbors)),
+        None if outcome is None else score(outcome, every, predict(outcome, neighbors)),
     )

@@ -29,53 +29,57 @@ class Reach:
     nearest: Array
     farthest: Array
     sums: Array
-    n_candidates: int
+    n_candidates: Array
 
     @classmethod
     def of(cls, distances: Array) -> "Reach":
-        """Summarise (queries, candidates) distances, in which NaN marks the query itself."""
+        """Summarise (queries, candidates) distances, in which NaN marks the query's own group."""
         nearest, farthest = np.fmin.reduce(distances, axis=1), np.fmax.reduce(distances, axis=1)
         known = np.fmax(distances, 0)
         squares = known * known
         sums = [known.sum(axis=1), squares.sum(axis=1), np.einsum("ij,ij->i", squares, squares)]
-        return cls(nearest, farthest, np.column_stack(sums), distances.shape[1] - 1)
+        return cls(nearest, farthest, np.column_stack(sums), np.sum(~np.isnan(distances), axis=1))
 
     def merge(self, other: "Reach") -> "Reach":
         nearest = np.fmin(self.nearest, other.nearest)
         farthest = np.fmax(self.farthest, other.farthest)
-        n_candidates = self.n_candidates + other.n_candidates + 1
+        n_candidates = self.n_candidates + other.n_candidates
         return Reach(nearest, farthest, self.sums + other.sums, n_candidates)
 
     def take(self, queries: Array) -> "Reach":
         parts = self.nearest[queries], self.farthest[queries], self.sums[queries]
-        return Reach(*parts, self.n_candidates)
+        return Reach(*parts, self.n_candidates[queries])
 
     def relative_contrast(self) -> float:
         nearest = self.nearest.mean()
-        return float(self.sums[:, 0].mean() / self.n_candidates / nearest) if nearest else np.nan
+        return float(np.mean(self.sums[:, 0] / self.n_candidates) / nearest) if nearest else np.nan
 
     def relative_variance(self) -> float:
-        _, second, fourth = self.sums.mean(axis=0) / self.n_candidates
+        _, second, fourth = self.sums.sum(axis=0) / self.n_candidates.sum()
         return max(0.0, float(fourth / second**2 - 1)) if second else np.nan
 
     def unstable_share(self, epsilon: float) -> float:
         return float(np.mean(self.farthest < (1 + epsilon) * self.nearest))
 
 
-def distances_among(X: Matrix, queries: Array, metric: Metric) -> Array:
-    """Return the distances from some rows to all, with NaN between a row and itself."""
-    return np.hstack(list(_tiles(lambda tile: tile, X[queries], queries, X, metric)))
+def distances_among(X: Matrix, queries: Array, groups: Array, metric: Metric) -> Array:
+    """Return the distances from some rows to all, with NaN inside a group."""
+    return np.hstack(
+        list(_tiles(lambda tile: tile, X[queries], groups[queries], X, groups, metric))
+    )
 
 
-def reach_over_all(X: Matrix, queries: Array, metric: Metric) -> Reach:
+def reach_over_all(X: Matrix, queries: Array, groups: Array, metric: Metric) -> Reach:
     if isinstance(X, Stored) and X.wide:
         distances = metric.distances(wide_keys(X, queries, metric))
-        distances[np.arange(len(queries)), queries] = np.nan
+        distances[groups[queries, None] == groups] = np.nan
         return Reach.of(distances)
     Q = in_memory(X[queries])
 
     def of_slab(values: Matrix, rows: slice, _: slice) -> Reach:
-        return reduce(Reach.merge, _tiles(Reach.of, Q, queries - rows.start, values, metric))
+        return reduce(
+            Reach.merge, _tiles(Reach.of, Q, groups[queries], values, groups[rows], metric)
+        )
 
     return reduce(Reach.merge, each_slab(of_slab, X, by_columns=False))
 
@@ -83,7 +87,7 @@ def reach_over_all(X: Matrix, queries: Array, metric: Metric) -> Reach:
 def instability(reach: Reach, relative_variance: float, epsilon: float) -> Instability:
     """Chebyshev's inequality keeps each d² within a share δ of the mean with chance 1 - RV/δ²."""
     delta = ((1 + epsilon) ** 2 - 1) / ((1 + epsilon) ** 2 + 1)
-    bound = max(0.0, 1 - relative_variance / delta**2) ** reach.n_candidates
+    bound = max(0.0, 1 - relative_variance / delta**2) ** float(reach.n_candidates.max())
     return Instability(reach.unstable_share(epsilon), epsilon, bound)
 
 
@@ -96,7 +100,7 @@ def has_contrast_of(dimensions: int, distances: Array, metric: Metric) -> bool:
     """
     lengths = np.sqrt(distances) if metric.angular else distances
     nearest, median = np.nanmin(lengths, axis=1), np.nanmedian(lengths, axis=1)
-    share_below_nearest = 1 - 0.5 ** (1 / (distances.shape[1] - 1))
+    share_below_nearest = 1 - 0.5 ** (1 / np.sum(~np.isnan(distances), axis=1).mean())
     low, middle = special.chndtrix([share_below_nearest, 0.5], dimensions, dimensions)
     return bool(np.mean(median >= np.sqrt(middle / low) * nearest) > 0.5)
 
@@ -111,15 +115,20 @@ def histogram(observed: Array, shuffled: Array | None) -> Histogram:
 
 
 def _tiles(
-    work: Callable[[Array], Result], Q: Matrix, places: Array, X: Matrix, metric: Metric
+    work: Callable[[Array], Result],
+    Q: Matrix,
+    asking: Array,
+    X: Matrix,
+    groups: Array,
+    metric: Metric,
 ) -> Iterator[Result]:
-    """Work on the distances to a few rows of ``X`` at a time, from its rows ``Q`` at ``places``."""
+    """Work on the distances from ``Q``, of the groups ``asking``, to a few rows at a time."""
     queries, points = Points.pair(Q, X, metric)
 
     def tile(span: slice) -> Result:
         candidates = np.arange(span.start, span.stop)
-        distances = queries.distances(points, np.arange(len(places)), candidates)
-        distances[places[:, None] == candidates] = np.nan
+        distances = queries.distances(points, np.arange(len(asking)), candidates)
+        distances[asking[:, None] == groups[span]] = np.nan
         return work(distances)
 
     return thread_imap(tile, spans(len(points), 1024 if metric.power == 2 else 256))

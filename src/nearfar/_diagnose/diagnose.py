@@ -1,27 +1,34 @@
 """``diagnose``: gather the evidence on a data set's neighbours, and judge it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from nearfar._compute.device import Device
+from nearfar._compute.device import NUMPY, Device
 from nearfar._compute.metrics import Metric
-from nearfar._compute.validation import Names, as_matrix, as_names
+from nearfar._compute.validation import Names
 from nearfar._core.errors import InputError, require_count
 from nearfar._core.seeds import generator
 from nearfar._core.types import MatrixLike, Seed
+from nearfar._data.dataset import Dataset
+from nearfar._data.design import Design
+from nearfar._data.replicates import find_design
 from nearfar._diagnose import contrast, verdict
-from nearfar._diagnose.findings import Naming
 from nearfar._diagnose.results import Diagnosis
-from nearfar._diagnose.signal import Outcome
-from nearfar._diagnose.survey import FEWEST_SAMPLES, Survey
+from nearfar._diagnose.survey import Survey
+from nearfar._io.inputs import as_dataset, metric_of
+from nearfar._methods.fitting import preprocessed
 
 
 def diagnose(
     X: MatrixLike,
     y: Any = None,
     *,
-    metric: str = "euclidean",
+    groups: Any = None,
+    batch: Any = None,
+    preprocessing: Sequence[Any] = (),
+    metric: str | None = None,
     p: float = 2,
     n_neighbors: int = 10,
     epsilon: float = 0.2,
@@ -38,12 +45,12 @@ def diagnose(
 
     Parameters
     ----------
-    X : (n_samples, n_features) array, sparse matrix, DataFrame or AnnData
+    X : (n_samples, n_features) Dataset, array, sparse matrix, DataFrame or AnnData
         With ``metric="precomputed"``, the (n_samples, n_samples) distances. An array on disk or
         a Dask array is read in blocks; see docs/scale.md.
-    y : class labels or a numeric target, optional
-        Lets a weak signal be found, and adds the neighbours' accuracy.
-    metric, p, device : as for ``kneighbors``
+    y, groups, batch, preprocessing : as for ``analyze``
+        ``y`` lets a weak signal be found. A sample's own group is never among its neighbours.
+    metric, p, device : as for ``kneighbors``; by default Euclidean, or a table's own distances
     n_neighbors : int
         The length of the neighbour lists in which hubs are counted; at most half of the samples.
     epsilon : float
@@ -61,22 +68,33 @@ def diagnose(
     >>> diagnose(np.random.default_rng(0).normal(size=(100, 500))).verdict
     'noise-like'
     """
-    kind, rng = Metric.named(metric, p), generator(random_state)
-    n_neighbors = require_count("n_neighbors", n_neighbors)
+    n_neighbors, rng = require_count("n_neighbors", n_neighbors), generator(random_state)
     if not 0 < epsilon < np.inf:
         raise InputError(f"epsilon must be a positive number; got {epsilon!r}.")
-    matrix = as_matrix(X, min_samples=FEWEST_SAMPLES, finite=False, stored=metric != "precomputed")
-    sample_names, feature_names = as_names(X, matrix, sample_names, feature_names)
-    outcome = None if y is None else Outcome.of(y, matrix.shape[0], numeric_target)
-    names = Naming(sample_names, "row"), Naming(feature_names, "column")
-    survey = Survey(matrix, outcome, kind, *names, Device.named(device), rng)
-    return _diagnosis(survey, n_neighbors, epsilon)
+    names: dict[str, Any] = {"sample_names": sample_names, "feature_names": feature_names}
+    data = as_dataset(
+        X, y, numeric=numeric_target, metric=metric, groups=groups, batch=batch, **names
+    )
+    kind = metric_of(data, metric, p)
+    data = preprocessed(data, preprocessing).labelled()
+    design = find_design(data, data.outcome())
+    return diagnosis_of(data, design, kind, rng, Device.named(device), n_neighbors, epsilon)
 
 
-def _diagnosis(survey: Survey, n_neighbors: int, epsilon: float) -> Diagnosis:
+def diagnosis_of(
+    data: Dataset,
+    design: Design,
+    metric: Metric,
+    rng: np.random.Generator,
+    device: Device = NUMPY,
+    n_neighbors: int = 10,
+    epsilon: float = 0.2,
+) -> Diagnosis:
+    """Diagnose data that is complete, and whose design is known."""
+    survey = Survey(data, design, metric, device, rng)
     observed, shuffled = survey.sample_distances
     evidence = verdict.Evidence(
-        n_compared=len(survey.probes),
+        n_compared=survey.n_compared,
         agreement=survey.agreement,
         contrast=survey.reach.relative_contrast(),
         few_dimensions=contrast.has_contrast_of(verdict.FEW_DIMENSIONS, observed, survey.metric)
@@ -108,6 +126,7 @@ def _diagnosis(survey: Survey, n_neighbors: int, epsilon: float) -> Diagnosis:
         metric=survey.metric.title,
         n_samples=len(survey.rows.inverse),
         n_features=survey.X.shape[1] if survey.has_features else 0,
+        n_groups=design.n_groups,
         n_duplicates=survey.rows.n_copies,
         n_queries=len(survey.queries),
         n_features_sampled=survey.sample.X.shape[1] if survey.sample.whole is not None else None,

@@ -8,8 +8,9 @@ import numpy as np
 from nearfar._compute.blocks import radii
 from nearfar._compute.distinct import Distinct
 from nearfar._core.errors import counted, examples
+from nearfar._core.records import Finding
 from nearfar._core.types import Array, Matrix
-from nearfar._diagnose.results import Finding, Hubs
+from nearfar._diagnose.results import Hubs
 
 MOST_NAMES = 20
 #: Columns dominate when half of the squared distance comes from this share of them, or when one
@@ -58,8 +59,8 @@ def duplicate_rows(rows: Distinct, name: Naming) -> Finding | None:
         "duplicate_rows",
         _copies(rows),
         f"Found {counted(rows.n_copies, 'duplicate row')}, equal to an earlier one up to rounding",
-        "Each is counted once here. Check whether they are true repeats, and never let copies "
-        "fall on both sides of a train/test split.",
+        "Each is counted once here, and stays on one side of nearfar's splits. Check whether they "
+        "are true repeats.",
     )
 
 

@@ -121,6 +121,8 @@ class Diagnosis(Record):
     metric: str = field(repr=False)
     n_samples: int = field(repr=False)
     n_features: int = field(repr=False)
+    #: Of independent samples: a sample and its replicates are one.
+    n_groups: int = field(repr=False)
     n_duplicates: int = field(repr=False)
     #: How many samples served as queries. If not all did, ``intervals`` holds 95% intervals.
     n_queries: int = field(repr=False)

@@ -8,18 +8,20 @@ from scipy import sparse
 
 from nearfar._compute import hubness
 from nearfar._compute.device import Device
-from nearfar._compute.distinct import Distinct, distinct_rows, nearly_distinct_rows
-from nearfar._compute.metrics import Metric, Points, require_distance_table, row_norms
+from nearfar._compute.distinct import Distinct, distinct_rows
+from nearfar._compute.metrics import Metric, Points, row_norms
 from nearfar._compute.moments import column_moments
-from nearfar._compute.neighbors.exact import nearest_others
 from nearfar._compute.pairs import normalised
 from nearfar._compute.relative_variance import power_sums
 from nearfar._compute.slabs import per_column
 from nearfar._compute.stored import Stored, gathered, rewritten
 from nearfar._compute.validation import dense, require_variation
 from nearfar._core.errors import InputError, counted
+from nearfar._core.records import Finding
 from nearfar._core.seeds import sample_indices
 from nearfar._core.types import Array, Matrix
+from nearfar._data.dataset import Dataset
+from nearfar._data.design import Design
 from nearfar._diagnose import contrast, findings
 from nearfar._diagnose.agreement import FeatureParts
 from nearfar._diagnose.comparisons import compare_metrics, contrast_curve
@@ -29,14 +31,13 @@ from nearfar._diagnose.findings import Naming
 from nearfar._diagnose.results import (
     ContrastCurve,
     Dependence,
-    Finding,
     Hubs,
     Interval,
     MetricTrial,
     Signal,
 )
 from nearfar._diagnose.sample import Sample
-from nearfar._diagnose.signal import N_VOTERS, Outcome, permutation_p_value
+from nearfar._diagnose.signal import N_VOTERS, permutation_p_value, predict, score, signal
 
 FEWEST_SAMPLES = 5
 #: Up to the first figure every sample is a query; above it, the second figure of them.
@@ -61,25 +62,22 @@ class Survey:
 
     def __init__(
         self,
-        X: Matrix,
-        outcome: Outcome | None,
+        data: Dataset,
+        design: Design,
         metric: Metric,
-        row_names: Naming,
-        column_names: Naming,
         device: Device,
         rng: np.random.Generator,
     ) -> None:
         self.metric, self.has_features = metric, metric.name != "precomputed"
-        self.device, self.seed = device, int(rng.integers(2**62))
-        self.row_names, self.column_names = row_names, column_names
-        if not self.has_features:
-            require_distance_table(X)
+        self.device, self.seed, X = device, int(rng.integers(2**62)), data.X
+        self.row_names, self.column_names = map(Naming, data.given_names, ("row", "column"))
         if isinstance(X, Stored) and metric.angular:
             row_norms(X, metric)  # Refuses a row with no direction.
         self.X = X if isinstance(X, Stored) else Points.pair(X, X, metric)[0].X
-        self.rows = _enough(nearly_distinct_rows(self.X))
-        self.X = self._subset(self.rows.first)
-        self.outcome = outcome and outcome.take(self.rows.first)
+        self.rows = _enough(Distinct(design.originals(), np.asarray(design.copy_of)))
+        self.X, self.design = self._subset(self.rows.first), design.take(self.rows.first)
+        if self.design.n_outside < 2:
+            raise design.refusal("Nearly all samples are in one group, so they have no neighbours.")
         if self.has_features:
             self.columns = distinct_rows(self.X.T.tocsr() if sparse.issparse(self.X) else self.X.T)
             self.sample = Sample.of_features(self.X, self.columns.first, rng)
@@ -88,21 +86,30 @@ class Survey:
         self.n = n = self.X.shape[0]
         self.queries = sample_indices(n, n if n <= ALL_QUERIES_UP_TO else SAMPLED_QUERIES, rng)
         self.probes = sample_indices(len(self.sample.rows), SAMPLED_QUERIES, rng)
+        self.sampled = self.design.take(self.sample.rows)
+
+    @property
+    def n_compared(self) -> float:
+        """How many independent samples the probes are worth."""
+        probed = self.sampled.take(self.probes)
+        return probed.effective_size(self._features[self.probes]) if probed.grouped else len(probed)
 
     @cached_property
     def reach(self) -> contrast.Reach:
-        return contrast.reach_over_all(self.X, self.queries, self.metric)
+        return contrast.reach_over_all(self.X, self.queries, self.design.groups, self.metric)
 
     @cached_property
     def sample_distances(self) -> tuple[Array, Array | None]:
         """The probes' distances within the sample, as it is and with each column shuffled."""
         sample = self.sample.X if self.has_features else self._subset(self.sample.rows)
-        observed = contrast.distances_among(sample, self.probes, self.metric)
+        observed = contrast.distances_among(sample, self.probes, self.sampled.groups, self.metric)
         if not self.has_features:
             return observed, None
         shuffled = self._rng("shuffle").permuted(self.sample.X, axis=0)
         try:
-            return observed, contrast.distances_among(shuffled, self.probes, self.metric)
+            return observed, contrast.distances_among(
+                shuffled, self.probes, self.sampled.groups, self.metric
+            )
         except InputError:  # Shuffling sparse data can leave a row with no direction.
             return observed, None
 
@@ -123,18 +130,23 @@ class Survey:
         return self.reach.relative_variance(), null
 
     def dependence(self) -> Dependence | None:
-        return dependence(self._ranks) if self.has_features else None
+        rows = self.sampled.independent_rows()
+        if not self.has_features or len(rows) < FEWEST_SAMPLES:
+            return None
+        return dependence(
+            centred_ranks(self._features[rows]) if self.sampled.grouped else self._ranks
+        )
 
     def signal(self) -> Signal | None:
-        if self.outcome is None:
+        if (outcome := self.design.outcome) is None:
             return None
-        sampled = self.outcome.take(self.sample.rows)
         p = np.nan
         if self.has_features:
             whole = self._all_features(EUCLIDEAN)
             ranks = self._ranks if whole is None else rewritten(centred_ranks, whole)
-            p = permutation_p_value(ranks, sampled, self._rng("signal"))
-        return self.outcome.signal(p, self.queries, self.outcome.predict(self._neighbors))
+            p = permutation_p_value(ranks, self.sampled, self._rng("signal"))
+        asking, predicted = self.design.take(self.queries), predict(outcome, self._neighbors)
+        return signal(outcome, p, asking, self.queries, predicted)
 
     def hubs(self, n_neighbors: int) -> Hubs:
         n, k = self.n, min(n_neighbors, self.n // 2)
@@ -142,7 +154,9 @@ class Survey:
         rows = sample_indices(
             n, self._affordable(cost, 500 + 2 * k, MOST_ROWS_FOR_HUBS), self._rng("hubs")
         )
-        found = nearest_others(gathered(self._subset(rows)), None, k, self.metric, self.device)
+        design, X = self.design.take(rows), gathered(self._subset(rows))
+        k = min(k, design.n_outside)
+        found = design.neighbors(X, np.arange(len(rows)), k, self.metric, self.device)
         counts = hubness.k_occurrences(found[1])
         top = np.argsort(-counts, kind="stable")[:N_HUBS_NAMED]
         return Hubs(
@@ -157,18 +171,22 @@ class Survey:
         )
 
     def dimension(self) -> IntrinsicDimension:
-        return intrinsic_dimension(self._metric_features, random_state=self._rng("dimension"))
+        rows, X = self.sampled.independent_rows(), self._metric_features
+        X = X[rows] if FEWEST_SAMPLES <= len(rows) < len(X) else X
+        return intrinsic_dimension(X, random_state=self._rng("dimension"))
 
     def comparisons(self, n_neighbors: int) -> tuple[ContrastCurve | None, tuple[MetricTrial, ...]]:
         if not self.has_features:
             return None, ()
         few = self.sample.part(self._affordable(COMPARISON_COST, 60, 400), self._rng("comparisons"))
-        outcome = self.outcome and self.outcome.take(few.rows)
-        metrics = compare_metrics(few, outcome, min(n_neighbors, len(few.rows) // 2), self.seed)
-        return contrast_curve(few, self.metric, self._rng("curve")), metrics
+        if (design := self.design.take(few.rows)).n_outside < 2:
+            return None, ()
+        metrics = compare_metrics(few, design, min(n_neighbors, len(few.rows) // 2), self.seed)
+        return contrast_curve(few, design, self.metric, self._rng("curve")), metrics
 
     def findings(self, hubs: Hubs) -> tuple[Finding, ...]:
-        found = [findings.duplicate_rows(self.rows, self.row_names)]
+        replicates = self.design.finding if self.design.grouped else None
+        found = [replicates, findings.duplicate_rows(self.rows, self.row_names)]
         if self.has_features:
             squares, values = column_moments(self.X).squares, self._features
             values = values[
@@ -188,7 +206,7 @@ class Survey:
 
     def intervals(self, epsilon: float, hubs: Hubs) -> dict[str, Interval]:
         """Return 95% bootstrap intervals over the queries, if those are only a sample."""
-        queries, reach, outcome = self.queries, self.reach, self.outcome
+        queries, reach, outcome = self.queries, self.reach, self.design.outcome
         if len(queries) == self.n:
             return {}
         estimates: dict[str, Callable[[Array], float]] = {
@@ -198,12 +216,14 @@ class Survey:
         if not self._rv_is_exact:
             estimates["relative_variance"] = lambda q: reach.take(q).relative_variance()
         if outcome:
-            predicted = outcome.predict(self._neighbors)
-            estimates["neighbor_score"] = lambda q: outcome.score(queries[q], predicted[q])
+            predicted = predict(outcome, self._neighbors)
+            estimates["neighbor_score"] = lambda q: score(outcome, queries[q], predicted[q])
         rng = self._rng("intervals")
-        resamples = rng.integers(len(queries), size=(N_RESAMPLES, len(queries)))
+        resamples = list(self.design.take(queries).resamples(N_RESAMPLES, rng))
         found = {name: list(map(estimate, resamples)) for name, estimate in estimates.items()}
-        found["neighbor_agreement"] = _resampled_agreement(self._agreements, rng)
+        found["neighbor_agreement"] = _resampled_agreement(
+            self._agreements, self.sampled.take(self.probes), rng
+        )
         if hubs.n_samples < self.n:
             found["hubness"] = _resampled_hubness(hubs, rng)
         return {name: _middle_95(values) for name, values in found.items()}
@@ -225,14 +245,15 @@ class Survey:
         power = self.metric.power if self.has_features else 2
         whole = self._all_features(self.metric)
         features = self._metric_features if whole is None else whole
-        parts = FeatureParts.of(features, self.probes, power, self._rng("parts"))
+        parts = FeatureParts.of(
+            features, self.probes, self.sampled.groups, power, self._rng("parts")
+        )
         return parts.agreement(self._rng("halvings"))
 
     @cached_property
     def _neighbors(self) -> Array:
-        """The nearest other rows of each query."""
-        rows, k = None if len(self.queries) == self.n else self.queries, min(N_VOTERS, self.n - 1)
-        return nearest_others(self.X, rows, k, self.metric, self.device)[1]
+        k = min(N_VOTERS, self.design.n_outside)
+        return self.design.neighbors(self.X, self.queries, k, self.metric, self.device)[1]
 
     @property
     def _rv_is_exact(self) -> bool:
@@ -261,11 +282,11 @@ class Survey:
 
 
 def _enough(rows: Distinct) -> Distinct:
-    require_variation(len(rows.first) > 1)
+    require_variation(len(rows.first) > 1 or not rows.n_copies)
     if len(rows.first) < FEWEST_SAMPLES:
         raise InputError(
             f"The data has only {counted(len(rows.first), 'distinct sample')}, and at least "
-            f"{FEWEST_SAMPLES} are needed. The other rows are copies."
+            f"{FEWEST_SAMPLES} are needed. Samples are the rows, and copies count once."
         )
     return rows
 
@@ -274,10 +295,12 @@ def _medians(values: Matrix, *_: slice) -> Array:
     return np.median(values.toarray() if sparse.issparse(values) else values, axis=0)
 
 
-def _resampled_agreement(agreements: Array, rng: np.random.Generator) -> list[float]:
+def _resampled_agreement(
+    agreements: Array, design: Design, rng: np.random.Generator
+) -> list[float]:
     """Resample the queries, and add the chance in how the few halvings fell."""
     by_query, by_halving = agreements.mean(axis=0), agreements.mean(axis=1)
-    means = rng.choice(by_query, (N_RESAMPLES, len(by_query))).mean(axis=1)
+    means = np.array([by_query[rows].mean() for rows in design.resamples(N_RESAMPLES, rng)])
     if (count := len(by_halving)) > 1:
         means += by_halving.std(ddof=1) / np.sqrt(count) * rng.standard_t(count - 1, N_RESAMPLES)
     return list(np.minimum(means, 1))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nearfar._core.errors import p_in_words
 from nearfar._core.types import Array
 from nearfar._diagnose.results import Dependence, Signal
 
@@ -23,7 +24,7 @@ LEVEL = 0.01
 
 @dataclass(frozen=True)
 class Evidence:
-    n_compared: int
+    n_compared: float
     agreement: float
     contrast: float
     few_dimensions: bool
@@ -131,7 +132,3 @@ def _prediction(signal: Signal | None) -> str:
             f"guessing the largest class gives {signal.chance:.0%}."
         )
     return f" A sample's neighbours predict its target with R² {signal.neighbor_score:.2f}."
-
-
-def p_in_words(p_value: float) -> str:
-    return "p ≤ 0.001" if p_value <= 0.001 else f"p = {p_value:.2g}"

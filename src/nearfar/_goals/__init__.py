@@ -1,1 +1,1 @@
-"""For each goal: the shortlist, the held-out contest, and what the winner is worth."""
+"""``analyze`` and ``reduce``, and one module for each goal."""

@@ -10,19 +10,22 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
 from scipy import sparse
 
 import nearfar
 from nearfar._compute.stored import Stored
 from nearfar._core.errors import InputError
 from nearfar._core.files import PathLike, staged_folder
-from nearfar._core.records import BULKY
+from nearfar._core.records import BULKY, plain
+from nearfar._data.dataset import Dataset
 from nearfar._diagnose.results import Diagnosis
-from nearfar._goals.results import Choice
-from nearfar._io import Dataset
+from nearfar._goals.goal import Choice, Goal
+from nearfar._goals.table import goal_class
 from nearfar._io.model import save
-from nearfar._io.writing import write_coordinates
-from nearfar._methods.registry import type_name
+from nearfar._io.writing import sample_table, write_coordinates
+from nearfar._methods.fitting import names_after, steps_of
+from nearfar._methods.registry import stored_name
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -36,90 +39,116 @@ LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba")
 MOST_MADE_DENSE = 10**7
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Analysis(Choice):
     """A diagnosis, the candidates that were compared, and the winner.
 
     Attributes
     ----------
-    goal, diagnosis, candidates
-    chosen : the name of the winning candidate
+    goal, diagnosis, data : the goal's name, the ``Diagnosis``, and the ``Dataset`` as it was read
+    candidates, chosen : a ``CandidateScore`` for each, and the winner's name
     score, measure, interval : its worth, on samples that took no part in fitting or choosing it
     baseline, unreduced_score : the same measure for guessing or noise, and for doing nothing
+    findings : what limits or explains the result, such as replicates that were kept together
     recommendation, worth, warnings, methods : in plain words
-    details : what is particular to the goal
+    details : what is particular to the goal; docs/analyze.md lists the fields
     model : a fitted pipeline, from raw samples to reduced ones and to any predictions
-    embedding : ``model.transform(X)``; if ``X`` is not in memory, a large one is computed as read
+    embedding : the reduced samples; if ``X`` is not in memory, a large one is computed as read
+    sample_names, table : their names; and a DataFrame of both, as in reduced.csv
     """
 
     goal: str
+    measure: str
     diagnosis: Diagnosis = field(repr=False)
-    _data: Dataset = field(metadata=BULKY, repr=False)
+    data: Dataset = field(metadata=BULKY, repr=False)
     _run: dict[str, Any] = field(metadata=BULKY, repr=False)
+
+    @property
+    def recommendation(self) -> str:
+        return self._goal.words(self)[0]
+
+    @property
+    def worth(self) -> str:
+        return self._goal.words(self)[1]
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(map(str, self.findings))
+
+    @property
+    def sample_names(self) -> list[str]:
+        return self.data.sample_names
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return sample_table(
+            self.data, slice(None), self._goal.columns(self), self.embedding, self._names
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Return what summary.json holds."""
-        read = {"summary": self._data.summary(), "notes": list(self._data.notes)}
-        return {"format": SUMMARY_FORMAT, **super().to_dict(), "data": read, "run": self._run}
+        read = {"summary": self.data.summary(), "notes": list(self.data.notes)}
+        words = {
+            name: plain(getattr(self, name)) for name in ("recommendation", "worth", "warnings")
+        }
+        return {
+            "format": SUMMARY_FORMAT,
+            **super().to_dict(),
+            **words,
+            "data": read,
+            "run": self._run,
+        }
 
     def figures(self) -> "dict[str, Figure]":
         """Return the report's plots by name, as new matplotlib figures."""
         from nearfar._report.analysis import plots
 
-        return {name: plot.figure for name, plot in plots(self, self.diagnosis, self._data).items()}
+        return {name: plot.figure for name, plot in plots(self).items()}
 
-    def save(self, folder: PathLike) -> None:
+    def save(self, folder: PathLike) -> list[Path]:
         """Write report.html, summary.json, the reduced data and model.nearfar: all, or none.
 
-        A model that holds a transformer from outside nearfar is left out, with a warning.
+        A model that holds a step from outside nearfar is left out, with a warning.
         """
-        self._write(Path(folder))
-
-    def _write(self, folder: Path) -> list[str]:
+        Y = self.embedding
         with staged_folder(folder) as scratch:
             (scratch / REPORT).write_text(self._page(), encoding="utf-8")
             summary = json.dumps(self.to_dict(), indent=1, allow_nan=False)
             (scratch / SUMMARY).write_text(f"{summary}\n", encoding="utf-8")
-            self._write_embedding(scratch)
-            if self._can_store_model(folder):
+            if sparse.issparse(Y) and Y.shape[0] * Y.shape[1] > MOST_MADE_DENSE:
+                sparse.save_npz(scratch / "reduced.npz", Y)
+            elif not isinstance(Y, Stored) or Y.density is None:  # Else it is the input itself.
+                names = None if self.data.from_array else self._names
+                write_coordinates(scratch, Y, self.data, names, self._goal.columns(self))
+            if self._can_store_model(Path(folder)):
                 save(self.model, scratch / MODEL)
-            return [name for name in OUTPUTS if (scratch / name).exists()]
+            return [Path(folder) / name for name in OUTPUTS if (scratch / name).exists()]
 
-    def _write_embedding(self, folder: Path) -> None:
-        Y, data = self.embedding, self._data
-        if sparse.issparse(Y) and Y.shape[0] * Y.shape[1] > MOST_MADE_DENSE:
-            sparse.save_npz(folder / "reduced.npz", Y)
-        elif not isinstance(Y, Stored) or Y.density is None:  # Else it is the input itself.
-            labels = getattr(self.details, "labels", None)
-            extra = {} if labels is None else {"cluster": labels}
-            names = None if data.from_array else self._column_names()
-            write_coordinates(folder, Y, data, names, extra)
+    @property
+    def _goal(self) -> type[Goal]:
+        return goal_class(self.goal)
 
-    def _column_names(self) -> list[str] | None:
-        names = self._data.feature_names
-        for _, step in self.model.steps:
-            if not hasattr(step, "get_feature_names_out"):
-                return None
-            names = step.get_feature_names_out(names)
-        return list(names)
+    @property
+    def _names(self) -> list[str]:
+        return list(names_after(steps_of(self.model), self.data.feature_names, self.embedding))
 
     def _can_store_model(self, folder: Path) -> bool:
         try:
-            for _, step in self.model.steps:
-                type_name(step)
+            for step in steps_of(self.model):
+                stored_name(step)
         except InputError as error:
             if (folder / MODEL).exists():
                 raise InputError(
                     f"{error} The {MODEL} in {folder} is from another run; save to another folder."
                 ) from error
-            warnings.warn(f"{MODEL} was not written. {error}", stacklevel=4)
+            warnings.warn(f"{MODEL} was not written. {error}", stacklevel=3)
             return False
         return True
 
     def _page(self) -> str:
         from nearfar._report.analysis import page
 
-        return page(self, self.diagnosis, self._data, self._run)
+        return page(self)
 
     def _repr_html_(self) -> str:
         """Show the report in a notebook, in a frame that keeps its styles to itself."""
@@ -127,11 +156,11 @@ class Analysis(Choice):
         return f'<iframe sandbox style="{style}" srcdoc="{html.escape(self._page())}"></iframe>'
 
 
-def run_record(title: str, command: str, seed: int, preprocessing: Sequence[Any]) -> dict[str, Any]:
+def run_record(command: str, seed: int, preprocessing: Sequence[Any]) -> dict[str, Any]:
     """Return what it takes to repeat a run."""
     versions = {"nearfar": nearfar.__version__, "python": platform.python_version()}
     return {
-        "title": title,
+        "title": "Your data",
         "command": command,
         "seed": seed,
         "preprocessing": list(map(repr, preprocessing)),

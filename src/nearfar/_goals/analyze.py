@@ -1,9 +1,10 @@
-"""``analyze``: its arguments, checked."""
+"""``analyze``: from its arguments to the diagnosis, and on to the contest for a goal."""
 
 import time
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
-from inspect import signature
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,15 +12,26 @@ import numpy as np
 import pandas as pd
 
 from nearfar._compute.metrics import Metric
-from nearfar._compute.validation import Names, as_matrix, as_names
-from nearfar._core.errors import InputError, require_choice, require_count
+from nearfar._compute.stored import in_memory
+from nearfar._compute.validation import Names, as_matrix
+from nearfar._core.errors import InputError, require_choice
+from nearfar._core.records import Finding
 from nearfar._core.seeds import generator
 from nearfar._core.types import MatrixLike, Seed
-from nearfar._data.dataset import Dataset, default_feature_names, default_sample_names
-from nearfar._data.outcome import as_target, is_numeric_target
+from nearfar._data.replicates import find_design
+from nearfar._diagnose.diagnose import diagnosis_of
 from nearfar._goals.analysis import Analysis, run_record
-from nearfar._goals.posing import GOALS, SUPERVISED, solve
-from nearfar._goals.problem import Settings
+from nearfar._goals.goal import Choice, Goal
+from nearfar._goals.table import GOALS, Options, default_goal, goal_class
+from nearfar._io.inputs import as_dataset, metric_of
+from nearfar._methods.fitting import preprocessed, require_steps, steps_of
+from nearfar._methods.manifold.classical_mds import ClassicalMDS
+from nearfar._methods.registry import ROLES
+from nearfar._methods.steps import assemble_model
+from nearfar._prove.task import Task
+
+#: Coordinates made from a table of distances, since the reductions need features.
+MOST_COORDINATES = 50
 
 
 def analyze(
@@ -27,9 +39,10 @@ def analyze(
     y: Any = None,
     *,
     goal: str | None = None,
-    metric: str = "euclidean",
+    metric: str | None = None,
     p: float = 2,
     groups: Any = None,
+    batch: Any = None,
     preprocessing: Sequence[Any] = (),
     candidates: Mapping[str, Any] | Sequence[Any] = (),
     autoencoder: bool = False,
@@ -48,23 +61,28 @@ def analyze(
 
     Parameters
     ----------
-    X : (n_samples, n_features) array, sparse matrix, DataFrame or AnnData
-    y : class labels, or numeric targets of shape (n_samples,) or (n_samples, n_targets)
-        Samples whose entry is missing are reduced, but take no part in supervised steps.
+    X : a Dataset; or (n_samples, n_features) as an array, sparse matrix, DataFrame or AnnData
+        A DataFrame's columns are told apart as a file's are.
+    y : class labels, numeric targets (n_samples,) or (n_samples, n_targets), or a column's name
+        By default a Dataset's own. A Series or DataFrame is joined by sample name. Samples whose
+        entry is missing are reduced, but take no part in supervised steps.
     goal : "classify", "regress", "search", "cluster" or "visualize"
         By default the first with labels, the second with a target, and the last without ``y``.
-    metric, p : as for ``kneighbors``
-    groups : (n_samples,), optional
-        For "classify" and "regress": a group, such as a patient, is never on both sides of a split.
+    metric, p : as for ``kneighbors``; by default Euclidean, or a table's own distances
+    groups : one value a row, a column's name, or False
+        A group, such as a patient, is never on both sides of a split. By default repeated ids and
+        replicates are looked for; False says that all rows are independent.
+    batch : the same, for the batches within which permutations stay
     preprocessing : unfitted steps from ``nearfar.preprocessing``
         They are fitted inside each split, and stored in the model.
-    candidates : scikit-learn transformers to try too, as a list or by name
+    candidates : scikit-learn transformers, classifiers or regressors to try too; a list or a dict
     autoencoder : whether to try one; it needs the extra ``neural``
     recall, n_neighbors : for "search", the share of so many true neighbours to keep
     n_components : for "visualize", 2 or 3
     n_clusters : for "cluster"; by default it is chosen
     time_budget : seconds, after which no further candidate is started
     sample_names, feature_names : by default those of a DataFrame or an AnnData
+    random_state : seeds the splits and the methods
 
     Examples
     --------
@@ -74,135 +92,90 @@ def analyze(
     >>> result.goal, result.diagnosis.verdict, result.score > 0.9, result.embedding.shape
     ('classify', 'meaningful', True, (150, 2))
     """
-    options: dict[str, Any] = {
-        "goal": goal,
-        "metric": metric,
-        "p": p,
-        "preprocessing": preprocessing,
-        "candidates": candidates,
-        "autoencoder": autoencoder,
-        "recall": recall,
-        "n_neighbors": n_neighbors,
-        "n_components": n_components,
-        "n_clusters": n_clusters,
-        "time_budget": time_budget,
-        "random_state": _as_seed(random_state),
-    }
-    data = _dataset(X, sample_names, feature_names, complete=not preprocessing)
-    if y is not None:
-        data = _with_outcome(data, y, goal)
-    defaults = {**_DEFAULTS, "random_state": None}
-    given = ["X", *(["y"] * (y is not None)), *(["groups=groups"] * (groups is not None))]
-    given += [f"{name}={value!r}" for name, value in options.items() if value != defaults[name]]
-    command = f"nearfar.analyze({', '.join(given)})"
-    return analyze_dataset(data, groups=groups, command=command, **options)
+    given, started = dict(locals()), time.monotonic()
+    options = Options(**{option.name: given[option.name] for option in fields(Options)})
+    rng = generator(random_state)  # A number repeats the run, whatever kind of seed was given.
+    seed = int(random_state) if isinstance(random_state, Integral) else int(rng.integers(2**31))
+    listed = list(candidates.values()) if isinstance(candidates, Mapping) else candidates
+    steps = require_steps("candidates", listed, "fit")
+    own = candidates if isinstance(candidates, Mapping) else {repr(step): step for step in steps}
+    if goal is not None:
+        require_choice("goal", goal, GOALS)
+    role = GOALS[goal].predicts if goal else None
+    named = {name: given[name] for name in ("groups", "batch", "sample_names", "feature_names")}
+    data = as_dataset(X, y, numeric=role == "target" if role else None, metric=metric, **named)
+    goal = goal or default_goal(data.outcome_role)
+    if (role := GOALS[goal].predicts) and data.y is None:
+        raise InputError(
+            f"The goal {goal!r} needs {ROLES[role]} (--{role}). Give y, or choose another goal."
+        )
 
+    kind, distance = goal_class(goal), metric_of(data, metric, p)
+    raw = data if kind.streams and not data.pairwise else replace(data, X=in_memory(data.X))
+    ready = preprocessed(raw, preprocessing)
+    # Where labels only colour a picture, missing or uniform ones must not stop the run.
+    usable = role or (
+        data.y is not None and not pd.isna(data.y).any() and len(pd.unique(data.y.ravel())) > 1
+    )
+    rows = data.labelled_rows if role else np.arange(len(data.samples))
+    known = ready.take(rows)
+    design = find_design(known, known.outcome(least=2 if role else 1) if usable else None)
+    diagnosis = diagnosis_of(known, design, distance, generator(seed))
 
-_DEFAULTS: dict[str, Any] = analyze.__kwdefaults__ or {}
-
-
-def analyze_dataset(
-    data: Dataset,
-    *,
-    command: str,
-    title: str = "Your data",
-    goal: str | None = None,
-    groups: Any = None,
-    random_state: int = 0,
-    **options: Any,
-) -> Analysis:
-    goal = default_goal(data) if goal is None else goal
-    require_choice("goal", goal, GOALS)
-    if groups is not None and goal not in SUPERVISED:
-        raise InputError(f"Groups apply to the goals 'classify' and 'regress', not to {goal!r}.")
-    if data.y is not None and goal in SUPERVISED:
-        data = _with_outcome(data, data.y, goal)
-    defaults = {name: _DEFAULTS[name] for name in signature(_settings).parameters}
-    settings = _settings(**defaults | options)
-    diagnosis, choice = solve(data, goal, groups, settings, seed=random_state)
-    parts = {field.name: getattr(choice, field.name) for field in fields(choice)}
-    run = run_record(title, command, random_state, settings.preprocessing)
-    return Analysis(**parts, goal=goal, diagnosis=diagnosis, _data=data, _run=run)
-
-
-def default_goal(data: Dataset) -> str:
-    return "visualize" if data.y is None else "regress" if data.y.dtype.kind == "f" else "classify"
-
-
-def _settings(
-    *,
-    metric: str,
-    p: float,
-    preprocessing: Sequence[Any],
-    candidates: Mapping[str, Any] | Sequence[Any],
-    autoencoder: bool,
-    recall: float,
-    n_neighbors: int,
-    n_components: int,
-    n_clusters: int | None,
-    time_budget: float | None,
-) -> Settings:
-    if not isinstance(recall, Real) or not 0 < recall <= 1:
-        raise InputError(f"recall must be above 0 and at most 1; got {recall!r}.")
-    if time_budget is not None and not (isinstance(time_budget, Real) and time_budget > 0):
-        raise InputError(f"time_budget must be a positive number of seconds; got {time_budget!r}.")
-    require_choice("n_components", require_count("n_components", n_components), (2, 3))
-    if not isinstance(candidates, Mapping):
-        candidates = {repr(step): step for step in _transformers("candidates", candidates)}
-    _transformers("candidates", list(candidates.values()))
-    return Settings(
-        metric=Metric.named(metric, p),
-        n_neighbors=require_count("n_neighbors", n_neighbors),
-        recall=float(recall),
-        n_components=int(n_components),
-        n_clusters=None if n_clusters is None else require_count("n_clusters", n_clusters, 2),
-        preprocessing=_transformers("preprocessing", preprocessing),
-        candidates=candidates,
-        autoencoder=bool(autoencoder),
-        time_budget=time_budget,
-        started=time.monotonic(),
+    design = design if role else design.blind()
+    kept, deadline = design.originals(by_outcome=True), started + (time_budget or np.inf)
+    task = Task(
+        raw,
+        rows[kept],
+        design.take(kept),
+        ready.X,
+        preprocessing,
+        diagnosis,
+        distance,
+        seed,
+        deadline,
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # Only the winner's concern the user.
+        goal_on = partial(kind, options=options, own=own)
+        choice = _on_coordinates(task, goal_on) if data.pairwise else goal_on(task).run()
+    parts = {part.name: getattr(choice, part.name) for part in fields(choice)}
+    parts["findings"] = (
+        *(f for f in design.findings if f.kind != "duplicate_rows"),
+        *choice.findings,
+    )
+    run = run_record(_call(given | {"random_state": seed}), seed, preprocessing)
+    return Analysis(
+        **parts, goal=goal, measure=kind.measure, diagnosis=diagnosis, data=data, _run=run
     )
 
 
-def _transformers(option: str, steps: Any) -> tuple[Any, ...]:
-    listed = isinstance(steps, list | tuple)
-    if not listed or any(isinstance(s, type) or not hasattr(s, "fit_transform") for s in steps):
-        raise InputError(f"{option} must be a list of transformers, with fit and transform.")
-    return tuple(steps)
-
-
-def _dataset(X: MatrixLike, samples: Names, features: Names, *, complete: bool) -> Dataset:
-    matrix = as_matrix(X, min_samples=2, finite=False, stored=True)
-    n, m = matrix.shape
-    sample_names, feature_names = as_names(X, matrix, samples, features, finite=complete)
-    return Dataset(
-        matrix,
-        None,
-        sample_names or default_sample_names(n),
-        feature_names or default_feature_names(m),
-        from_array=sample_names is None,
+def _on_coordinates(task: Task, goal_on: Callable[[Task], Goal]) -> Choice:
+    """Hold the contest on the classical scaling of a table of distances."""
+    n_distinct = task.diagnosis.n_samples - task.diagnosis.n_duplicates
+    scaling = ClassicalMDS(min(MOST_COORDINATES, n_distinct - 1), metric="precomputed")
+    X = as_matrix(scaling.fit_transform(task.prepared))
+    data = replace(task.data.with_features(X, scaling.get_feature_names_out()), pairwise=None)
+    choice = goal_on(replace(task, data=data, prepared=X, metric=Metric.named("euclidean"))).run()
+    steps = [scaling, *steps_of(choice.model)[1:]]
+    note = f"The distances were first turned into {X.shape[1]} coordinates by classical scaling."
+    return replace(
+        choice,
+        model=assemble_model([], steps, task.prepared, task.data.feature_names),
+        findings=(*choice.findings, Finding("scaled", note, "Scores refer to these.")),
+        methods=f"{note} {choice.methods}",
     )
 
 
-def _with_outcome(data: Dataset, y: Any, goal: str | None) -> Dataset:
-    """Hold ``y`` as a file's reader does: targets as floats, and labels as objects."""
-    values, n = np.array(y, dtype=object), data.X.shape[0]
-    if values.shape[:1] != (n,) or values.ndim > 2:
-        raise InputError(f"y must have one entry, or one row, for each of the {n:,} samples.")
-    values = values.ravel() if values.size == n else values
-    known = ~pd.isna(values)
-    categorical = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
-    quantity = values.ndim == 2 or (not categorical and is_numeric_target(values[known]))
-    if goal == "regress" or (goal != "classify" and quantity):
-        targets = np.full(values.shape, np.nan)
-        targets[known] = as_target(values[known], int(known.sum()))
-        values = targets
-    given = ", ".join(map(str, y.columns)) if hasattr(y, "columns") else getattr(y, "name", None)
-    name = data.y_name or given or ("target" if values.dtype.kind == "f" else "label")
-    return replace(data, y=values, y_name=str(name))
-
-
-def _as_seed(random_state: Seed) -> int:
-    """Return a number that repeats the run, whatever kind of seed was given."""
-    rng = generator(random_state)
-    return int(random_state) if isinstance(random_state, Integral) else int(rng.integers(2**31))
+def _call(given: dict[str, Any]) -> str:
+    """Return the call as text, with values that are data under their argument's name."""
+    defaults = {"y": None, **(analyze.__kwdefaults__ or {}), "random_state": None}
+    parts = ["X"]
+    for name, default in defaults.items():
+        value = given[name]
+        written = default == () or isinstance(value, str | Real | None)
+        if not written or value != default:
+            parts.append(
+                "y" if name == "y" and not written else f"{name}={repr(value) if written else name}"
+            )
+    return f"nearfar.analyze({', '.join(parts)})"

@@ -1,20 +1,25 @@
 """The goal ``classify``: the pipeline that best predicts the labels."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from sklearn.metrics import confusion_matrix
 
 from nearfar._core.records import Record
 from nearfar._core.types import Array
-from nearfar._goals import supervised
-from nearfar._goals.features import Feature
-from nearfar._goals.prediction import Task, Trial
-from nearfar._goals.problem import Problem
-from nearfar._goals.recipes import Recipe
-from nearfar._goals.results import Choice
+from nearfar._data.dataset import Dataset
+from nearfar._goals.goal import Choice
+from nearfar._goals.supervised import BEATS_GUESSING, Supervised, feature_table
 from nearfar._methods.linear.fisher_lda import FisherLDA
 from nearfar._methods.linear.screened_lda import ScreenedLDA
+from nearfar._prove.contest import Candidate
+from nearfar._prove.features import Feature
+from nearfar._prove.intervals import wilson
+from nearfar._prove.nested import Prediction, Trial
+from nearfar._prove.scoring import balanced_error, confusions, gains
+from nearfar._report.panels import Panel, Table
+
+MOST_CLASSES_LISTED = 30
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -39,50 +44,74 @@ class Classification(Record):
     features: tuple[Feature, ...]
 
 
-def classify(problem: Problem) -> Choice:
-    task = Task.of(problem, numeric=False)
-    models = [
-        Recipe(
-            "Screened LDA",
-            (ScreenedLDA(random_state=problem.seed),),
-            "screen the features, and project them onto the "
-            "directions that best separate the classes (Fisher's linear discriminant)",
-        ),
-        Recipe(
-            "LDA, all features",
-            (FisherLDA(),),
-            "project all features onto the directions that best separate the classes (Fisher's "
-            "linear discriminant)",
-        ),
-    ]
-    contest, trial, features = supervised.compare(task, models)
-    return supervised.conclude(task, contest, trial, _worth(task, trial, features))
+class Classify(Supervised):
+    measure, ties = "accuracy", "one standard error of the best accuracy"
 
+    def models(self) -> list[Candidate]:
+        onto = "onto the directions that best separate the classes (Fisher's linear discriminant)"
+        screened = ScreenedLDA(random_state=self.task.seed)
+        return [
+            Candidate("Screened LDA", (screened,), f"screen the features, and project them {onto}"),
+            Candidate("LDA, all features", (FisherLDA(),), f"project all features {onto}"),
+        ]
 
-def _worth(task: Task, trial: Trial, features: tuple[Feature, ...]) -> supervised.Worth:
-    truth, (classes, sizes) = task.y[trial.tested], np.unique(task.y, return_counts=True)
-    gains = np.mean([task.gains(round_, trial.tested) for round_ in trial.predicted], axis=0)
-    score, baseline = float(gains.mean()), float(sizes.max() / sizes.sum())
-    n = _independent_count(gains, task.units[trial.tested])
-    low, high = _wilson(score, n, 1.96)
-    beats = _wilson(score, n, supervised.BEATS_GUESSING_Z)[0] > baseline
-    confusion = np.mean([confusion_matrix(truth, r, labels=classes) for r in trial.predicted], 0)
-    by_class = _by_class(classes, confusion)
-    balanced_error = float(np.mean([row.error for row in by_class]))
-    span = f"{score:.0%} of held-out samples correctly (95% interval {low:.0%} to {high:.0%})"
-    if beats:
-        unreduced = trial.unreduced_score
-        beside = "" if unreduced is None else f"{unreduced:.0%} with the data as it stands and "
-        text = f"This labels {span}, against {beside}{baseline:.0%} by guessing."
-    else:
-        text = (
-            f"Nothing beats guessing by more than chance would: the best labels {span}, and "
-            f"always guessing the largest class gets {baseline:.0%}."
+    def figures(
+        self, prediction: Prediction, trial: Trial, features: tuple[Feature, ...]
+    ) -> dict[str, Any]:
+        outcome, classes = prediction.outcome, np.asarray(prediction.outcome.classes)
+        right = gains(outcome, trial.tested, trial.predicted).mean(axis=0)
+        score, baseline = (
+            float(right.mean()),
+            float(np.bincount(outcome.codes).max() / len(outcome.y)),
         )
-    details = Classification(
-        1 - score, balanced_error, beats, classes, confusion, by_class, features
-    )
-    return supervised.Worth(score, "accuracy", (low, high), baseline, beats, text, details)
+        n = prediction.design.take(trial.tested).effective_size(right)
+        tested = np.ones(trial.predicted.shape, dtype=bool)
+        confusion = confusions(
+            outcome.codes[trial.tested], tested, trial.predicted, len(classes)
+        ).mean(axis=0)
+        beats, by_class = (
+            wilson(score, n, BEATS_GUESSING)[0] > baseline,
+            _by_class(classes, confusion),
+        )
+        details = Classification(
+            1 - score, balanced_error(confusion), beats, classes, confusion, by_class, features
+        )
+        return {
+            "score": score,
+            "interval": wilson(score, n),
+            "baseline": baseline,
+            "details": details,
+        }
+
+    @staticmethod
+    def worth(choice: Choice) -> str:
+        (low, high), unreduced = choice.interval, choice.unreduced_score
+        span = f"{choice.score:.0%} of held-out samples correctly "
+        span += f"(95% interval {low:.0%} to {high:.0%})"
+        if not choice.details.beats_guessing:
+            return (
+                f"Nothing beats guessing by more than chance would: the best labels {span}, and "
+                f"always guessing the largest class gets {choice.baseline:.0%}"
+            )
+        beside = "" if unreduced is None else f"{unreduced:.0%} with the data as it stands and "
+        return f"This labels {span}, against {beside}{choice.baseline:.0%} by guessing"
+
+    @staticmethod
+    def panels(choice: Choice, data: Dataset) -> dict[str, Panel]:
+        found: Classification = choice.details
+        listed = found.by_class if len(found.classes) <= MOST_CLASSES_LISTED else ()
+        errors = Table(
+            "Errors by class",
+            f"The error is {found.error:.1%} overall, and {found.balanced_error:.1%} with all "
+            f"classes weighted equally. Guessing errs on {1 - choice.baseline:.1%}.",
+            {"Class": "", "Held out": ",", "Wrong": ".0%", "Most often taken for": ""},
+            [(row.name, row.n_samples, row.error, row.mistaken_for or "–") for row in listed],
+        )
+        return {
+            "reduced": choice._views[0],
+            "features": feature_table(found.features),
+            "errors": errors,
+        }
 
 
 def _by_class(classes: Array, confusion: Array) -> tuple[ClassError, ...]:
@@ -97,18 +126,3 @@ def _by_class(classes: Array, confusion: Array) -> tuple[ClassError, ...]:
         for name, size, row in zip(classes, sizes, errors, strict=True)
         if size
     )
-
-
-def _independent_count(gains: Array, units: Array) -> float:
-    """Return how many independent samples these are worth, if a group's samples err together."""
-    sizes, residuals = np.bincount(units), gains - gains.mean()
-    if not residuals.any():
-        return float(np.count_nonzero(sizes))
-    design_effect = np.sum(np.bincount(units, residuals) ** 2) / np.sum(residuals**2)
-    return len(gains) / max(1.0, float(design_effect))
-
-
-def _wilson(share: float, n: float, z: float) -> tuple[float, float]:
-    middle = share + z**2 / (2 * n)
-    reach = z * np.sqrt(share * (1 - share) / n + z**2 / (4 * n**2))
-    return float((middle - reach) / (1 + z**2 / n)), float((middle + reach) / (1 + z**2 / n))

@@ -1,27 +1,27 @@
 """The goal ``cluster``: a representation with stable, separate clusters, or word that none is."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
+from sklearn.pipeline import Pipeline
 
 from nearfar._compute.validation import dense
-from nearfar._core.errors import InputError
 from nearfar._core.records import Record
-from nearfar._core.seeds import sample_indices
 from nearfar._core.types import Array, Matrix
-from nearfar._goals import shortlist
-from nearfar._goals.contest import Contest, mean_and_error, normal_interval, sentence
-from nearfar._goals.folds import split_off
-from nearfar._goals.problem import Problem
-from nearfar._goals.recipes import NOTHING, Recipe, Stage
-from nearfar._goals.results import Choice
+from nearfar._data.dataset import Dataset
+from nearfar._goals.goal import NOTHING, Choice, Goal, sentence
 from nearfar._goals.separation import valleys
 from nearfar._goals.views import plain_view
 from nearfar._methods.linear.neighbor_vote import NeighborVote
 from nearfar._methods.linear.pca import PCA
 from nearfar._methods.manifold.isomap import Isomap
+from nearfar._prove.contest import Candidate
+from nearfar._prove.intervals import mean_and_error, share_interval
+from nearfar._prove.stage import Stage
+from nearfar._report.panels import Curves, Panel, Table
 
 FEWEST_SAMPLES = 20
 MOST_COMPARED, MOST_FITTED = 2500, 10_000
@@ -76,116 +76,191 @@ class _Curve:
         return self.stability[list(self.counts).index(count)]
 
 
-def cluster(problem: Problem) -> Choice:
-    rng, distinct = problem.rng(), problem.distinct.first
-    rows = distinct[sample_indices(len(distinct), MOST_COMPARED, rng)]
-    counts = _counts(len(rows), problem.settings.n_clusters)
-    test, train = split_off(np.arange(len(rows)), [len(rows) // 5], rng)
-    stage = problem.stage(rows[train], rows[test])
-    contest = Contest(_recipes(problem, len(train)), problem.settings)
-    reduced, curves = _compare(problem, contest, stage, counts)
-    p_value = _gap_p_value(contest, curves)
-    exist = p_value <= LEVEL and problem.diagnosis.verdict != "noise-like"
-    count = _best_count(list(curves.values()))
-    for recipe in contest.running:
-        size = contest.entries[recipe.name].n_dimensions or 0
-        contest.record(recipe, *mean_and_error(curves[recipe.name].at(count)), size)
-    winner = contest.best(TOLERANCE) if exist else contest.survivors()[0]
+class Cluster(Goal):
+    measure, form, chance = "stability", ".2f", "shuffled data"
 
-    scores = _stability(reduced[winner.name], count, problem.rng(2))
-    null = _curve(_compact(_shuffled(stage, rng).through(winner.steps)), counts, problem.rng(1))
-    fitted = distinct[sample_indices(len(distinct), MOST_FITTED, rng)]
-    steps, points = problem.fit(winner, fitted)
-    if exist:
-        steps.append(_nearest_centre(points, count, problem.seed))
-    model = problem.model(winner, steps, fitted)
-    embedding, labels = model.transform(problem.X), model.predict(problem.X) if exist else None
-    details = Clustering(
-        n_clusters=count if exist else 0,
-        p_value=p_value,
-        sizes=np.zeros(0, dtype=int) if labels is None else np.bincount(labels)[1:],
-        labels=labels,
-        curve_clusters=counts,
-        curve_stability=curves[winner.name].stability.mean(axis=1),
-        curve_shuffled=null.stability.mean(axis=1),
-    )
-    score, baseline = float(scores.mean()), float(null.at(count).mean())
-    return Choice(
-        chosen=winner.name,
-        score=score,
-        measure="stability",
-        interval=normal_interval(np.maximum(scores, 0)),
-        baseline=baseline,
-        unreduced_score=contest.entries[NOTHING].score,
-        recommendation=sentence(f"{winner.instruction()}, and use k-means with {count} clusters")
-        if exist
-        else "Do not cluster these data: there is no evidence of any clusters.",
-        worth=_worth(exist, score, baseline),
-        warnings=_warnings(problem, exist, score),
-        methods=(
-            f"k-means with {counts[0]} to {counts[-1]} clusters was fitted to both of "
-            f"{N_HALVINGS} pairs of disjoint halves of {len(train):,} samples, in each of "
-            f"{len(curves)} representations. Stability was the adjusted Rand index between the two "
-            "fits. The presence of clusters was tested by a binomial test for a dip in the density "
-            "of one half between the centres found in the other, with Bonferroni's correction. The "
-            f"stated stability ({winner.name}, {count} clusters) comes from new halves, and "
-            f"{len(test):,} samples that took no part in the choice."
-        ),
-        candidates=contest.table(winner),
-        details=details,
-        model=model,
-        embedding=embedding,
-        _views=(plain_view(embedding, rng),),
-    )
-
-
-def _compare(
-    problem: Problem, contest: Contest, stage: Stage, counts: Array
-) -> tuple[dict[str, Stage], dict[str, _Curve]]:
-    reduced = {}
-
-    def trial(recipe: Recipe) -> _Curve:
-        output = stage.through(recipe.steps)
-        contest.record(recipe, np.nan, None, output.train.shape[1])
-        reduced[recipe.name] = _compact(output)
-        return _curve(reduced[recipe.name], counts, problem.rng(1))
-
-    tried = {recipe.name: contest.attempt(recipe, trial) for recipe in contest.each()}
-    return reduced, {name: curve for name, curve in tried.items() if curve is not None}
-
-
-def _gap_p_value(contest: Contest, curves: dict[str, _Curve]) -> float:
-    """A nonlinear map can tear one cloud into several, so it cannot testify that there are gaps."""
-    linear = [curves[r.name] for r in contest.survivors() if all(type(s) is PCA for s in r.steps)]
-    return min([1.0, *(len(linear) * curve.p_value for curve in linear)])
-
-
-def _shuffled(stage: Stage, rng: np.random.Generator) -> Stage:
-    train, held = stage.train[:, :MOST_SHUFFLED], stage.held[:1, :MOST_SHUFFLED]
-    return Stage(rng.permuted(dense(train), axis=0), dense(held), None)
-
-
-def _counts(n: int, asked: int | None) -> Array:
-    least = max(FEWEST_SAMPLES, 5 * (asked or 0))
-    if n < least:
-        raise InputError(
-            f"Testing {asked or 'for'} clusters needs at least {least} distinct samples, and there "
-            f"are {n}. The goal 'visualize' needs fewer."
+    def run(self) -> Choice:
+        task = self.task.sample(MOST_COMPARED, self.rng)
+        test, train = task.design.parts([len(task) // 5], self.rng)
+        stage, d = task.stage(train, test), min(10, task.n_features)
+        self.training, self.both = task.design.take(train), task.design.take(np.r_[train, test])
+        share = self.training.effective_size(dense(stage.train[:, :MOST_SHUFFLED])) / len(train)
+        counts = self._counts(max(share * len(task), task.design.n_groups))
+        isomap = Isomap(n_components=d, random_state=task.seed)
+        contest = self.contest(
+            NOTHING,
+            *self.principal_components(len(train), (2, 5, 10, 30)),
+            self.nonlinear(f"Isomap, {d} dimensions", isomap, len(train)),
+            self.autoencoder(d, len(train)),
         )
-    most = int(np.clip(0.4 * n // FEWEST_PER_CLUSTER, 2, MOST_CLUSTERS))
-    return np.arange(2, most + 1) if asked is None else np.array([asked])
+        reduced = {}
 
+        def trial(candidate: Candidate) -> _Curve:
+            output = stage.through(candidate.steps)
+            contest.note(candidate, n_dimensions=output.train.shape[1])
+            reduced[candidate] = _compact(output)
+            return self._curve(reduced[candidate], counts)
 
-def _recipes(problem: Problem, n_train: int) -> list[Recipe]:
-    d = min(10, problem.n_features)
-    isomap = Isomap(n_components=d, random_state=problem.seed)
-    return [
-        Recipe(NOTHING, advice="leave the data unreduced"),
-        *shortlist.principal_components(problem, n_train, (2, 5, 10, 30)),
-        shortlist.nonlinear(problem, f"Isomap, {d} dimensions", isomap, n_train),
-        shortlist.autoencoder(problem, d, n_train),
-        *problem.own_recipes(),
-    ]
+        curves = contest.run(trial)
+        # A nonlinear map can tear one cloud into several, so it cannot testify that there are gaps.
+        linear = [curve for candidate, curve in curves.items() if candidate.linear]
+        p_value = min([1.0, *(len(linear) * curve.p_value for curve in linear)])
+        exist = p_value <= LEVEL and task.diagnosis.verdict != "noise-like"
+        count = _best_count(list(curves.values()))
+        for candidate, curve in curves.items():
+            contest.record(candidate, mean_and_error(curve.at(count)))
+        winner = contest.best(TOLERANCE) if exist else contest.survivors()[0]
+        scores = self._stability(reduced[winner], count)
+        shuffled = self.rng.permuted(dense(stage.train[:, :MOST_SHUFFLED]), axis=0)
+        noise = Stage(shuffled, dense(stage.held[:, :MOST_SHUFFLED]))
+        null = self._curve(_compact(noise.through(winner.steps)), counts)
+
+        model, points = self.task.sample(MOST_FITTED, self.rng).fit(winner)
+        embedding, labels = self.embedding(model), None
+        if exist:
+            model = Pipeline(
+                [*model.steps, ("neighborvote", _nearest_centre(points, count, task.seed))]
+            )
+            labels = model[-1].predict(embedding)
+        details = Clustering(
+            n_clusters=count if exist else 0,
+            p_value=p_value,
+            sizes=np.zeros(0, dtype=int) if labels is None else np.bincount(labels)[1:],
+            labels=labels,
+            curve_clusters=counts,
+            curve_stability=curves[winner].stability.mean(axis=1),
+            curve_shuffled=null.stability.mean(axis=1),
+        )
+        factor = any(finding.kind == "sample_factor" for finding in task.diagnosis.findings)
+        few = self.task.design.n_groups < 150
+        cautions = [
+            (
+                "unstable",
+                exist and scores.mean() < STABLE,
+                "Other samples would give rather different clusters.",
+            ),
+            (
+                "sample_factor",
+                exist and factor,
+                "The clusters may follow the per-sample factor among the findings.",
+            ),
+            (
+                "few_samples",
+                few and not exist,
+                "With so few samples, only very distinct clusters can be shown.",
+            ),
+        ]
+        return self.choice(
+            contest,
+            winner,
+            cautions,
+            score=float(scores.mean()),
+            interval=share_interval(np.maximum(scores, 0)),
+            baseline=float(null.at(count).mean()),
+            unreduced_score=contest.entries[contest.unreduced].score,
+            methods=(
+                f"k-means with {counts[0]} to {counts[-1]} clusters was fitted to both of "
+                f"{N_HALVINGS} pairs of disjoint halves of {len(train):,} samples, in each of "
+                f"{len(curves)} representations. Stability was the adjusted Rand index between the "
+                "two fits. The presence of clusters was tested by a binomial test for a dip in the "
+                "density of one half between the centres found in the other, with Bonferroni's "
+                f"correction. The stated stability ({winner.name}, {count} clusters) comes from "
+                f"new halves, and {len(test):,} samples that took no part in the choice."
+            ),
+            details=details,
+            model=model,
+            embedding=embedding,
+            _views=(plain_view(embedding, self.rng),),
+        )
+
+    @staticmethod
+    def words(choice: Choice) -> tuple[str, str]:
+        figures = f"{choice.score:.2f}, where 1 is identical and "
+        figures += f"shuffled data gives {choice.baseline:.2f}"
+        if count := choice.details.n_clusters:
+            return sentence(f"{choice._winner.advice}, and use k-means with {count} clusters"), (
+                "Two separate halves of the samples give clusters that agree on held-out samples "
+                f"with a stability of {figures}."
+            )
+        return "Do not cluster these data: there is no evidence of any clusters.", (
+            "k-means will always return groups, but held-out samples show no gap between them "
+            f"(stability {figures})."
+        )
+
+    @staticmethod
+    def panels(choice: Choice, data: Dataset) -> dict[str, Panel]:
+        found, view = choice.details, choice._views[0]
+        stability = Curves(
+            "Stability of the clusters",
+            "At 1, two separate halves of the samples give the same clusters. That is not enough: "
+            "one stretched cloud is also cut the same way each time, so we also test for gaps "
+            "between them.",
+            found.curve_clusters,
+            {"your data": found.curve_stability, "each feature shuffled": found.curve_shuffled},
+            {
+                "xlabel": "Number of clusters",
+                "ylabel": "Stability",
+                "ylim": (-0.05, 1.05),
+                "xticks": found.curve_clusters,
+            },
+            mark=found.n_clusters,
+        )
+        if found.labels is None:
+            return {"stability": stability, "reduced": view}
+        clusters = replace(view, title="The clusters", colours=found.labels.astype(object))
+        caption, sizes = (
+            "Labels played no part in finding these clusters.",
+            list(enumerate(found.sizes, 1)),
+        )
+        return {
+            "stability": stability,
+            "clusters": clusters,
+            **({} if data.y is None else {"reduced": view}),
+            "sizes": Table("Cluster sizes", caption, {"Cluster": "", "Samples": ","}, sizes),
+        }
+
+    @staticmethod
+    def columns(choice: Choice) -> dict[str, Any]:
+        return {} if choice.details.labels is None else {"cluster": choice.details.labels}
+
+    def _counts(self, n: float) -> Array:
+        """Return the numbers of clusters to try, for so many independent samples."""
+        asked = self.options.n_clusters
+        if n < (least := max(FEWEST_SAMPLES, 5 * (asked or 0))):
+            raise self.task.design.refusal(
+                f"Testing {asked or 'for'} clusters needs at least {least} distinct samples, and "
+                f"there are {n:.0f}. The goal 'visualize' needs fewer."
+            )
+        most = int(np.clip(0.4 * n // FEWEST_PER_CLUSTER, 2, MOST_CLUSTERS))
+        return np.arange(2, most + 1) if asked is None else np.array([asked])
+
+    def _halves(self, rng: np.random.Generator) -> list[Array]:
+        return self.training.parts([(len(self.training) + 1) // 2], rng)
+
+    def _curve(self, stage: Stage, counts: Array) -> _Curve:
+        X, results, rng = stage.train, np.zeros((3, len(counts), N_HALVINGS)), self.task.rng(1)
+        both = np.vstack([X, stage.held])
+        weight = self.both.effective_size(both) / len(both)  # Replicates are no further evidence.
+        for halving in range(N_HALVINGS):
+            halves, seed = [X[half] for half in self._halves(rng)], int(rng.integers(2**31))
+            for at, count in enumerate(counts):
+                first, second = (_kmeans(half, count, seed) for half in halves)
+                found = valleys(first.cluster_centers_, halves[1])
+                # The rows kept for scoring choose nothing, but add power to the test.
+                tested = valleys(first.cluster_centers_, np.vstack([halves[1], stage.held]))
+                agreement = adjusted_rand_score(first.predict(X), second.predict(X))
+                results[:, at, halving] = agreement, found.shallowest, tested.p_value(weight)
+        return _Curve(counts, *results)
+
+    def _stability(self, stage: Stage, count: int) -> Array:
+        """Return the agreement on the held-out rows, for each of several new pairs of halves."""
+        rng, scores = self.task.rng(2), []
+        for _ in range(2 * N_HALVINGS):
+            fits = [
+                _kmeans(stage.train[h], count, int(rng.integers(2**31))) for h in self._halves(rng)
+            ]
+            scores.append(adjusted_rand_score(*(fit.predict(stage.held) for fit in fits)))
+        return np.array(scores)
 
 
 def _compact(stage: Stage) -> Stage:
@@ -193,29 +268,11 @@ def _compact(stage: Stage) -> Stage:
     if stage.train.shape[1] > stage.train.shape[0]:
         stage = stage.then(PCA())
     train, held = dense(stage.train), dense(stage.held)
-    return Stage(train - train.mean(axis=0), held - train.mean(axis=0), None)
+    return Stage(train - train.mean(axis=0), held - train.mean(axis=0))
 
 
 def _kmeans(X: Matrix, count: int, seed: int, n_starts: int = 3) -> KMeans:
-    return KMeans(count, n_init=n_starts, random_state=seed).fit(X)
-
-
-def _halves(X: Array, rng: np.random.Generator) -> list[Array]:
-    return [X[half] for half in np.array_split(rng.permutation(len(X)), 2)]
-
-
-def _curve(stage: Stage, counts: Array, rng: np.random.Generator) -> _Curve:
-    X, results = stage.train, np.zeros((3, len(counts), N_HALVINGS))
-    for halving in range(N_HALVINGS):
-        halves, seed = _halves(X, rng), int(rng.integers(2**31))
-        for at, count in enumerate(counts):
-            first, second = (_kmeans(half, count, seed) for half in halves)
-            found = valleys(first.cluster_centers_, halves[1])
-            # The rows kept for scoring choose nothing, but add power to the test.
-            tested = valleys(first.cluster_centers_, np.vstack([halves[1], stage.held]))
-            agreement = adjusted_rand_score(first.predict(X), second.predict(X))
-            results[:, at, halving] = agreement, found.shallowest, tested.p_value
-    return _Curve(counts, *results)
+    return KMeans(min(count, X.shape[0]), n_init=n_starts, random_state=seed).fit(X)
 
 
 def _best_count(curves: list[_Curve]) -> int:
@@ -226,44 +283,7 @@ def _best_count(curves: list[_Curve]) -> int:
     return int(curves[0].counts[np.mean([c.stability.mean(axis=1) for c in curves], 0).argmax()])
 
 
-def _stability(stage: Stage, count: int, rng: np.random.Generator) -> Array:
-    """Return the agreement on the held-out rows, for each of several new pairs of halves."""
-
-    def agreement() -> float:
-        fits = (
-            _kmeans(half, count, int(rng.integers(2**31))) for half in _halves(stage.train, rng)
-        )
-        return float(adjusted_rand_score(*(fit.predict(stage.held) for fit in fits)))
-
-    return np.array([agreement() for _ in range(2 * N_HALVINGS)])
-
-
 def _nearest_centre(X: Matrix, count: int, seed: int) -> NeighborVote:
     fit = _kmeans(X.astype(np.float64), count, seed, n_starts=20)
     by_size = np.argsort(-np.bincount(fit.labels_, minlength=count), kind="stable")
     return NeighborVote(1).fit(fit.cluster_centers_[by_size], np.arange(1, count + 1))
-
-
-def _worth(exist: bool, score: float, baseline: float) -> str:
-    figures = f"{score:.2f}, where 1 is identical and shuffled data gives {baseline:.2f}"
-    if exist:
-        return (
-            "Two separate halves of the samples give clusters that agree on held-out samples with "
-            f"a stability of {figures}."
-        )
-    return (
-        "k-means will always return groups, but held-out samples show no gap between them "
-        f"(stability {figures})."
-    )
-
-
-def _warnings(problem: Problem, exist: bool, score: float) -> tuple[str, ...]:
-    factor = any(finding.kind == "sample_factor" for finding in problem.diagnosis.findings)
-    warnings = {
-        "Other samples would give rather different clusters.": exist and score < STABLE,
-        "The clusters may follow the per-sample factor among the findings.": exist and factor,
-        "With so few samples, only very distinct clusters can be shown.": (
-            not exist and len(problem.distinct.first) < 150
-        ),
-    }
-    return tuple(text for text, applies in warnings.items() if applies)

@@ -1,29 +1,23 @@
 """The goal ``regress``: the pipeline that best predicts one or several quantities."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from nearfar._core.records import BULKY, Record
 from nearfar._core.types import Array
-from nearfar._goals import supervised
-from nearfar._goals.features import Feature
-from nearfar._goals.prediction import Task, Trial
-from nearfar._goals.problem import Problem
-from nearfar._goals.recipes import Recipe
-from nearfar._goals.results import Choice
+from nearfar._data.dataset import Dataset
+from nearfar._goals.goal import Choice
+from nearfar._goals.supervised import BEATS_GUESSING, Supervised, feature_table
 from nearfar._methods.linear.screened_regressor import ScreenedRegressor
+from nearfar._prove.contest import Candidate
+from nearfar._prove.features import Feature
+from nearfar._prove.intervals import r2_with_quantiles
+from nearfar._prove.nested import Prediction, Trial
+from nearfar._report.panels import Panel, Predictions
 
-#: Choosing one of the three on few samples lost more to chance than it gained, so they are blended.
-MODELS = {
-    "Ridge, lasso and PLS": (
-        "blend",
-        "predict from all features with a weighted mean of ridge regression, the lasso and partial "
-        "least squares",
-    ),
-    "Ridge": ("ridge", "predict from all features with ridge regression"),
-}
-N_RESAMPLES = 2000
+MOST_TARGETS_DRAWN = 6
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -39,51 +33,70 @@ class Regression(Record):
     predicted: Array = field(metadata=BULKY, repr=False)
 
 
-def regress(problem: Problem) -> Choice:
-    task = Task.of(problem, numeric=True)
-    models = [
-        Recipe(name, (ScreenedRegressor("all", model=model, random_state=problem.seed),), advice)
-        for name, (model, advice) in MODELS.items()
-    ]
-    screened = Recipe(
-        "Screening + ridge",
-        (ScreenedRegressor("n-1", random_state=problem.seed),),
-        "keep the features that best follow the target, and predict with ridge regression",
-    )
-    few = problem.n_features < len(task.rows)
-    models.append(screened.unless(few, "There are fewer features than samples."))
-    contest, trial, features = supervised.compare(task, models)
-    return supervised.conclude(task, contest, trial, _worth(task, trial, features))
+class Regress(Supervised):
+    measure, form, ties = "R²", ".2f", "two paired standard errors of the best R²"
 
+    def models(self) -> list[Candidate]:
+        def regressor(name: str, size: str, model: str, advice: str) -> Candidate:
+            step = ScreenedRegressor(size, model=model, random_state=self.task.seed)
+            return Candidate(name, (step,), advice)
 
-def _worth(task: Task, trial: Trial, features: tuple[Feature, ...]) -> supervised.Worth:
-    observed = task.y[trial.tested].reshape(len(trial.tested), -1)
-    predicted = trial.predicted.reshape(-1, *observed.shape)
-    errors = np.mean((predicted - observed) ** 2, axis=0)
-    spreads = (observed - task.y.mean(axis=0)) ** 2
-    r2, rmse = 1 - errors.mean(axis=0) / spreads.mean(axis=0), np.sqrt(errors.mean(axis=0))
-    resampled = _resampled_r2(errors, spreads, task.units[trial.tested], task.problem.rng(2))
-    sure, low, high = np.quantile(resampled, [0.005, 0.025, 0.975]).tolist()
-    score, beats = float(r2.mean()), sure > 0
-    figure = f"R² {score:.2f}, 95% interval {low:.2f} to {high:.2f}"
-    if beats:
-        typical = f"; typical error {rmse[0]:.3g}" if len(rmse) == 1 else ", mean of the targets"
-        unreduced = trial.unreduced_score
+        # Choosing one of the three on few samples lost more to chance than it gained.
+        blend = "a weighted mean of ridge regression, the lasso and partial least squares"
+        screen = "keep the features that best follow the target, and predict with ridge regression"
+        few = self.task.n_features < len(self.task), "There are fewer features than samples."
+        return [
+            regressor(
+                "Ridge, lasso and PLS", "all", "blend", f"predict from all features with {blend}"
+            ),
+            regressor("Ridge", "all", "ridge", "predict from all features with ridge regression"),
+            regressor("Screening + ridge", "n-1", "ridge", screen).unless(*few),
+        ]
+
+    def figures(
+        self, prediction: Prediction, trial: Trial, features: tuple[Feature, ...]
+    ) -> dict[str, Any]:
+        targets, design = prediction.outcome.columns, prediction.design.take(trial.tested)
+        observed = targets[trial.tested]
+        errors = np.mean((trial.predicted - observed) ** 2, axis=0)
+        spreads = (observed - targets.mean(axis=0)) ** 2
+        r2, (low, high, sure) = r2_with_quantiles(
+            errors, spreads, design, self.task.rng(2), 1 - BEATS_GUESSING
+        )
+        rmse, rows = np.sqrt(errors.mean(axis=0)), self.task.rows[trial.tested]
+        details = Regression(r2, rmse, sure > 0, features, rows, observed, trial.predicted[0])
+        return {
+            "score": float(r2.mean()),
+            "interval": (low, high),
+            "baseline": 0.0,
+            "details": details,
+        }
+
+    @staticmethod
+    def worth(choice: Choice) -> str:
+        (low, high), rmse, unreduced = choice.interval, choice.details.rmse, choice.unreduced_score
+        figure = f"R² {choice.score:.2f}, 95% interval {low:.2f} to {high:.2f}"
+        if not choice.details.beats_guessing:
+            return f"Nothing beats guessing the mean by more than chance would (held-out {figure})"
+        figure += f"; typical error {rmse[0]:.3g}" if len(rmse) == 1 else ", mean of the targets"
         beside = (
             "" if unreduced is None else f", against R² {unreduced:.2f} from the raw neighbours"
         )
-        text = (
-            f"This explains {score:.0%} of the variation in held-out samples "
-            f"({figure}{typical}){beside}."
-        )
-    else:
-        text = f"Nothing beats guessing the mean by more than chance would (held-out {figure})."
-    details = Regression(r2, rmse, beats, features, task.rows[trial.tested], observed, predicted[0])
-    return supervised.Worth(score, "R²", (low, high), 0.0, beats, text, details)
+        explained = f"{choice.score:.0%} of the variation in held-out samples"
+        return f"This explains {explained} ({figure}){beside}"
 
-
-def _resampled_r2(errors: Array, spreads: Array, units: Array, rng: np.random.Generator) -> Array:
-    """Bootstrap whole groups, with exponential weights so that no resample lacks spread."""
-    which = np.unique(units, return_inverse=True)[1]
-    weights = rng.exponential(size=(N_RESAMPLES, which.max() + 1))[:, which]
-    return 1 - np.mean((weights @ errors) / (weights @ spreads), axis=1)
+    @staticmethod
+    def panels(choice: Choice, data: Dataset) -> dict[str, Panel]:
+        found: Regression = choice.details
+        drawn: dict[str, Panel] = {
+            f"predictions{at + 1}": Predictions(
+                f"Predictions of {name}",
+                f"Perfect predictions would lie on the line. R² is {found.r2[at]:.2f}, and the "
+                f"root mean squared error {found.rmse[at]:.3g}.",
+                found.rows,
+                np.column_stack([found.observed[:, at], found.predicted[:, at]]),
+                name,
+            )
+            for at, name in enumerate(data.y_names[:MOST_TARGETS_DRAWN])
+        }
+        return drawn | {"features": feature_table(found.features)}

@@ -25,12 +25,15 @@ class Valleys:
     middle: Array
     sides: Array
 
-    @property
-    def p_value(self) -> float:
-        """For the deepest valley, against there being none; corrected for the number looked at."""
-        total = self.middle + self.sides
-        chance = special.bdtr(self.middle, np.maximum(total, 1), 0.5)
-        return float(min(1.0, len(chance) * np.where(total > 0, chance, 1).min()))
+    def p_value(self, weight: float) -> float:
+        """For the deepest valley, against there being none; corrected for the number looked at.
+
+        The test is binomial, with each sample worth ``weight`` independent ones.
+        """
+        chance = special.betainc(
+            np.maximum(weight * self.sides, 1e-9), weight * self.middle + 1, 0.5
+        )
+        return float(min(1.0, len(chance) * chance.min()))
 
     @property
     def shallowest(self) -> float:

@@ -1,116 +1,156 @@
-"""What the goals ``classify`` and ``regress`` have in common."""
+"""What the goals that predict have in common."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
+from scipy import sparse
 
-from nearfar._goals import shortlist
-from nearfar._goals.contest import Contest, sentence
-from nearfar._goals.features import Feature, leading_features
-from nearfar._goals.prediction import Task, Trial, run_contest
-from nearfar._goals.recipes import NOTHING, Recipe, fit_steps
-from nearfar._goals.results import Choice
+from nearfar._compute.validation import value_range
+from nearfar._goals.goal import NOTHING, Choice, Goal, sentence
 from nearfar._goals.views import held_out_view
 from nearfar._methods.selection import Screening
+from nearfar._prove.contest import Candidate
+from nearfar._prove.features import Feature, leading_features
+from nearfar._prove.nested import Prediction, Trial
+from nearfar._report.panels import Table
+from nearfar.preprocessing import Log, StandardizeFeatures, StandardizeSamples
 
-#: A score beats guessing when it is this many standard errors above. Folds share their training
-#: samples, which makes chance results vary more than the standard error says, so 2 is too few.
-BEATS_GUESSING_Z = 2.6
-TIES = {
-    False: "one standard error of the best accuracy",
-    True: "two paired standard errors of the best R²",
-}
-
-
-@dataclass(frozen=True)
-class Worth:
-    """A goal's own reading of the held-out predictions."""
-
-    score: float
-    measure: str
-    interval: tuple[float, float]
-    baseline: float
-    beats_guessing: bool
-    sentence: str
-    details: Any
+#: A score beats guessing when it is this sure to lie above. Folds share their training samples,
+#: which makes chance results vary more than the standard error says, so 0.975 is too little.
+BEATS_GUESSING = 0.995
+VOTE = ", and predict from the nearest neighbours"
 
 
-def compare(task: Task, models: list[Recipe]) -> tuple[Contest, Trial, tuple[Feature, ...]]:
-    """Run a goal's linear models against the reductions that neighbours predict from."""
-    problem, n_train = task.problem, len(task.rows) // 2
-    vote = ", and predict from the nearest neighbours"
-    screens = [
-        Recipe(f"Screening, {size} features", (Screening(size),), f"keep the {size} best features")
-        for size in (10, 50)
-        if 2 * size <= problem.n_features
-    ]
-    reductions = [
-        *screens,
-        *shortlist.principal_components(problem, n_train, (2, 10, 30, 100)),
-    ]
-    nothing = Recipe(NOTHING, advice=f"leave the data unreduced{vote}")
-    recipes = [
-        *shortlist.with_preparations(problem, [nothing, *models, *_voting(reductions, vote)]),
-        *_voting([shortlist.random_projection(problem, 100)], vote),
-        shortlist.autoencoder(problem, 30, n_train),
-        *problem.own_recipes(),
-    ]
-    contest = Contest(recipes, problem.settings)
-    trial = run_contest(task, contest)
-    return contest, trial, leading_features(task, trial.winner)
+class Supervised(Goal):
+    """A goal's linear models compete with the reductions that neighbours predict from."""
+
+    #: Which candidates count as tied with the best.
+    ties: ClassVar[str]
+
+    @abstractmethod
+    def models(self) -> list[Candidate]: ...
+
+    @abstractmethod
+    def figures(
+        self, prediction: Prediction, trial: Trial, features: tuple[Feature, ...]
+    ) -> dict[str, Any]:
+        """Return the score, its interval, the baseline, and details with ``beats_guessing``."""
+
+    @staticmethod
+    @abstractmethod
+    def worth(choice: Choice) -> str: ...
+
+    def run(self) -> Choice:
+        task, n_train = self.task, len(self.task) // 2
+        kind = "numeric" if task.data.roles.targets else "classes"
+        screens = [
+            Candidate(
+                f"Screening, {k} features",
+                (Screening(k, response=kind),),
+                f"keep the {k} best features",
+            )
+            for k in (10, 50)
+            if 2 * k <= task.n_features
+        ]
+        nothing, *reductions, random = (
+            replace(candidate, advice=candidate.advice + VOTE)
+            for candidate in (
+                NOTHING,
+                *screens,
+                *self.principal_components(n_train, (2, 10, 30, 100)),
+                self.random_projection(100),
+            )
+        )
+        basic = [replace(c, basic=True) for c in (nothing, *self.models(), *reductions)]
+        prepared = [
+            replace(
+                c,
+                name=f"{name} + {c.name}",
+                preparation=steps,
+                advice=f"{advice}, then {c.advice}",
+                unreduced=False,
+            )
+            for name, advice, steps in self._preparations()
+            for c in basic
+            if not c.skipped
+        ]
+        contest = self.contest(*basic, *prepared, random, self.autoencoder(30, n_train))
+        prediction = Prediction(task, contest)
+        trial = prediction.run()
+        winner, figures = (
+            trial.winner,
+            self.figures(prediction, trial, leading_features(prediction, trial.winner)),
+        )
+
+        final = task.take(prediction.usable(np.arange(len(task))))
+        model = final.fit(prediction.completed(winner, len(final)))[0]
+        splits = (
+            (task.rows[train], task.rows[held], task.stage(train, held).through(winner.all_steps))
+            for train, held in trial.splits
+        )
+        n_compared = sum(entry.score is not None for entry in contest.entries.values())
+        together = ", keeping each group of samples on one side" * task.design.grouped
+        by_chance = "The saved model and the listed features may reflect chance alone."
+        return self.choice(
+            contest,
+            winner,
+            [("chance", not figures["details"].beats_guessing, by_chance)],
+            unreduced_score=trial.unreduced_score,
+            methods=(
+                f"We compared {n_compared} pipelines, with every step fitted on training samples "
+                f"only, by {trial.protocol}{together}. Among candidates within {self.ties}, the "
+                "one with the fewest dimensions was preferred. The chosen pipeline, refitted on "
+                f"all samples, was to {winner.advice}."
+            ),
+            model=model,
+            embedding=self.embedding(model),
+            _views=(held_out_view(splits, len(task.data.samples)),),
+            **figures,
+        )
+
+    @classmethod
+    def words(cls, choice: Choice) -> tuple[str, str]:
+        worth, unreduced = cls.worth(choice), choice.unreduced_score
+        if not choice.details.beats_guessing:
+            return (
+                "Do not rely on any of the reductions or predictors that were tried.",
+                f"{worth}.",
+            )
+        if choice._winner.steps and unreduced is not None and choice.score <= unreduced:
+            worth += "; so reducing gives smaller data, not better predictions"
+        return sentence(choice._winner.advice), f"{worth}."
+
+    def _preparations(self) -> list[tuple[str, str, tuple[Any, ...]]]:
+        """Return the name, advice and steps of each transformation that the diagnosis suggests."""
+        found = {finding.kind for finding in self.task.diagnosis.findings}
+        done = {type(step) for step in self.task.first_steps}
+        can_centre = not sparse.issparse(self.task.prepared)  # Centring would make it dense.
+        by_sample = can_centre and StandardizeSamples not in done and "sample_factor" in found
+        options: list[tuple[str, str, tuple[Any, ...]]] = []
+        if "unlogged_values" in found and done.isdisjoint({Log, StandardizeSamples}):
+            log = Log(floor=1) if value_range(self.task.prepared)[0] < 0 else Log()
+            options.append(("Log", "take logs", (log,)))
+            if by_sample:
+                advice = "take logs and standardise each sample"
+                options.append(("Log, standardised samples", advice, (log, StandardizeSamples())))
+        elif by_sample:
+            options.append(
+                ("Standardised samples", "standardise each sample", (StandardizeSamples(),))
+            )
+        if can_centre and "dominant_columns" in found and len(options) < 2:
+            options.append(
+                ("Standardised features", "standardise each feature", (StandardizeFeatures(),))
+            )
+        return options
 
 
-def conclude(task: Task, contest: Contest, trial: Trial, worth: Worth) -> Choice:
-    problem, winner = task.problem, trial.winner
-    kept = task.usable(np.arange(len(task.rows)))
-    rows, y = task.rows[kept], task.y[kept]
-    steps, reduced = problem.fit(winner, rows, y)
-    steps += fit_steps(task.head(winner, len(rows)), reduced, y)[0]
-    model = problem.model(winner, steps, rows)
-    splits = (
-        (task.rows[train], task.rows[held], task.stage(train, held).through(winner.all_steps))
-        for train, held in trial.splits
+def feature_table(features: tuple[Feature, ...]) -> Table:
+    return Table(
+        "The features that matter most",
+        f"Stability is how often a feature stays among the top {len(features)} when a third of the "
+        "samples is left out. Under about half, other samples would probably name another feature.",
+        {"Feature": "", "Importance": ".2f", "Stability": ".0%"},
+        [(feature.name, feature.importance, feature.stability) for feature in features[:10]],
     )
-    candidates = contest.table(winner)
-    n_compared = sum(entry.score is not None for entry in candidates)
-    return Choice(
-        chosen=winner.name,
-        score=worth.score,
-        measure=worth.measure,
-        interval=worth.interval,
-        baseline=worth.baseline,
-        unreduced_score=trial.unreduced_score,
-        recommendation=sentence(winner.instruction())
-        if worth.beats_guessing
-        else "Do not rely on any of the reductions or predictors that were tried.",
-        worth=_with_the_gain(worth, trial),
-        warnings=()
-        if worth.beats_guessing
-        else ("The saved model and the listed features may reflect chance alone.",),
-        methods=(
-            f"We compared {n_compared} pipelines, with every step fitted on training samples only, "
-            f"by {trial.protocol}"
-            f"{'' if problem.groups is None else ', keeping each group of samples on one side'}. "
-            f"Among candidates within {TIES[task.numeric]}, the one with the fewest dimensions was "
-            "preferred. The chosen pipeline, "
-            f"refitted on all samples, was to {winner.instruction()}."
-        ),
-        candidates=candidates,
-        details=worth.details,
-        model=model,
-        embedding=model.transform(problem.X),
-        _views=(held_out_view(splits, problem.X.shape[0]),),
-    )
-
-
-def _with_the_gain(worth: Worth, trial: Trial) -> str:
-    """Say why a reduction is advised that scores no better than doing nothing."""
-    no_better = trial.unreduced_score is not None and worth.score <= trial.unreduced_score
-    if not (worth.beats_guessing and trial.winner.steps and no_better):
-        return worth.sentence
-    return f"{worth.sentence[:-1]}; so reducing gives smaller data, not better predictions."
-
-
-def _voting(recipes: list[Recipe], vote: str) -> list[Recipe]:
-    return [replace(recipe, advice=recipe.advice + vote) for recipe in recipes]

@@ -9,22 +9,22 @@ from nearfar._compute.stored import gathered
 from nearfar._compute.validation import dense
 from nearfar._core.seeds import sample_indices
 from nearfar._core.types import Array, Matrix
-from nearfar._goals.recipes import Stage
-from nearfar._goals.results import View
 from nearfar._methods.linear.pca import PCA
+from nearfar._prove.stage import Stage
+from nearfar._report.panels import Scatter
 
 MOST_POINTS = 10_000
 
 
-def plain_view(embedding: Matrix, rng: np.random.Generator) -> View:
+def plain_view(embedding: Matrix, rng: np.random.Generator) -> Scatter:
     rows = sample_indices(embedding.shape[0], MOST_POINTS, rng)
     sample = gathered(embedding[rows])
-    points = dense(_flat(Stage(sample, sample, None)).held)
+    points = dense(_flat(Stage(sample, sample)).held)
     caption = f"Each point is a sample. {_flattening(embedding.shape[1])}"
-    return View("The reduced data", rows, points, caption.strip())
+    return Scatter("The reduced data", caption.strip(), rows, points)
 
 
-def held_out_view(splits: Iterable[tuple[Array, Array, Stage]], n_rows: int) -> View:
+def held_out_view(splits: Iterable[tuple[Array, Array, Stage]], n_rows: int) -> Scatter:
     """Place each sample with a reduction that never saw it or its label.
 
     A supervised reduction separates its own training samples even in pure noise. ``splits`` gives
@@ -46,14 +46,14 @@ def held_out_view(splits: Iterable[tuple[Array, Array, Stage]], n_rows: int) -> 
         f"should fall like these. {_flattening(width)}"
     )
     title = "The reduced data, held out"
-    return View(title, np.concatenate(rows), np.vstack(points), caption.strip())
+    return Scatter(title, caption.strip(), np.concatenate(rows), np.vstack(points))
 
 
 def _flat(stage: Stage) -> Stage:
     if stage.train.shape[1] > 2:
         axes = PCA(2).fit(stage.train[:: 1 + stage.train.shape[0] // MOST_POINTS])
-        return Stage(axes.transform(stage.train), axes.transform(stage.held), None)
-    return Stage(dense(stage.train), dense(stage.held), None)
+        return Stage(axes.transform(stage.train), axes.transform(stage.held))
+    return Stage(dense(stage.train), dense(stage.held))
 
 
 def _flattening(width: int) -> str:

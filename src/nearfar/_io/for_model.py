@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from nearfar._io.reading import read_dataset
 from nearfar._methods.estimator import match_features
 
 
-def read_for_model(path: Path, arguments: dict[str, Any], names: Sequence[str] | None) -> Dataset:
+def read_for_model(path: Any, arguments: dict[str, Any], names: Sequence[str] | None) -> Dataset:
     """Read a file, letting the model's feature names settle which columns and which way."""
     expected = {} if _is_nameless(names) else {name: at for at, name in enumerate(names or ())}
     return read_dataset(path, Options(**arguments, model_features=expected))

@@ -45,7 +45,11 @@ class Options:
     @property
     def others(self) -> tuple[str, ...]:
         """The names of what must be known about each sample beside its outcome."""
-        return (*filter(None, [self.groups, self.batch]), *self.covariates, *self.annotations)
+        return (
+            *(name for name in (self.groups, self.batch) if name),
+            *self.covariates,
+            *self.annotations,
+        )
 
     @property
     def wanted(self) -> tuple[str, ...]:

@@ -1,16 +1,23 @@
 """The base of every estimator."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
+from pandas import DataFrame
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearfar._compute.sources import unloaded
-from nearfar._compute.validation import as_matrix, names_of
+from nearfar._compute.validation import as_frame, as_matrix, names_of
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.types import Array, Matrix, MatrixLike
+from nearfar._data.dataset import Dataset
+from nearfar._data.design import Design
+from nearfar._data.joining import aligned, row_index, with_roles
+from nearfar._data.outcome import Outcome
+from nearfar._data.replicates import find_design
 
 
 class Estimator(BaseEstimator):
@@ -28,6 +35,9 @@ class Estimator(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
+    def _many_splits(self, X: Any, outcome: Outcome, test_sets: Array) -> Any:
+        """Offer a way to fit many splits at once, as ``linear.many_splits`` does; or None."""
+
     def _fit_input(self, X: MatrixLike, *, min_samples: int = 2, finite: bool = True) -> Matrix:
         """Validate training data, and note its features."""
         matrix = as_matrix(X, min_samples=min_samples, finite=finite, stored=self._streams)
@@ -40,11 +50,12 @@ class Estimator(BaseEstimator):
     def _new_input(self, X: MatrixLike, *, finite: bool = True) -> Matrix:
         """Validate new data. Named columns are matched by name, and others by position."""
         check_is_fitted(self)
+        X = X if (frame := as_frame(X)) is None else frame
         names = _text_feature_names(X)
         if names is not None and hasattr(self, "feature_names_in_"):
             order = match_features(list(self.feature_names_in_), names)
             if not np.array_equal(order, np.arange(len(names))):
-                X = X.iloc[:, order] if hasattr(X, "iloc") else _columns(X, order)
+                X = _columns(X, order)
         matrix = as_matrix(X, finite=finite, stored=self._streams)
         if matrix.shape[1] != self.n_features_in_:
             raise InputError(
@@ -52,6 +63,14 @@ class Estimator(BaseEstimator):
                 f"{self.n_features_in_} features as input."
             )
         return matrix
+
+
+class ScoredByName:
+    """Comes before scikit-learn's mixins, so that ``score`` matches samples as ``fit`` does."""
+
+    def score(self, X: MatrixLike, y: Any = None, sample_weight: Any = None) -> float:
+        """Return the accuracy, or R², of the predictions for ``X``."""
+        return float(super().score(X, outcome_of(X, y), sample_weight))  # type: ignore[misc]
 
 
 def match_features(wanted: list[str], present: list[str]) -> Array:
@@ -76,13 +95,34 @@ def match_features(wanted: list[str], present: list[str]) -> Array:
     return np.array([positions[name][0] for name in wanted])
 
 
+def outcome_of(X: MatrixLike, y: Any) -> Any:
+    """Return ``y`` in the order of the rows of ``X``; by default, a Dataset's own."""
+    return X.y if y is None and isinstance(X, Dataset) else aligned(y, row_index(X), "y")
+
+
+def design_of(X: MatrixLike, matrix: Matrix, outcome: Outcome | None, groups: Any) -> Design:
+    """Return the design of what ``fit`` was given. nearfar's own callers pass theirs as groups."""
+    if isinstance(groups, Design):
+        return replace(groups, outcome=outcome)
+    rows = row_index(X)
+    data = (
+        replace(X, X=matrix) if isinstance(X, Dataset) else Dataset(matrix, DataFrame(index=rows))
+    )
+    return find_design(with_roles(data, rows, groups=groups), outcome)
+
+
 def _columns(X: Any, order: Array) -> Any:
-    """AnnData cannot make a view of a view on disk, so there its matrix is indexed instead."""
+    if isinstance(X, DataFrame):
+        return X.iloc[:, order]
+    if isinstance(X, Dataset):
+        return X.X[:, order]
+    # AnnData cannot make a view of a view on disk, so there its matrix is indexed instead.
     return unloaded(X)[:, order] if X.isbacked else X[:, order]
 
 
 def _text_feature_names(X: Any) -> list[str] | None:
     """As in scikit-learn, a DataFrame's columns are names only where they are text."""
-    if hasattr(X, "columns") and not all(isinstance(name, str) for name in X.columns):
+    frame = as_frame(X)
+    if frame is not None and not all(isinstance(name, str) for name in frame.columns):
         return None
-    return names_of(X)[1]
+    return names_of(X if frame is None else frame)[1]

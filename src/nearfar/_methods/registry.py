@@ -1,57 +1,138 @@
-"""The only classes that a model file can name. The names are part of the format."""
+"""The one table of methods, which the package, the commands and the model file share.
 
+It names classes without importing them, so that ``--help`` loads no numeric library.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
 from nearfar._core.errors import InputError
 
-HOMES = {
-    "Autoencoder": "_methods.neural.autoencoder",
-    "BayesianLogisticRegression": "_methods.linear.bayesian_logistic",
-    "ClassicalMDS": "_methods.manifold.classical_mds",
-    "DropMissing": "preprocessing",
-    "FisherLDA": "_methods.linear.fisher_lda",
-    "Impute": "preprocessing",
-    "Isomap": "_methods.manifold.isomap",
-    "LatentFactor": "_methods.linear.latent_factor",
-    "LocalScaling": "_methods.manifold.local_scaling",
-    "LocallyLinearEmbedding": "_methods.manifold.locally_linear",
-    "Log": "preprocessing",
-    "LogisticPCA": "_methods.neural.logistic_pca",
-    "MatchFeatures": "_methods.steps",
-    "MedianOfRatios": "preprocessing",
-    "MutualProximity": "_methods.manifold.mutual_proximity",
-    "NeighborVote": "_methods.linear.neighbor_vote",
-    "OffDataCheck": "_methods.steps",
-    "PCA": "_methods.linear.pca",
-    "ProjectionPursuit": "_methods.linear.projection_pursuit",
-    "RandomProjection": "_methods.linear.random_projection",
-    "ScreenedLDA": "_methods.linear.screened_lda",
-    "ScreenedRegressor": "_methods.linear.screened_regressor",
-    "Screening": "_methods.selection",
-    "SharedNeighbors": "_methods.manifold.shared_neighbors",
-    "StandardizeFeatures": "preprocessing",
-    "StandardizeSamples": "preprocessing",
-    "UnitLength": "preprocessing",
-    "WidestColumns": "_methods.linear.neighbor_vote",
-}
+
+@dataclass(frozen=True)
+class Method:
+    #: Its class, as module.Class. The class's name is part of the model format.
+    path: str
+    #: What the commands call it, then other spellings. A step with none is only ever a part.
+    names: str = ""
+    #: The roles of which it must be given one, if it is supervised.
+    needs: tuple[str, ...] = ()
+    #: What it gives: "coordinates", "features", a "graph", "predictions".
+    gives: tuple[str, ...] = ("coordinates",)
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    #: Whether the features must be standardised for it.
+    needs_scaling: bool = False
+    takes_distances: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.names.split()[0]
+
+    @property
+    def class_name(self) -> str:
+        return self.path.rpartition(".")[2]
+
+    @property
+    def ours(self) -> bool:
+        return self.path.startswith(".")
+
+    def load(self) -> Any:
+        return getattr(import_module(self.path.rpartition(".")[0], "nearfar"), self.class_name)
+
+    def build(self) -> Any:
+        return self.load()(**self.settings)
+
+    def require_outcome(self, role: str | None) -> None:
+        if self.needs and role not in self.needs:
+            raise InputError(
+                f"{self.name} cannot predict {ROLES[role]}. Name a column with "
+                f"{' or '.join(f'--{own}' for own in self.needs)}, or choose another method."
+            )
 
 
-def model_class(name: str) -> Any:
-    if name not in HOMES:
+ROLES = {"label": "class labels", "target": "a numeric target", None: "without an outcome"}
+LINEAR, MANIFOLD, NEURAL = "._methods.linear", "._methods.manifold", "._methods.neural"
+LABEL, TARGET = ("label",), ("target",)
+GRAPH, PREDICTS, BOTH = ("graph",), ("predictions",), ("coordinates", "predictions")
+_OF_PAIRS: dict[str, Any] = {"gives": GRAPH, "takes_distances": True}
+_LDA, _LLE = f"{LINEAR}.fisher_lda.FisherLDA", f"{MANIFOLD}.locally_linear.LocallyLinearEmbedding"
+_REGRESSOR = f"{LINEAR}.screened_regressor.ScreenedRegressor"
+_PREPROCESSING: tuple[str, ...] = ("DropMissing", "Impute", "Log", "MedianOfRatios", "UnitLength")
+_PREPROCESSING += ("StandardizeFeatures", "StandardizeSamples")
+
+METHODS = (
+    Method(f"{LINEAR}.pca.PCA", "pca"),
+    Method(f"{LINEAR}.random_projection.RandomProjection", "random-projection rp"),
+    Method(f"{LINEAR}.projection_pursuit.ProjectionPursuit", "projection-pursuit pursuit"),
+    Method(f"{LINEAR}.latent_factor.LatentFactor", "latent-factor"),
+    Method(f"{MANIFOLD}.classical_mds.ClassicalMDS", "mds", takes_distances=True),
+    Method(f"{MANIFOLD}.isomap.Isomap", "isomap", takes_distances=True),
+    Method(_LLE, "lle"),
+    Method(_LLE, "modified-lle", settings={"method": "modified"}),
+    Method(f"{NEURAL}.autoencoder.Autoencoder", "autoencoder"),
+    Method(f"{NEURAL}.logistic_pca.LogisticPCA", "logistic-pca"),
+    Method(f"{MANIFOLD}.shared_neighbors.SharedNeighbors", "shared-neighbors", **_OF_PAIRS),
+    Method(f"{MANIFOLD}.mutual_proximity.MutualProximity", "mutual-proximity", **_OF_PAIRS),
+    Method(f"{MANIFOLD}.local_scaling.LocalScaling", "local-scaling", **_OF_PAIRS),
+    Method("._methods.selection.Screening", "screening", LABEL + TARGET, ("features",)),
+    # The first predictor of each kind is the default.
+    Method(f"{LINEAR}.screened_lda.ScreenedLDA", "screened-lda", LABEL, BOTH),
+    Method(_LDA, "lda fisher-lda", LABEL, BOTH),
+    Method(_LDA, "diagonal-lda", LABEL, BOTH, {"shrinkage": 1}),
+    Method(f"{LINEAR}.bayesian_logistic.BayesianLogisticRegression", "blogreg", LABEL, PREDICTS),
+    Method("sklearn.svm.SVC", "svm", LABEL, PREDICTS, {"kernel": "linear"}, True),
+    *(
+        Method(_REGRESSOR, m, TARGET, BOTH, {"model": m})
+        for m in ("ridge", "lasso", "pls", "blend")
+    ),
+    *(Method(f".preprocessing.{name}") for name in _PREPROCESSING),
+    *(Method(f"._methods.steps.{name}") for name in ("MatchFeatures", "OffDataCheck")),
+    *(Method(f"{LINEAR}.neighbor_vote.{name}") for name in ("NeighborVote", "WidestColumns")),
+)
+REDUCTIONS = [m for m in METHODS if m.names and m.gives != PREDICTS]
+PREDICTORS = [m for m in METHODS if "predictions" in m.gives]
+#: The only classes that a model file can name.
+STORED = {method.class_name: method for method in METHODS if method.ours}
+
+
+def method_named(name: object, among: list[Method]) -> Method:
+    """Find a method by its name or its class's, however they are capitalised or joined."""
+    for method in among:
+        if _bare(name) in map(_bare, (*method.names.split(), method.class_name)):
+            return method
+    raise InputError(f"{name!r} is not one of {', '.join(method.name for method in among)}.")
+
+
+def name_of(estimator: Any) -> str | None:
+    """Return what the commands call an estimator, if they know it."""
+    own = [m for m in METHODS if m.names and m.class_name == type(estimator).__name__]
+    own = [m for m in own if m.load() is type(estimator)]
+    fitting = [m for m in own if all(getattr(estimator, k) == v for k, v in m.settings.items())]
+    return fitting[-1].name if fitting else None
+
+
+def stored_class(name: str) -> Any:
+    if name not in STORED:
         raise InputError(
             f"The model holds a step of type {name!r}, which this version of nearfar does not "
             "have. Upgrade nearfar."
         )
-    return getattr(import_module(f"nearfar.{HOMES[name]}"), name)
+    return STORED[name].load()
 
 
-def type_name(value: object) -> str:
+def stored_name(value: object) -> str:
     """Return the name under which an estimator is stored. A namesake or a subclass has none."""
     kind = type(value)
-    if kind.__name__ not in HOMES or model_class(kind.__name__) is not kind:
+    if kind.__name__ not in STORED or stored_class(kind.__name__) is not kind:
         raise InputError(
             f"A {kind.__module__}.{kind.__name__} cannot be saved. A model file holds only "
             "nearfar's estimators, or a scikit-learn Pipeline of them."
         )
     return kind.__name__
+
+
+def _bare(name: object) -> str:
+    return re.sub("[-_]", "", str(name).lower())

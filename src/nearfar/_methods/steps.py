@@ -1,15 +1,20 @@
-"""The two steps that a stored pipeline has beside the user's. Neither changes a value."""
+"""The pipeline that users get, and the two steps that it has beside theirs."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils import Tags
 
 from nearfar._compute.blocks import radii
 from nearfar._compute.moments import column_moments
+from nearfar._compute.validation import Names
+from nearfar._core.numbered import Numbered
 from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._methods.estimator import Estimator
+from nearfar._methods.fitting import names_after
 
 #: A sample is off the data when it lies this many times as far from the centre as the training
 #: samples' 99th percentile. docs/model-format.md gives the share of held-out samples flagged.
@@ -64,3 +69,22 @@ class OffDataCheck(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     def _distances(self, X: Matrix) -> Array:
         return radii(X, self.mean_, np.sqrt(self.weights_))
+
+
+def assemble_model(
+    preparing: Sequence[Any], steps: Sequence[Any], X: Matrix, feature_names: Names
+) -> Pipeline:
+    """Join fitted steps into a pipeline that matches features by name and flags odd samples.
+
+    ``X`` is the raw training data. The check for odd samples sees it after the ``preparing`` steps,
+    so that a difference which those remove, such as sequencing depth, flags nothing.
+    """
+    match = MatchFeatures().fit(X)
+    for step in (match, *preparing):
+        X = step.transform(X)
+    if feature_names is not None and not isinstance(feature_names, Numbered):
+        match.feature_names_in_ = np.array([str(name) for name in feature_names], dtype=object)
+        if steps and hasattr(steps[0], "feature_weights"):
+            names = names_after(preparing, match.feature_names_in_, X)
+            steps[0].feature_names_in_ = np.asarray(names, dtype=object)
+    return make_pipeline(match, *preparing, OffDataCheck().fit(X), *steps)

@@ -1,5 +1,1 @@
-"""Error rates on samples that no fitted step has seen."""
-
-from nearfar._prove.evaluate import evaluate
-
-__all__ = ["evaluate"]
+"""Scores on samples that no fitted step has seen: the contest, evaluate, screen and apply."""

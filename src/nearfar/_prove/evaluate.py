@@ -1,38 +1,63 @@
 """Repeated splits, with every fitted step inside them."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import fields
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import fields, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 from sklearn.base import is_classifier, is_regressor
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import get_tags
 
 from nearfar._compute.cluster import spread_imap
 from nearfar._compute.progress import track
-from nearfar._compute.validation import read_only
+from nearfar._compute.stored import Stored, gathered, in_memory
+from nearfar._compute.threads import thread_imap
+from nearfar._compute.validation import read_only, value_range
 from nearfar._core.errors import InputError, require_count
 from nearfar._core.seeds import generator
 from nearfar._core.types import Array, MatrixLike, Seed
-from nearfar._prove.all_at_once import Batches
-from nearfar._prove.one_by_one import map_splits, score_split, seeded
-from nearfar._prove.results import Evaluation, error_interval
-from nearfar._prove.scoring import ClassScores, Scores
-from nearfar._prove.study import Study, as_samples
+from nearfar._data.dataset import Dataset
+from nearfar._data.design import LEAST_IN_TRAINING, Design
+from nearfar._data.replicates import find_design
+from nearfar._io.inputs import as_dataset, as_given
+from nearfar._methods.estimator import Estimator
+from nearfar._methods.fitting import all_ours, fitted, require_steps, seeded, steps_of
+from nearfar._methods.registry import PREDICTORS, method_named
+from nearfar._methods.selection import Screening
+from nearfar._prove.intervals import overlap_interval, wilson
+from nearfar._prove.results import Evaluation
+from nearfar._prove.scoring import (
+    ClassScores,
+    Scores,
+    evidence,
+    predictions,
+    score_classes,
+    score_targets,
+)
+from nearfar.preprocessing import Impute, StandardizeFeatures
 
+Result = TypeVar("Result")
 #: The real labels and each shuffle are scored on this many splits. Any number gives a valid test;
 #: more splits would add a little power at a proportional cost.
 SPLITS_PER_PERMUTATION = 5
+#: Each split in progress holds a copy of its rows, so larger data goes one split at a time.
+MOST_VALUES_IN_PARALLEL = 2**23
 
 
 def evaluate(
     estimator: Any,
     X: MatrixLike,
-    y: Any,
+    y: Any = None,
     *,
     n_splits: int = 500,
     test_size: float = 1 / 3,
     groups: Any = None,
+    batch: Any = None,
+    preprocessing: Sequence[Any] = (),
+    keep: int | str | None = None,
     n_permutations: int = 0,
     random_state: Seed = 0,
 ) -> Evaluation:
@@ -40,45 +65,121 @@ def evaluate(
 
     A fresh copy is fitted to the training part of each random split, so put every step that looks
     at the data (scaling, screening, tuning) inside ``estimator``, as a pipeline. The splits depend
-    only on ``y``, ``groups`` and the options, so results can be paired with ``compare``. It costs
+    only on the data and the options, so results can be paired with ``compare``. It costs
     ``n_splits + 5·n_permutations`` fits. The protocol is that of Kabán (2011), section 4.2.1.
 
     Parameters
     ----------
-    estimator : any scikit-learn classifier or regressor
-    X : (samples, features)
-    y : (samples,) labels, or (samples,) or (samples, targets) numbers
+    estimator : any scikit-learn classifier or regressor; or a method's name, such as "ridge"
+    X, y, groups, batch, preprocessing : as for ``analyze``
         Samples whose y is None or NaN are left out, and counted.
-    test_size : the share held out, or a count; of the groups, if there are any
-    groups : (samples,), such as the patient; a group is never on both sides of a split
+    n_splits, test_size : how many splits; the share held out, or a count, of the groups
+    keep : with a method's name, the features to screen to first, as for ``Screening``
     n_permutations : label shuffles for ``p_value``; 99 can show a p-value of 0.01
-
-    Returns
-    -------
-    A record with ``errors`` (one a split), ``mean``, ``median``, ``quartiles``, ``interval``,
-    ``baseline``, ``relative_variance`` and ``p_value``; for classes ``balanced_error``, ``auc``
-    and ``confusion``; for a numeric target ``r2``.
+    random_state : seeds the splits, and any step that has no seed
 
     Examples
     --------
-    >>> from nearfar import ScreenedLDA
     >>> noise = np.random.default_rng(0).normal(size=(50, 5000))
-    >>> low, high = evaluate(ScreenedLDA(20), noise, np.arange(50) % 2).interval
+    >>> low, high = evaluate("screened-lda", noise, np.arange(50) % 2, keep=20).interval
     >>> low < 0.5 < high
     True
     """
-    numeric, rng = _predicts_numbers(estimator), generator(random_state)
-    n_splits = require_count("n_splits", n_splits)
+    rng, n_splits = generator(random_state), require_count("n_splits", n_splits)
     n_permutations = require_count("n_permutations", n_permutations, least=0)
-    study = Study.of(as_samples(X, y, estimator), y, numeric, groups, test_size)
-    test_sets = study.design.test_sets(n_splits, rng)
-    estimator = seeded(estimator, rng)
-    scores = _score(estimator, study, test_sets, partial(track, description="Splits"))
-    p_value = _permutation_test(estimator, study, n_permutations, rng) if n_permutations else None
-    return _summarise(study, test_sets, scores, p_value)
+    steps = [*require_steps("preprocessing", preprocessing), *_steps(estimator, keep)]
+    if isinstance(estimator, str) and isinstance(X, Dataset) and y is None and X.y is not None:
+        method_named(estimator, PREDICTORS).require_outcome(X.outcome_role)
+    given, numeric = None, is_regressor(steps[-1])
+    if isinstance(steps[0], Estimator):
+        whole = as_dataset(X, y, numeric=numeric, groups=groups, batch=batch)
+    else:  # Other estimators may want text, missing values or column names.
+        whole, given = as_given(X, y, numeric=numeric, groups=groups, batch=batch)
+    data, design = labelled_design(whole, steps[0])
+    outcome = design.labelled
+    values = data.X if given is None else _rows(given, whole.labelled_rows)
+    if not getattr(steps[0], "_streams", False):
+        values = in_memory(values)
+
+    test_sets = design.test_sets(n_splits, test_size, rng)
+    model = steps_of(seeded(make_pipeline(*steps), rng))
+    scores = _score(model, values, design, test_sets, partial(track, description="Splits"))
+
+    def loss(design: Design) -> float:
+        few = design.test_sets(SPLITS_PER_PERMUTATION, test_size, rng)
+        return _score(model, values, design, few, lambda parts, total: parts).loss()
+
+    p_value = None
+    if n_permutations:
+        real, orders = loss(design), design.permutations(n_permutations, rng)
+        shuffled = (replace(design, outcome=outcome.take(order)) for order in orders)
+        losses = np.array([loss(one) for one in track(shuffled, "Shuffles", n_permutations)])
+        p_value = (1 + int(np.sum(losses <= real + 1e-12))) / (1 + n_permutations)
+
+    errors = read_only(scores.error)
+    low, high = overlap_interval(errors, test_sets)
+    if not numeric:  # A model that made no errors in 30 samples cannot claim the interval 0 to 0.
+        least, most = wilson(
+            errors.mean(), design.take(np.flatnonzero(test_sets.any(axis=0))).n_groups
+        )
+        low, high = np.fmin(low, least), min(np.fmax(high, most), 1)
+    lower, median, upper = np.percentile(errors, [25, 50, 75]).tolist()
+    return Evaluation(
+        mean=float(errors.mean()),
+        median=median,
+        quartiles=(lower, upper),
+        interval=(float(np.maximum(low, 0)), float(high)),
+        baseline=float(scores.baseline.mean()),
+        relative_variance=float(scores.relative_variance.mean()),
+        p_value=p_value,
+        n_samples=len(design),
+        n_groups=design.n_groups,
+        n_unlabelled=len(whole.samples) - len(design),
+        findings=design.findings,
+        errors=errors,
+        test_sets=read_only(test_sets),
+        sample_names=data.sample_names,
+        classes=outcome.classes,
+        **scores.summary(),
+    )
 
 
-def _predicts_numbers(estimator: Any) -> bool:
+def labelled_design(data: Dataset, first_step: Any) -> tuple[Dataset, Design]:
+    """Return the labelled samples, checked as the first step needs them, and their design."""
+    if data.y is None:
+        raise InputError("Say what to predict: y, or --label COL for classes or --target COL.")
+    data = data.labelled()
+    data = replace(data, X=gathered(data.X))
+    if isinstance(first_step, Estimator) and not get_tags(first_step).input_tags.allow_nan:
+        data.complete()
+    return data, find_design(with_gaps_filled(data), data.outcome(least=LEAST_IN_TRAINING + 1))
+
+
+def with_gaps_filled(data: Dataset) -> Dataset:
+    """Return data in which replicates can be looked for, whatever a model does with its gaps."""
+    complete = getattr(data.X, "checked", False) or np.isfinite(value_range(data.X)).all()
+    return data if complete else replace(data, X=Impute().fit_transform(data.X))
+
+
+def map_splits(
+    work: Callable[[Array], Result], steps: Sequence[Any], X: Any, test_sets: Any
+) -> Iterator[Result]:
+    if isinstance(X, Stored):  # Each fit then spreads its own passes over the data.
+        return map(work, test_sets)
+    small = np.prod(X.shape) <= MOST_VALUES_IN_PARALLEL
+    return spread_imap(work, test_sets, thread_imap if small and all_ours(steps) else map)
+
+
+def _steps(estimator: Any, keep: int | str | None) -> list[Any]:
+    if isinstance(estimator, str):
+        method = method_named(estimator, PREDICTORS)
+        model = method.build()
+        if keep is not None and "n_features" in model.get_params():
+            return [model.set_params(n_features=keep)]
+        screening = [] if keep is None else [Screening(keep, response="classes")]
+        return [*screening, *[StandardizeFeatures()] * method.needs_scaling, model]
+    if keep is not None:
+        raise InputError("keep goes with a method's name. Put Screening in your pipeline instead.")
     if isinstance(estimator, type) or not hasattr(estimator, "__sklearn_tags__"):
         raise InputError(
             "The first argument must be an estimator, such as ScreenedLDA(), brackets included."
@@ -88,61 +189,56 @@ def _predicts_numbers(estimator: Any) -> bool:
             f"{type(estimator).__name__} predicts neither classes nor numbers. Put it in a "
             "pipeline that ends in a step that does, such as FisherLDA()."
         )
-    return is_regressor(estimator)
+    return steps_of(estimator)
 
 
 def _score(
-    estimator: Any, study: Study, test_sets: Array, show: Callable[..., Iterator[Any]]
+    steps: list[Any], X: Any, design: Design, test_sets: Array, show: Callable[..., Iterator[Any]]
 ) -> Scores:
-    """Score the splits in batches where that is possible and sure, and else one by one."""
-    one = partial(score_split, estimator, study)
-    batches = Batches.prepare(estimator, study, test_sets)
-    if batches is None:
-        parts = list(show(map_splits(one, estimator, study, test_sets), total=len(test_sets)))
+    """Score many splits at once where the estimator offers that and is sure; else one by one."""
+    one, codes = partial(_score_split, steps, X, design), design.codes
+    alone = len(steps) == 1 and isinstance(steps[0], Estimator)
+    many = steps[0]._many_splits(X, design.outcome, test_sets) if alone else None
+    if many is None:
+        parts = list(show(map_splits(one, steps, X, test_sets), total=len(test_sets)))
         return type(parts[0]).joined(parts)
 
     def several(run: slice) -> ClassScores:
-        scores, sure = batches.score(test_sets[run])
+        *predicted, sure = many.predict(test_sets[run])
+        scores = score_classes(codes, test_sets[run], *predicted)
         for index in np.flatnonzero(~sure):
             again = one(test_sets[run][index])
             for field in fields(scores):
                 getattr(scores, field.name)[index] = getattr(again, field.name)[0]
         return scores
 
-    runs = batches.runs(len(test_sets))
+    runs = many.runs(len(test_sets))
     return ClassScores.joined(list(show(spread_imap(several, runs), total=len(runs))))
 
 
-def _permutation_test(estimator: Any, study: Study, count: int, rng: np.random.Generator) -> float:
-    """Return the share of labellings, the real one included, that do at least as well as it."""
+def _score_split(steps: list[Any], X: Any, design: Design, tested: Array) -> Scores:
+    outcome, trained, known = design.labelled, np.flatnonzero(~tested), design.take(~tested)
+    train, test = _rows(X, trained), _rows(X, np.flatnonzero(tested))
+    if hasattr(steps[0], "__sklearn_tags__") and get_tags(steps[0]).input_tags.pairwise:
+        train, test = (_rows(part.T, trained).T for part in (train, test))
+    for step in steps[:-1]:
+        step, train = fitted(step, train, known, transform=True)
+        test = step.transform(test)
+    model = fitted(steps[-1], train, known, transform=False)[0]
 
-    def loss(labelled: Study) -> float:
-        test_sets = labelled.design.test_sets(SPLITS_PER_PERMUTATION, rng)
-        return _score(estimator, labelled, test_sets, lambda parts, total: parts).loss()
+    def spread(values: Array) -> Array:
+        whole = np.zeros((1, len(tested), *values.shape[1:]), dtype=values.dtype)
+        whole[0, tested] = values
+        return whole
 
-    real = loss(study)
-    shuffled = [loss(study.shuffled(rng)) for _ in track(range(count), "Shuffles", count)]
-    return (1 + int(np.sum(np.array(shuffled) <= real + 1e-12))) / (1 + count)
+    predicted = predictions(model, test, outcome)
+    if outcome.classes is None:
+        return score_targets(outcome.columns, tested[None], spread(predicted))
+    ranking = evidence(model, test, predicted, len(outcome.classes))
+    return score_classes(outcome.codes, tested[None], spread(predicted), spread(ranking))
 
 
-def _summarise(study: Study, test_sets: Array, scores: Scores, p_value: float | None) -> Evaluation:
-    errors = read_only(scores.error)
-    low, median, high = np.percentile(errors, [25, 50, 75]).tolist()
-    tested_groups = len(np.unique(study.design.groups[test_sets.any(axis=0)]))
-    return Evaluation(
-        mean=float(errors.mean()),
-        median=median,
-        quartiles=(low, high),
-        interval=error_interval(
-            errors, test_sets, None if study.classes is None else tested_groups
-        ),
-        baseline=float(scores.baseline.mean()),
-        relative_variance=float(scores.relative_variance.mean()),
-        p_value=p_value,
-        n_samples=len(study.y),
-        n_unlabelled=study.n_unlabelled,
-        errors=errors,
-        test_sets=read_only(test_sets),
-        classes=study.classes,
-        **scores.summary(),
+def _rows(X: Any, rows: Array) -> Any:
+    return (
+        X if len(rows) == X.shape[0] else X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
     )

@@ -1,4 +1,4 @@
-"""What ``evaluate`` returns, and the intervals that allow for overlapping splits."""
+"""What ``evaluate`` returns."""
 
 from dataclasses import dataclass, field
 
@@ -6,11 +6,9 @@ import numpy as np
 from scipy import special
 
 from nearfar._core.errors import InputError
-from nearfar._core.records import BULKY, Record
+from nearfar._core.records import BULKY, Finding, Record
 from nearfar._core.types import Array
-
-#: The upper end of a two-sided 95% interval.
-LEVEL = 0.975
+from nearfar._prove.intervals import overlap_error, overlap_interval
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -29,7 +27,13 @@ class Comparison(Record):
 class Evaluation(Record):
     """Held-out errors: shares misclassified, or for a numeric target roots of mean squares.
 
-    Fields that do not apply are None. docs/evaluation.md defines each.
+    Attributes
+    ----------
+    errors, mean, median, quartiles, interval : one error a split; summaries; 95%, for the mean
+    baseline, relative_variance, p_value : see docs/evaluation.md
+    n_samples, n_groups, n_unlabelled, findings : who took part, and which rows were kept together
+    test_sets, sample_names : (splits, samples), True where that sample was held out
+    balanced_error, auc, classes, confusion : for classes, else None; ``r2`` is for a target
     """
 
     mean: float
@@ -40,9 +44,12 @@ class Evaluation(Record):
     relative_variance: float
     p_value: float | None
     n_samples: int
+    n_groups: int
     n_unlabelled: int
+    findings: tuple[Finding, ...]
     errors: Array
     test_sets: Array = field(metadata=BULKY, repr=False)
+    sample_names: list[str] = field(metadata=BULKY, repr=False)
     balanced_error: float | None = None
     auc: float | None = None
     classes: Array | None = None
@@ -57,35 +64,8 @@ class Evaluation(Record):
                 "groups, n_splits, test_size and random_state."
             )
         differences = self.errors - other.errors
-        mean, error = float(differences.mean()), standard_error(differences, self.test_sets)
+        mean, error = float(differences.mean()), overlap_error(differences, self.test_sets)
         # Differences that never vary are certain, unless they are zero.
         statistic = abs(mean) / error if error else np.inf if mean else 0.0
         p_value = float(2 * special.stdtr(len(differences) - 1, -statistic))
         return Comparison(mean, overlap_interval(differences, self.test_sets), p_value)
-
-
-def standard_error(values: Array, test_sets: Array) -> float:
-    """Nadeau and Bengio's (2003) correction: more splits of the same samples add little."""
-    if len(values) < 2:
-        return np.nan
-    share = test_sets.mean()
-    return float(np.sqrt(values.var(ddof=1) * (1 / len(values) + share / (1 - share))))
-
-
-def overlap_interval(values: Array, test_sets: Array) -> tuple[float, float]:
-    half = special.stdtrit(len(values) - 1, LEVEL) * standard_error(values, test_sets)
-    return float(values.mean() - half), float(values.mean() + half)
-
-
-def error_interval(errors: Array, test_sets: Array, n_trials: int | None) -> tuple[float, float]:
-    """Return a 95% interval. A rate's is never narrower than Wilson's for ``n_trials`` cases.
-
-    Without that, a model that made no errors in 30 samples would claim the interval 0 to 0.
-    """
-    low, high = overlap_interval(errors, test_sets)
-    if n_trials is None:
-        return float(np.maximum(low, 0)), high
-    rate, pull = errors.mean(), special.ndtri(LEVEL) ** 2 / n_trials
-    half = np.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
-    least, most = (rate + pull / 2 + np.array([-half, half])) / (1 + pull)
-    return float(np.fmin(low, least).clip(0, 1)), float(np.fmax(high, most).clip(0, 1))

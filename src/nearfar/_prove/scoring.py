@@ -11,7 +11,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import stats
 
+from nearfar._core.errors import InputError
 from nearfar._core.types import Array
+from nearfar._data.outcome import Outcome
 from nearfar._methods.selection.association import ratio
 
 
@@ -43,15 +45,12 @@ class ClassScores(Scores):
     auc: Array
 
     def loss(self) -> float:
-        """Return the mean over the classes of the share of their tests that went wrong."""
-        counts = self.confusion.sum(axis=0)
-        tests = counts.sum(axis=1)
-        return float(1 - np.mean(np.diag(counts)[tests > 0] / tests[tests > 0]))
+        return balanced_error(self.confusion.sum(axis=0))
 
     def summary(self) -> dict[str, Any]:
         defined = self.auc[~np.isnan(self.auc)]
-        auc = float(defined.mean()) if len(defined) else None
-        return {"balanced_error": self.loss(), "auc": auc, "confusion": self.confusion.sum(axis=0)}
+        area = float(defined.mean()) if len(defined) else None
+        return {"balanced_error": self.loss(), "auc": area, "confusion": self.confusion.sum(axis=0)}
 
 
 @dataclass(frozen=True)
@@ -69,13 +68,53 @@ class TargetScores(Scores):
         return {"r2": 1 - self.loss()}
 
 
+def predictions(model: Any, X: Any, outcome: Outcome) -> Array:
+    """Return a model's predictions as class codes, or as (samples, targets)."""
+    predicted = np.asarray(model.predict(X))
+    if outcome.classes is None:
+        return _finite(predicted).reshape(len(predicted), -1)
+    return np.searchsorted(outcome.classes, predicted.ravel())
+
+
+def evidence(model: Any, X: Any, predicted: Array, n_classes: int) -> Array:
+    """Return what ranks the samples for each class, or for the second of two."""
+    if n_classes == 2 and hasattr(model, "decision_function"):
+        return _finite(model.decision_function(X)).reshape(-1, 1)
+    found = np.eye(n_classes)[predicted]
+    if hasattr(model, "predict_proba"):
+        found = model.predict_proba(X)
+    elif hasattr(model, "decision_function"):
+        scores = model.decision_function(X)
+        found = scores if scores.shape[1] == n_classes else found  # Else it scores pairs of them.
+    return _finite(found[:, 1:] if n_classes == 2 else found)
+
+
+def gains(outcome: Outcome, rows: Array | slice, predicted: Array) -> Array:
+    """Return each of some rows' part of the score, whose mean is the accuracy or the mean R²."""
+    if not outcome.numeric:
+        return (predicted == outcome.codes[rows]).astype(np.float64)
+    targets = outcome.columns
+    return 1 - ratio((predicted - targets[rows]) ** 2, targets.var(axis=0)).mean(axis=-1)
+
+
+def confusions(codes: Array, tested: Array, predicted: Array, n_classes: int) -> Array:
+    """Return the counts by split, true class and predicted class."""
+    n_splits = len(tested)
+    cells = (np.arange(n_splits)[:, None] * n_classes + codes) * n_classes + predicted
+    counts = np.bincount(cells[tested], minlength=n_splits * n_classes**2)
+    return counts.reshape(n_splits, n_classes, n_classes)
+
+
+def balanced_error(confusion: Array) -> float:
+    """Return the mean over the classes of the share of their tests that went wrong."""
+    tests = confusion.sum(axis=1)
+    return float(1 - np.mean(np.diag(confusion)[tests > 0] / tests[tests > 0]))
+
+
 def score_classes(codes: Array, tested: Array, predicted: Array, evidence: Array) -> ClassScores:
     """``evidence`` has a last axis of class scores, or of one score for the second of two."""
     truth = np.eye(codes.max() + 1)[codes]
-    n_splits, n_classes = len(tested), truth.shape[1]
-    cells = (np.arange(n_splits)[:, None] * n_classes + codes) * n_classes + predicted
-    confusion = np.bincount(cells[tested], minlength=n_splits * n_classes**2)
-    confusion = confusion.reshape(n_splits, n_classes, n_classes)
+    n_splits, confusion = len(tested), confusions(codes, tested, predicted, truth.shape[1])
     counts, n_tested = confusion.sum(axis=2), tested.sum(axis=1)
     majority = np.argmax(truth.sum(axis=0) - counts, axis=1)
     return ClassScores(
@@ -83,7 +122,7 @@ def score_classes(codes: Array, tested: Array, predicted: Array, evidence: Array
         baseline=1 - counts[np.arange(n_splits), majority] / n_tested,
         relative_variance=_class_relative_variance(truth, tested, evidence),
         confusion=confusion,
-        auc=_auc(truth[:, -evidence.shape[2] :], tested, evidence),
+        auc=auc(truth[:, -evidence.shape[2] :], tested, evidence),
     )
 
 
@@ -103,7 +142,7 @@ def score_targets(targets: Array, tested: Array, predicted: Array) -> TargetScor
     )
 
 
-def _auc(truth: Array, tested: Array, evidence: Array) -> Array:
+def auc(truth: Array, tested: Array, evidence: Array) -> Array:
     """Return the mean AUC of each class against the rest; NaN where no class has both sides."""
     ranks = stats.rankdata(np.where(tested[..., None], evidence, -np.inf), axis=1)
     ranks -= np.sum(~tested, axis=1)[:, None, None]
@@ -112,6 +151,13 @@ def _auc(truth: Array, tested: Array, evidence: Array) -> Array:
     won = np.einsum("snk,nk->sk", ranks * tested[..., None], truth) - inside * (inside + 1) / 2
     defined = np.count_nonzero(pairs, axis=1)
     return np.where(defined, ratio(ratio(won, pairs).sum(axis=1), defined), np.nan)
+
+
+def _finite(values: Array) -> Array:
+    values = np.asarray(values, dtype=np.float64)
+    if not np.isfinite(values).all():
+        raise InputError("The estimator predicted NaN or infinity. Check it on one split alone.")
+    return values
 
 
 def _class_relative_variance(truth: Array, tested: Array, evidence: Array) -> Array:

@@ -1,76 +1,57 @@
 """The report of ``analyze``."""
 
-from dataclasses import replace
-from typing import Any
+from __future__ import annotations
 
-from nearfar._diagnose.results import Diagnosis
-from nearfar._goals.cluster import Clustering
-from nearfar._goals.regress import Regression
-from nearfar._goals.results import Choice
-from nearfar._goals.search import Search
-from nearfar._io import Dataset
-from nearfar._report import choice_plots, diagnosis_plots
+from typing import TYPE_CHECKING
+
+from nearfar._report import charts, diagnosis_plots
 from nearfar._report.page import picture, render
-from nearfar._report.plot import Plot
+from nearfar._report.panels import Curves, Predictions, Scatter, Table
 from nearfar._report.scatter import scatter
-from nearfar._report.style import styled
-from nearfar._report.words import evidence_rows, sampling_note, verdict_parts
+from nearfar._report.style import Plot, styled
+from nearfar._report.words import evidence_rows, metric_in_words, sampling_note, verdict_parts
 
-MOST_TARGETS_DRAWN = 6
+if TYPE_CHECKING:
+    from nearfar._goals.analysis import Analysis
 
 
-def page(choice: Choice, diagnosis: Diagnosis, data: Dataset, run: dict[str, Any]) -> str:
+def page(result: Analysis) -> str:
+    diagnosis, panels = result.diagnosis, result._goal.panels(result, result.data).values()
     verdict, grounds = verdict_parts(diagnosis)
     return render(
         "analysis.html",
-        result=choice,
+        result=result,
         diagnosis=diagnosis,
-        data=data,
-        run=run,
+        data=result.data,
+        run=result._run,
+        form=result._goal.form,
+        metric=metric_in_words(diagnosis.metric),
         verdict=verdict,
         grounds=grounds,
         evidence=evidence_rows(diagnosis),
         sampling=sampling_note(diagnosis),
-        plots=plots(choice, diagnosis, data),
+        plots=plots(result),
+        tables=[panel for panel in panels if isinstance(panel, Table) and panel.rows],
         picture=picture,
     )
 
 
 @styled
-def plots(choice: Choice, diagnosis: Diagnosis, data: Dataset) -> dict[str, Plot]:
+def plots(result: Analysis) -> dict[str, Plot]:
+    diagnosis, data = result.diagnosis, result.data
     drawn = {
         "distances": diagnosis_plots.distances(diagnosis.histogram, diagnosis.metric),
         "hubs": diagnosis_plots.hubs(diagnosis.hubs),
-        "candidates": choice_plots.candidates(choice),
-        **_goal_plots(choice, data),
+        "candidates": charts.candidates(result),
     }
+    panels = result._goal.panels(result, data)
     if diagnosis.contrast_curve is not None and len(diagnosis.contrast_curve.n_features) > 1:
-        drawn["contrast"] = diagnosis_plots.contrast(diagnosis.contrast_curve)
+        panels["contrast"] = diagnosis_plots.contrast(diagnosis.contrast_curve)
+    for name, panel in panels.items():
+        if isinstance(panel, Scatter):
+            drawn[name] = scatter(panel, data.y, next(iter(data.y_names), ""), data.sample_names)
+        elif isinstance(panel, Predictions):
+            drawn[name] = charts.predictions(panel, data.sample_names)
+        elif isinstance(panel, Curves):
+            drawn[name] = charts.curves(panel)
     return drawn
-
-
-def _goal_plots(choice: Choice, data: Dataset) -> dict[str, Plot]:
-    details, names, targets = choice.details, data.sample_names, _target_names(data)
-    drawn = {
-        key: scatter(view, data.y, targets[0], names)
-        for key, view in zip(("reduced", "tsne"), choice._views, strict=False)
-    }
-    if isinstance(details, Regression):
-        each = enumerate(targets[:MOST_TARGETS_DRAWN])
-        return {
-            f"predictions{at + 1}": choice_plots.predictions(details, names, at, label)
-            for at, label in each
-        }
-    if isinstance(details, Search) and len(details.curve_dimensions):
-        return {"recall": choice_plots.recall_curve(details), **drawn}
-    if isinstance(details, Clustering):
-        if details.labels is not None:
-            view = replace(choice._views[0], title="The clusters")
-            clusters = {"clusters": scatter(view, details.labels.astype(object), "cluster", names)}
-            drawn = clusters if data.y is None else clusters | drawn
-        return {"stability": choice_plots.stability_curve(details), **drawn}
-    return drawn
-
-
-def _target_names(data: Dataset) -> list[str]:
-    return [""] if data.y is None else data.y_names

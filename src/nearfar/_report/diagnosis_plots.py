@@ -1,11 +1,17 @@
 """The evidence on the neighbours."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from nearfar._diagnose.results import ContrastCurve, Histogram, Hubs
-from nearfar._report.plot import Plot
-from nearfar._report.style import BLUE, GREY, ORANGE, new_figure, plain_log_axis, shortened
+from nearfar._report.panels import Curves
+from nearfar._report.style import BLUE, GREY, ORANGE, Plot, new_figure, shortened
+
+if TYPE_CHECKING:
+    from nearfar._diagnose.results import ContrastCurve, Histogram, Hubs
 
 
 def distances(histogram: Histogram, metric: str) -> Plot:
@@ -55,18 +61,13 @@ def hubs(found: Hubs) -> Plot:
     return Plot("Hubs", figure, caption)
 
 
-def contrast(curve: ContrastCurve) -> Plot:
-    figure, axes = new_figure()
-    axes.plot(curve.n_features, curve.observed, "o-", color=BLUE, label="your data")
-    axes.plot(curve.n_features, curve.shuffled, "s--", color=ORANGE, label="each feature shuffled")
-    axes.axhline(1, color=GREY, linewidth=1)
-    axes.set(xlabel="Features used, picked at random", ylabel="Typical over nearest distance")
-    plain_log_axis(axes, "x")
-    if axes.get_ylim()[1] > 8:
-        plain_log_axis(axes, "y")
-    figure.legend(loc="outside upper center", ncols=2)
-    caption = (
+def contrast(curve: ContrastCurve) -> Curves:
+    return Curves(
+        "Contrast as features are added",
         "At 1, the nearest sample is no nearer than any other. Noise sinks toward that line as "
-        f"features are added; structure levels off above it. From {curve.n_samples:,} samples."
+        f"features are added; structure levels off above it. From {curve.n_samples:,} samples.",
+        curve.n_features,
+        {"your data": curve.observed, "each feature shuffled": curve.shuffled},
+        {"xlabel": "Features used, picked at random", "ylabel": "Typical over nearest distance"},
+        level=1,
     )
-    return Plot("Contrast as features are added", figure, caption)

@@ -14,8 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from nearfar._core.types import Array
 from nearfar._networks.gold import Recovery
 from nearfar._networks.result import Network
-from nearfar._report.plot import Plot
-from nearfar._report.style import BLACK, BLUE, GREY, RED, new_figure, shortened, styled
+from nearfar._report.style import BLACK, BLUE, GREY, RED, Plot, new_figure, shortened, styled
 
 #: More edges than this make a hairball, and more names than this overlap.
 DRAWN_EDGES = 200

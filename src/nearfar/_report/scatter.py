@@ -9,9 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nearfar._core.types import Array
-from nearfar._goals.results import View
-from nearfar._report.plot import Plot
-from nearfar._report.style import BLACK, BLUE, GREY, MARKERS, PALETTE, new_figure, shortened
+from nearfar._report.panels import Scatter
+from nearfar._report.style import BLACK, BLUE, GREY, MARKERS, PALETTE, Plot, new_figure, shortened
 
 #: Up to this many points have names on hover and are drawn as vectors.
 MOST_NAMED = 500
@@ -19,8 +18,9 @@ MOST_NAMED = 500
 MOST_CLASSES = 12
 
 
-def scatter(view: View, y: Array | None, y_name: str, names: Sequence[str]) -> Plot:
+def scatter(view: Scatter, y: Array | None, y_name: str, names: Sequence[str]) -> Plot:
     """Draw a view. ``y`` holds objects for labels, and floats for a target."""
+    y = y if view.colours is None else view.colours
     y = None if y is None else y.reshape(len(y), -1)[view.rows, 0]
     points, labelled = view.coordinates, y is not None and y.dtype.kind != "f"
     figure, axes = new_figure(7.2 if points.shape[1] == 3 else 4.2 if points.shape[1] == 2 else 3.3)

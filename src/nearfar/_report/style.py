@@ -1,6 +1,7 @@
 """The look that all figures share. No global matplotlib setting is changed."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
@@ -35,6 +36,16 @@ SETTINGS: dict[Any, Any] = {
     "svg.fonttype": "none",  # The browser then draws names in any script.
     "svg.hashsalt": "nearfar",
 }
+
+
+@dataclass(frozen=True)
+class Plot:
+    """A figure, how to read it, and where to show which sample's name: x, y and text."""
+
+    title: str
+    figure: Figure
+    caption: str
+    hover: tuple[tuple[float, float, str], ...] = ()
 
 
 def styled(draw: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

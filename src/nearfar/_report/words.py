@@ -1,10 +1,16 @@
-"""The diagnosis as sentences and table rows, for the terminal and the page alike."""
+"""Results as sentences and table rows, for the terminal and the page alike."""
+
+from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from nearfar._diagnose.results import Diagnosis
-from nearfar._diagnose.verdict import p_in_words
+from nearfar._core.errors import p_in_words
+
+if TYPE_CHECKING:
+    from nearfar._diagnose.results import Diagnosis
+    from nearfar._goals.analysis import Analysis
+    from nearfar._prove.contest import CandidateScore
 
 
 class Row(NamedTuple):
@@ -19,6 +25,17 @@ def number(value: float | None, form: str = ".3g") -> str:
         return "–"
     text = format(value, form)
     return text if text.strip("-0.%") else text.lstrip("-")
+
+
+def metric_in_words(metric: str) -> str:
+    return metric if metric in ("cosine", "correlation", "precomputed") else metric.capitalize()
+
+
+def leading_candidates(result: Analysis, most: int) -> list[CandidateScore]:
+    """Return the best, with the winner and doing nothing wherever they stand."""
+    scored = [c for c in result.candidates if c.score is not None and c.status != "dropped"]
+    ranked = sorted(scored, key=lambda candidate: -(candidate.score or 0))
+    return [c for at, c in enumerate(ranked) if at < most or c.unreduced or c.status == "chosen"]
 
 
 def verdict_parts(diagnosis: Diagnosis) -> tuple[str, str]:

@@ -16,8 +16,8 @@ from nearfar._core.errors import InputError
 from nearfar._core.files import PathLike, staged_file
 from nearfar._core.types import Array
 from nearfar._io.model.encoding import Decoder, Encoder
-from nearfar._io.model.pipeline import steps_of
-from nearfar._methods.registry import type_name
+from nearfar._methods.fitting import steps_of
+from nearfar._methods.registry import stored_name
 
 FORMAT = 1
 DOCUMENT = "model.json"
@@ -112,6 +112,6 @@ def _member(index: int) -> str:
 
 def _require_fitted(model: Any) -> None:
     for estimator in steps_of(model):
-        name = type_name(estimator)
+        name = stored_name(estimator)
         if not hasattr(estimator, "n_features_in_"):
             raise InputError(f"This {name} is not fitted yet. Call fit before saving it.")

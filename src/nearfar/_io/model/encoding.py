@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.pipeline import Pipeline
 
 from nearfar._core.types import Array
-from nearfar._methods.registry import model_class, type_name
+from nearfar._methods.registry import stored_class, stored_name
 
 
 class Encoder:
@@ -49,7 +49,7 @@ class Encoder:
         return {"array": len(self.arrays) - 1}
 
     def _estimator(self, estimator: Any) -> dict[str, Any]:
-        name = type_name(estimator)
+        name = stored_name(estimator)
         state = {key: getattr(estimator, key) for key in _state_names(estimator)}
         parameters = estimator.get_params(deep=False)
         return {
@@ -86,7 +86,7 @@ class Decoder:
 
     def _estimator(self, body: dict[str, Any]) -> Any:
         parameters = {key: self.decode(value) for key, value in body["parameters"].items()}
-        estimator = model_class(body["type"])(**parameters)
+        estimator = stored_class(body["type"])(**parameters)
         state = body["state"]
         if state and set(state) - {"feature_names_in_"} != {"n_features_in_", *estimator._saved}:
             raise ValueError(f"the fitted state of {body['type']} has other parts than expected")

@@ -9,6 +9,7 @@ from nearfar._compute.threads import serial_blas, thread_map
 from nearfar._compute.validation import require_variation
 from nearfar._core.types import MatrixLike
 from nearfar._data.outcome import encode_labels
+from nearfar._methods.estimator import outcome_of
 from nearfar._methods.linear.classifier import LinearClassifier, class_priors
 from nearfar._methods.linear.logistic_lasso import TOLERANCE, Lasso
 from nearfar._methods.selection.association import ratio
@@ -55,8 +56,9 @@ class BayesianLogisticRegression(LinearClassifier):
     def __init__(self, *, priors: Any = None):
         self.priors = priors
 
-    def fit(self, X: MatrixLike, y: Any) -> Self:
-        X = self._fit_input(X)
+    def fit(self, X: MatrixLike, y: Any = None) -> Self:
+        """Fit to the labels ``y``, or to those of a Dataset."""
+        X, y = self._fit_input(X), outcome_of(X, y)
         self.classes_, codes = encode_labels(y, X.shape[0], min_per_class=2)
         sizes, moments = np.bincount(codes), column_moments(X)
         require_variation(moments.squares.any())

@@ -1,6 +1,6 @@
 """A weighted average of discriminants, over screen sizes and models of the noise.
 
-Every candidate is screened and fitted without some samples, and weighted by how well it predicts
+Every member is screened and fitted without some samples, and weighted by how well it predicts
 those. docs/supervised.md gives the data on which the constants here were chosen.
 """
 
@@ -11,20 +11,20 @@ import numpy as np
 from nearfar._compute.blocks import centred_product
 from nearfar._compute.stored import gathered
 from nearfar._core.types import Array
+from nearfar._data.design import Design
 from nearfar._methods.linear.calibration import calibrate
 from nearfar._methods.linear.discriminant import Classes, Weights, discriminant_weights
-from nearfar._methods.linear.folds import held_out_masks, tuning_rows
 from nearfar._methods.selection.association import ratio
 from nearfar._methods.selection.sizes import size_grid
 
-#: A candidate's vote is exp(-TRUST × held-out log loss). Trusting the folds fully (1), or taking
-#: only the best candidate, erred 0.5 and 1.1 points more on Kabán's four sets, and an even vote
+#: A member's vote is exp(-TRUST × held-out log loss). Trusting the folds fully (1), or taking
+#: only the best member, erred 0.5 and 1.1 points more on Kabán's four sets, and an even vote
 #: doubled the error where the signal is spread over all features.
 TRUST = 0.25
 #: Before the evidence, all features get e times the vote of two: a screen that is too small costs
 #: more than one too large.
 LEANING_TO_LARGE = 1.0
-#: Candidates with less than this share of the largest vote are not fitted to the whole data.
+#: Members with less than this share of the largest vote are not fitted to the whole data.
 LEAST_VOTE = 0.01
 #: Correlations are modelled where the samples or the features kept are at most this many, which
 #: holds each solve to about a second.
@@ -34,10 +34,10 @@ TIE = 1e-9
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Member:
     """``moderated`` pulls each variance halfway to the median, which steadies rare features.
 
-    A candidate that is moderated and allows for correlations ranks the features by their weights
+    A member that is moderated and allows for correlations ranks the features by their weights
     in its discriminant of size ``pool``, and so finds those that matter only beside others.
     """
 
@@ -49,7 +49,7 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Blend:
-    """Weights (classes, features), terms to add to the class scores, and the typical candidate."""
+    """Weights (classes, features), terms to add to the class scores, and the typical member."""
 
     weights: Array
     corrections: Array
@@ -57,28 +57,33 @@ class Blend:
     shrinkage: float
 
 
-def blend(data: Classes, shrinkage: float | None, rng: np.random.Generator) -> Blend:
-    candidates = _candidates(data, shrinkage)
-    scores, codes, optimism = _held_out_scores(data, candidates, rng)
-    alone = calibrate(scores, codes, data.shares)
-    sizes = np.array([candidate.size for candidate in candidates])
+def blend(
+    data: Classes, design: Design, shrinkage: float | None, rng: np.random.Generator
+) -> Blend:
+    members = _members(data, shrinkage)
+    scores, codes, optimism = _held_out_scores(data, design, members, rng)
+    weight = design.n_groups / len(design)  # A sample's replicates are no further evidence.
+    alone = calibrate(scores, codes, data.shares, weight)
+    sizes = np.array([member.size for member in members])
     votes = _votes(alone.loss, sizes)
-    together = calibrate(np.tensordot(votes * alone.slope, scores, 1)[None], codes, data.shares)
+    together = calibrate(
+        np.tensordot(votes * alone.slope, scores, 1)[None], codes, data.shares, weight
+    )
     factors = votes * alone.slope * together.slope
     fitter, weights, mean_shrinkage = _Fitter(data), np.zeros(data.means.shape), 0.0
     for index in np.flatnonzero(votes):
-        fitted = fitter.fit(candidates[index])
+        fitted = fitter.fit(members[index])
         weights[:, fitted.columns] += factors[index] * fitted.values
         mean_shrinkage += votes[index] * fitted.shrinkage
     corrections = factors @ optimism * _mean_noise(data) / 2 + together.shifts[0]
     return Blend(weights, corrections, round(np.exp(votes @ np.log(sizes))), float(mean_shrinkage))
 
 
-def _candidates(data: Classes, shrinkage: float | None) -> list[Candidate]:
+def _members(data: Classes, shrinkage: float | None) -> list[Member]:
     varying = int(np.count_nonzero(data.association.varies))
     correlated = varying if len(data.rows) <= MOST_CORRELATED else min(varying, MOST_CORRELATED)
     return [
-        Candidate(size, pool, amount, moderated)
+        Member(size, pool, amount, moderated)
         for amount in ([1.0, None] if shrinkage is None else [shrinkage])
         for pool in [varying if amount == 1 else correlated]
         for moderated in (False, True)
@@ -94,19 +99,18 @@ def _votes(losses: Array, sizes: Array) -> Array:
 
 
 def _held_out_scores(
-    data: Classes, candidates: list[Candidate], rng: np.random.Generator
+    data: Classes, design: Design, members: list[Member], rng: np.random.Generator
 ) -> tuple[Array, Array, Array]:
-    """Return scores (candidates, samples, classes), the samples' classes, and the optimism.
+    """Return scores (members, samples, classes), the samples' classes, and the optimism.
 
     A class mean scores higher on its own discriminant than new samples of the class do, by
     ``optimism × (1/n_k - 1/n)``. Left alone, that gives nearly every sample of wide data to the
     largest class. The scores returned are corrected for it.
     """
-    rows = tuning_rows(data.codes, rng)
+    rows, masks = design.tuning_folds(rng)
     X = gathered(data.X[rows] if isinstance(rows, np.ndarray) else data.X)
     codes = data.codes[rows]
-    masks = held_out_masks(codes, rng)
-    folds = [_fold(Classes(X, codes, len(data.sizes), mask), mask, candidates) for mask in masks]
+    folds = [_fold(Classes(X, codes, len(data.sizes), mask), mask, members) for mask in masks]
     scores, own, noise = (np.concatenate(part, axis=-2) for part in zip(*folds, strict=True))
     codes = np.concatenate([codes[mask] for mask in masks])
     samples = np.arange(len(codes))
@@ -114,11 +118,11 @@ def _held_out_scores(
     return scores - (own - optimism[:, None, None] * noise) / 2, codes, optimism
 
 
-def _fold(train: Classes, held_out: Array, candidates: list[Candidate]) -> tuple[Array, ...]:
+def _fold(train: Classes, held_out: Array, members: list[Member]) -> tuple[Array, ...]:
     """Return the held-out scores, and beside each the class means' own scores and their noise."""
     X, fitter = gathered(train.X[np.flatnonzero(held_out)]), _Fitter(train)
-    scores, own = np.empty((2, len(candidates), X.shape[0], len(train.sizes)))
-    for index, fitted in enumerate(map(fitter.fit, candidates)):
+    scores, own = np.empty((2, len(members), X.shape[0], len(train.sizes)))
+    for index, fitted in enumerate(map(fitter.fit, members)):
         kept = fitted.columns
         own[index] = np.einsum("kj,kj->k", fitted.values, train.deviations.take(kept, axis=1))
         scores[index] = _scores(X, train.mean, fitted)
@@ -136,7 +140,7 @@ def _mean_noise(data: Classes) -> Array:
 
 
 class _Fitter:
-    """Fits candidates to one training set, sharing the rankings between them."""
+    """Fits members to one training set, sharing the rankings between them."""
 
     def __init__(self, data: Classes):
         own, explained = data.association.residual, data.association.explained
@@ -149,23 +153,23 @@ class _Fitter:
         }
         self.pooled: tuple[Weights, _Ranking] | None = None
 
-    def fit(self, candidate: Candidate) -> Weights:
-        if not candidate.moderated or candidate.shrinkage == 1:
-            return self._fit(candidate, self.rankings[candidate.moderated].top(candidate.size))
-        self.pooled = self.pooled or self._rank_jointly(candidate)
+    def fit(self, member: Member) -> Weights:
+        if not member.moderated or member.shrinkage == 1:
+            return self._fit(member, self.rankings[member.moderated].top(member.size))
+        self.pooled = self.pooled or self._rank_jointly(member)
         whole, ranking = self.pooled
-        if candidate.size == candidate.pool:
+        if member.size == member.pool:
             return whole
-        return self._fit(candidate, ranking.top(candidate.size))
+        return self._fit(member, ranking.top(member.size))
 
-    def _rank_jointly(self, candidate: Candidate) -> tuple[Weights, "_Ranking"]:
-        whole = self._fit(candidate, self.rankings[True].top(candidate.pool))
+    def _rank_jointly(self, member: Member) -> tuple[Weights, "_Ranking"]:
+        whole = self._fit(member, self.rankings[True].top(member.pool))
         scores = self.data.shares @ whole.spread(self.data.X.shape[1]) ** 2 * self.squares[True]
         return whole, _Ranking(scores, scores > 0)
 
-    def _fit(self, candidate: Candidate, columns: Array) -> Weights:
-        squares = self.squares[candidate.moderated]
-        return discriminant_weights(self.data, columns, candidate.shrinkage, squares)
+    def _fit(self, member: Member, columns: Array) -> Weights:
+        squares = self.squares[member.moderated]
+        return discriminant_weights(self.data, columns, member.shrinkage, squares)
 
 
 class _Ranking:

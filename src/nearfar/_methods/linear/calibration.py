@@ -30,21 +30,26 @@ class Calibration:
     loss: Array
 
 
-def calibrate(scores: Array, codes: Array, shares: Array) -> Calibration:
-    """Fit a slope, and a shift toward small or large classes, to (models, samples, classes)."""
+def calibrate(scores: Array, codes: Array, shares: Array, weight: float = 1) -> Calibration:
+    """Fit a slope, and a shift toward small or large classes, to (models, samples, classes).
+
+    Each sample counts as ``weight`` independent ones.
+    """
     scores = scores - scores.mean(axis=2, keepdims=True)
     spread = scores.std(axis=(1, 2))
     spread[spread == 0] = 1
     rarity = (1 / shares - np.mean(1 / shares)) / len(shares)
     terms = np.stack(np.broadcast_arrays(scores / spread[:, None, None], rarity), axis=1)
-    problem = _Multinomial(terms, _smoothed_labels(codes, len(shares)), np.log(shares))
+    problem = _Multinomial(
+        terms, _smoothed_labels(codes, len(shares), weight), np.log(shares), weight
+    )
     fitted = problem.minimise()
     fitted[fitted[:, 0] < LEAST_SLOPE] = LEAST_SLOPE, 0
     return Calibration(fitted[:, 0] / spread, fitted[:, 1:] * rarity, problem.loss(fitted)[0])
 
 
-def _smoothed_labels(codes: Array, n_classes: int) -> Array:
-    doubt = (PSEUDO_COUNT / (np.bincount(codes) + 2 * PSEUDO_COUNT))[codes, None]
+def _smoothed_labels(codes: Array, n_classes: int, weight: float) -> Array:
+    doubt = (PSEUDO_COUNT / (weight * np.bincount(codes) + 2 * PSEUDO_COUNT))[codes, None]
     return np.where(codes[:, None] == np.arange(n_classes), 1 - doubt, doubt / (n_classes - 1))
 
 
@@ -55,12 +60,13 @@ class _Multinomial:
     terms: Array
     labels: Array
     log_shares: Array
+    weight: float
 
     def loss(self, fitted: Array) -> tuple[Array, Array]:
         """Return each model's log loss, and its probabilities."""
         logits = np.einsum("mt,mtnk->mnk", fitted, self.terms) + self.log_shares
         logs = special.log_softmax(logits, axis=2)
-        return -np.einsum("mnk,nk->m", logs, self.labels), np.exp(logs)
+        return -self.weight * np.einsum("mnk,nk->m", logs, self.labels), np.exp(logs)
 
     def minimise(self) -> Array:
         """Take Newton's steps, each halved for as long as it raises the objective."""
@@ -82,5 +88,6 @@ class _Multinomial:
         weighted = self.terms * probabilities[:, None]
         expected = np.einsum("mtnk->mtn", weighted)
         hessian = np.einsum("msnk,mtnk->mst", weighted, self.terms) - expected @ expected.mT
-        gradient += fitted * PENALTIES
-        return np.linalg.solve(hessian + np.diag(PENALTIES), gradient[..., None])[..., 0]
+        penalties = PENALTIES / self.weight
+        gradient += fitted * penalties
+        return np.linalg.solve(hessian + np.diag(penalties), gradient[..., None])[..., 0]

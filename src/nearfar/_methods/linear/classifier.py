@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from nearfar._compute.blocks import centred_product
 from nearfar._core.errors import InputError, examples
 from nearfar._core.types import Array, Matrix, MatrixLike
-from nearfar._methods.estimator import Estimator
+from nearfar._methods.estimator import Estimator, ScoredByName
 
 
 class LinearModel(Estimator):
@@ -45,7 +45,7 @@ class LinearModel(Estimator):
         return table.iloc[order].rename_axis("feature")
 
 
-class LinearClassifier(ClassifierMixin, LinearModel):
+class LinearClassifier(ScoredByName, ClassifierMixin, LinearModel):
     """With two classes ``coef_`` has one row, which gives the log odds of the second."""
 
     classes_: Array
@@ -83,7 +83,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
 def class_priors(priors: Any, classes: Array, sizes: Array) -> Array:
     """Return probabilities from None (the classes' shares), "equal", a list or a dict."""
     if priors is None:
-        return sizes / sizes.sum()
+        return sizes / sizes.sum(axis=-1, keepdims=True)
     if isinstance(priors, str) and priors == "equal":
         return np.full(len(classes), 1 / len(classes))
     listed = [priors.get(name) for name in classes] if hasattr(priors, "get") else priors

@@ -13,6 +13,7 @@ from nearfar._compute.validation import require_variation
 from nearfar._core.errors import InputError
 from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._data.outcome import encode_labels
+from nearfar._methods.estimator import outcome_of
 from nearfar._methods.linear.classifier import LinearClassifier, class_priors
 from nearfar._methods.selection.association import class_association, class_deviations, ratio
 from nearfar._methods.selection.residuals import Residuals, shrunken_solve
@@ -65,6 +66,11 @@ def discriminant_weights(
     return Weights(columns, solved.T * (dof * scale), shrinkage)
 
 
+def class_offsets(weights: Array, deviations: Array, priors: Array) -> Array:
+    """Return ``log prior - w·(mean_k - mean)/2`` from (…, classes, features) arrays."""
+    return np.log(priors) - np.einsum("...kj,...kj->...k", weights, deviations) / 2
+
+
 def as_shrinkage(shrinkage: Any) -> float | None:
     """Return a number from 0 to 1, or None for "auto"."""
     if isinstance(shrinkage, str) and shrinkage == "auto":
@@ -110,7 +116,7 @@ class Discriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearClas
         return self.scalings_.shape[1]
 
     def _training_data(self, X: MatrixLike, y: Any) -> Classes:
-        X = self._fit_input(X)
+        X, y = self._fit_input(X), outcome_of(X, y)
         self.classes_, codes = encode_labels(y, X.shape[0], min_per_class=2)
         data = Classes(X, codes, len(self.classes_))
         require_variation(data.association.varies.any())
@@ -119,8 +125,7 @@ class Discriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearClas
 
     def _set_model(self, data: Classes, weights: Array, corrections: Array | float = 0.0) -> None:
         """Store weights of shape (classes, features); ``corrections`` add to the class scores."""
-        halfway = np.einsum("kj,kj->k", weights, data.deviations) / 2
-        offsets = np.log(self.priors_) - halfway + corrections
+        offsets = class_offsets(weights, data.deviations, self.priors_) + corrections
         binary = len(weights) == 2
         self.mean_ = data.mean
         self.coef_ = np.diff(weights, axis=0) if binary else weights

@@ -41,7 +41,8 @@ class FisherLDA(Discriminant):
         self.shrinkage = shrinkage
         self.priors = priors
 
-    def fit(self, X: MatrixLike, y: Any) -> Self:
+    def fit(self, X: MatrixLike, y: Any = None) -> Self:
+        """Fit to the labels ``y``, or to those of a Dataset."""
         shrinkage = as_shrinkage(self.shrinkage)
         data = self._training_data(X, y)
         weights = discriminant_weights(data, np.flatnonzero(data.association.varies), shrinkage)

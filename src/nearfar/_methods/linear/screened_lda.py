@@ -6,14 +6,16 @@ import numpy as np
 
 from nearfar._compute.threads import serial_blas
 from nearfar._core.seeds import generator
-from nearfar._core.types import MatrixLike, Seed
+from nearfar._core.types import Array, MatrixLike, Seed
+from nearfar._data.outcome import Outcome
+from nearfar._methods.estimator import design_of
 from nearfar._methods.linear.blend import blend
 from nearfar._methods.linear.discriminant import (
-    Classes,
     Discriminant,
     as_shrinkage,
     discriminant_weights,
 )
+from nearfar._methods.linear.many_splits import ManySplits
 from nearfar._methods.selection.sizes import best_first, screen_size
 
 
@@ -64,25 +66,31 @@ class ScreenedLDA(Discriminant):
         self.priors = priors
         self.random_state = random_state
 
-    def fit(self, X: MatrixLike, y: Any) -> Self:
+    def fit(self, X: MatrixLike, y: Any = None, groups: Any = None) -> Self:
+        """Fit to the labels ``y``, or to those of a Dataset.
+
+        ``groups`` names each sample's patient or specimen, which then stays whole in the folds. By
+        default replicates are looked for; False says that there are none.
+        """
         shrinkage = as_shrinkage(self.shrinkage)
         with serial_blas():
             data = self._training_data(X, y)
             if self.n_features == "auto":
-                self._fit_blend(data, shrinkage)
+                outcome = Outcome(self.classes_[data.codes], self.classes_, data.codes)
+                design = design_of(X, data.X, outcome, groups)
+                mean = blend(data, design, shrinkage, generator(self.random_state))
+                self.n_features_, self.shrinkage_ = mean.size, mean.shrinkage
+                self._set_model(data, mean.weights, mean.corrections)
             else:
-                self._fit_one(data, shrinkage)
+                self.n_features_ = screen_size(self.n_features, data.X.shape)
+                scores = data.association.signal_to_noise()
+                kept = np.sort(best_first(scores, data.association.varies, self.n_features_))
+                one = discriminant_weights(data, kept, shrinkage)
+                self.shrinkage_ = one.shrinkage
+                self._set_model(data, one.spread(self.n_features_in_))
         return self
 
-    def _fit_blend(self, data: Classes, shrinkage: float | None) -> None:
-        fitted = blend(data, shrinkage, generator(self.random_state))
-        self.n_features_, self.shrinkage_ = fitted.size, fitted.shrinkage
-        self._set_model(data, fitted.weights, fitted.corrections)
-
-    def _fit_one(self, data: Classes, shrinkage: float | None) -> None:
-        self.n_features_ = screen_size(self.n_features, data.X.shape)
-        scores = data.association.signal_to_noise()
-        kept = np.sort(best_first(scores, data.association.varies, self.n_features_))
-        fitted = discriminant_weights(data, kept, shrinkage)
-        self.shrinkage_ = fitted.shrinkage
-        self._set_model(data, fitted.spread(self.n_features_in_))
+    def _many_splits(self, X: Any, outcome: Outcome, test_sets: Array) -> ManySplits | None:
+        if type(self) is not ScreenedLDA or self.n_features == "auto":
+            return None
+        return ManySplits.of(X, outcome, test_sets, self.n_features, self.shrinkage, self.priors)

@@ -18,13 +18,14 @@ from nearfar._compute.memory import require_memory
 from nearfar._compute.moments import column_moments
 from nearfar._compute.threads import serial_blas
 from nearfar._compute.validation import dense, require_variation
-from nearfar._core.errors import InputError, require_choice
+from nearfar._core.errors import require_choice
 from nearfar._core.seeds import generator
 from nearfar._core.types import Array, Matrix, MatrixLike, Seed
-from nearfar._data.outcome import as_target
+from nearfar._data.design import ENOUGH_HELD_OUT
+from nearfar._data.outcome import Outcome
+from nearfar._methods.estimator import ScoredByName, design_of, outcome_of
 from nearfar._methods.linear.blend import TRUST
 from nearfar._methods.linear.classifier import LinearModel
-from nearfar._methods.linear.folds import ENOUGH_HELD_OUT, held_out_masks, tuning_rows
 from nearfar._methods.linear.regression_paths import BLENDED, PATHS, Path, small_equivalent
 from nearfar._methods.selection.association import ratio
 from nearfar._methods.selection.sizes import best_first, screen_size, size_grid
@@ -36,7 +37,12 @@ ALWAYS_TRIED = 1000
 
 
 class ScreenedRegressor(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, MultiOutputMixin, RegressorMixin, LinearModel
+    ScoredByName,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    MultiOutputMixin,
+    RegressorMixin,
+    LinearModel,
 ):
     """Keep the features most correlated with a target, and fit a regularised regression to them.
 
@@ -75,23 +81,29 @@ class ScreenedRegressor(
         self.model = model
         self.random_state = random_state
 
-    def fit(self, X: MatrixLike, y: Any) -> Self:
+    def fit(self, X: MatrixLike, y: Any = None, groups: Any = None) -> Self:
+        """Fit to the targets ``y``, or to those of a Dataset; ``groups`` as for ``ScreenedLDA``."""
         require_choice("model", self.model, [*PATHS, "blend"])
-        X = self._fit_input(X, min_samples=3)
-        y = as_target(y, X.shape[0])
-        targets, moments = y.reshape(len(y), -1).T, column_moments(X)
+        matrix = self._fit_input(X, min_samples=3)
+        moments = column_moments(matrix)
         require_variation(moments.squares.any())
-        if not np.ptp(targets, axis=1).any():
-            raise InputError("The target is the same for every sample, so nothing can predict it.")
+        outcome = Outcome.of(outcome_of(X, y), matrix.shape[0], numeric=True)
+        targets, shape = outcome.columns.T, (len(outcome.y), int(np.count_nonzero(moments.squares)))
+        automatic = self.n_features == "auto"
+        sizes = _affordable(shape) if automatic else [screen_size(self.n_features, shape)]
         with serial_blas():
+            # The folds ignore the targets, so that each is fitted as if it were alone.
+            design = design_of(X, matrix, outcome, groups).blind()
+            folds = design.tuning_folds(generator(self.random_state))
             models = BLENDED if self.model == "blend" else [PATHS[self.model]]
-            shape = X.shape[0], int(np.count_nonzero(moments.squares))
-            fits = [self._fit_model(model, X, targets, shape) for model in models]
-        weights, sizes, errors = map(np.array, zip(*fits, strict=True))
-        self.mean_, self.offset_, self.n_features_ = moments.mean, y.mean(axis=0), np.max(sizes, 0)
-        self.coef_ = np.einsum("kt,ktj->tj", _votes(errors, len(y)), weights).reshape(
-            *y.shape[1:], -1
-        )
+            fits = [_tuned(model, matrix, targets, sizes, *folds) for model in models]
+        weights, kept, errors = map(np.array, zip(*fits, strict=True))
+        # Models vote by their held-out likelihood, tempered as the discriminants' is.
+        evidence = TRUST * min(design.n_groups, ENOUGH_HELD_OUT) / 2
+        votes = special.softmax(-evidence * np.log(errors + 1e-300), axis=0)
+        self.coef_ = np.einsum("kt,ktj->tj", votes, weights).reshape(*outcome.y.shape[1:], -1)
+        self.mean_, self.offset_ = moments.mean, outcome.y.mean(axis=0)
+        self.n_features_ = kept.max(axis=0)
         return self
 
     def predict(self, X: MatrixLike) -> Array:
@@ -112,41 +124,30 @@ class ScreenedRegressor(
     def _n_features_out(self) -> int:
         return len(self.n_features_)
 
-    def _fit_model(
-        self, model: Path, X: Matrix, targets: Array, shape: tuple[int, int]
-    ) -> tuple[list[Array], Array, Array]:
-        """Return each target's weights, screen size and error; ``shape`` omits constants."""
-        automatic = self.n_features == "auto"
-        sizes = _affordable(shape) if automatic else [screen_size(self.n_features, shape)]
-        chosen, settings, errors = _tune(model, X, targets, sizes, generator(self.random_state))
-        each = zip(targets, chosen, settings, strict=True)
-        weights = [_Screened(X, y).weights(size, model)[setting] for y, size, setting in each]
-        return weights, chosen, errors
 
-
-def _votes(errors: Array, n_samples: int) -> Array:
-    """Weight (models, targets) by their held-out likelihood, tempered as the discriminants' is."""
-    n_held_out = min(n_samples, ENOUGH_HELD_OUT)
-    return special.softmax(-TRUST * n_held_out / 2 * np.log(errors + 1e-300), axis=0)
-
-
-def _tune(
-    model: Path, X: Matrix, targets: Array, sizes: list[int], rng: np.random.Generator
-) -> tuple[Array, Array, Array]:
-    """Return each target's best screen size, best place on the model's path, and error there."""
-    rows = tuning_rows(np.zeros(X.shape[0]), rng)
-    X, targets = X[rows] if isinstance(rows, np.ndarray) else X, targets[:, rows]
+def _tuned(
+    model: Path,
+    X: Matrix,
+    targets: Array,
+    sizes: list[int],
+    rows: Array | slice,
+    masks: list[Array],
+) -> tuple[list[Array], Array, Array]:
+    """Return each target's weights, its screen size, and their error on the held-out ``masks``."""
+    part, known = X[rows] if isinstance(rows, np.ndarray) else X, targets[:, rows]
 
     def fold_errors(held_out: Array) -> list[Any]:
-        """Return the squared errors by target, size and setting."""
-        train, test = X[np.flatnonzero(~held_out)], X[np.flatnonzero(held_out)]
-        fits = ((_Screened(train, y[~held_out]), y[held_out]) for y in targets)
+        """Return the squared errors by target, size and place on the model's path."""
+        train, test = part[np.flatnonzero(~held_out)], part[np.flatnonzero(held_out)]
+        fits = ((_Screened(train, y[~held_out]), y[held_out]) for y in known)
         return [[fit.errors(size, model, test, y) for size in sizes] for fit, y in fits]
 
-    errors = np.sum(list(map(fold_errors, held_out_masks(np.zeros(X.shape[0]), rng))), axis=0)
-    best = errors.reshape(len(targets), -1).argmin(axis=1)
-    size, setting = np.unravel_index(best, errors.shape[1:])
-    return np.array(sizes)[size], setting, errors.min(axis=(1, 2))
+    errors = np.sum(list(map(fold_errors, masks)), axis=0)
+    at, places = np.unravel_index(errors.reshape(len(targets), -1).argmin(axis=1), errors.shape[1:])
+    kept = np.array(sizes)[at]
+    each = zip(targets, kept, places, strict=True)
+    weights = [_Screened(X, y).weights(size, model)[place] for y, size, place in each]
+    return weights, kept, errors.min(axis=(1, 2))
 
 
 def _affordable(shape: tuple[int, int]) -> list[int]:

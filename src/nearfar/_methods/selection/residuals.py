@@ -112,14 +112,21 @@ def shrinkage_for(gram: Array, diagonal: Array, dof: int | Array) -> Array:
     return np.where(squares > 1e-9, variances / np.maximum(squares, 1e-9), 1.0).clip(max=1.0)
 
 
+def shrunken(gram: Array, shrinkage: Array | float) -> Array:
+    """Turn ``gram`` into ``λI + (1-λ)gram``, in place; leading axes run over data sets."""
+    weight = np.maximum(shrinkage, LEAST_SHRINKAGE)[..., None]
+    gram *= 1 - weight[..., None]
+    np.einsum("...ii->...i", gram)[...] += weight
+    return gram
+
+
 def shrunken_solve(Z: Residuals, vectors: Array, shrinkage: float | None) -> tuple[Array, float]:
     """Return ``(λI + (1-λ)ZᵀZ)⁻¹ vectors`` and λ, which is estimated if ``shrinkage`` is None."""
     with serial_blas():
         matrix = Z.gram()
         asked = float(shrinkage_for(matrix, Z.diagonal, Z.dof)) if shrinkage is None else shrinkage
         weight = max(asked, LEAST_SHRINKAGE)
-        matrix *= 1 - weight
-        matrix.flat[:: len(matrix) + 1] += weight
+        matrix = shrunken(matrix, weight)
         if not Z.wide:
             return _positive_solve(matrix, vectors), weight
         # Woodbury's identity moves the solve into the space of the samples.

@@ -15,9 +15,11 @@ from nearfar._compute.threads import serial_blas
 from nearfar._compute.validation import names_of, require_finite, require_variation
 from nearfar._core.errors import InputError, require_choice
 from nearfar._core.types import Array, Matrix, MatrixLike
-from nearfar._methods.estimator import Estimator
+from nearfar._data.dataset import Dataset
+from nearfar._data.outcome import Outcome
+from nearfar._methods.estimator import Estimator, design_of, outcome_of
 from nearfar._methods.selection import joint, marginal
-from nearfar._methods.selection.response import Ranking, Response
+from nearfar._methods.selection.response import Ranking, Response, Test
 from nearfar._methods.selection.sizes import best_first, screen_size
 
 MARGINAL = {
@@ -86,18 +88,35 @@ class Screening(SelectorMixin, Estimator):
         self.fdr = fdr
         self.response = response
 
-    def fit(self, X: MatrixLike, y: Any) -> Self:
+    def fit(self, X: MatrixLike, y: Any = None, groups: Any = None) -> Self:
+        """Score the features by ``y``, or by the outcome of a Dataset.
+
+        The p-values count ``groups`` rather than rows. To keep to one pass, replicates are looked
+        for only in a Dataset, or if ``fdr`` is set.
+        """
         self._check_options()
         matrix = self._fit_input(X, finite=False)
         rule = "n/log n" if self.fdr is None else "all"
         size = screen_size(rule if self.n_features == "auto" else self.n_features, matrix.shape)
+        numeric = None if self.response == "auto" else self.response == "numeric"
+        if numeric is None and y is None and isinstance(X, Dataset):
+            numeric = bool(X.roles.targets)
         with serial_blas():
-            numeric = None if self.response == "auto" else self.response == "numeric"
-            response = Response(matrix, y, numeric)
+            outcome = Outcome.of(outcome_of(X, y), matrix.shape[0], numeric, least=2)
+            response = Response(matrix, outcome)
             if not response.surely_finite():
                 require_finite(matrix, *names_of(X))
             require_variation(response.association.varies.any())
-            self._keep(response, self._rank(response, size), size)
+            alone = MARGINAL.get(self.method)
+            ranking = alone(response) if alone else JOINT[self.method](response, size)
+            tested: Response | None = response
+            if groups is not None or self.fdr is not None or isinstance(X, Dataset):
+                tested = response.independent(design_of(X, matrix, outcome, groups))
+            test: Test = np.zeros(matrix.shape[1]), (1, 1)
+            if tested is not None:
+                own = alone(tested) if alone and tested is not response else ranking
+                test = own.test or tested.f_test()
+            self._keep(response, ranking, test, size)
         return self
 
     def transform(self, X: MatrixLike) -> Matrix:
@@ -128,16 +147,10 @@ class Screening(SelectorMixin, Estimator):
                 f"{self.method!r} is not. Give a number of features, or use another method."
             )
 
-    def _rank(self, response: Response, size: int) -> Ranking:
-        if self.method in JOINT:
-            return JOINT[self.method](response, size)
-        return MARGINAL[self.method](response)
-
-    def _keep(self, response: Response, ranking: Ranking, size: int) -> None:
-        association, self.scores_ = response.association, ranking.scores
-        varies, usual = association.varies, (association.explained_dof, association.residual_dof)
+    def _keep(self, response: Response, ranking: Ranking, test: Test, size: int) -> None:
+        varies, self.scores_ = response.association.varies, ranking.scores
         self.scores_[~varies] = min(self.scores_.min(), 0)
-        self.f_statistics_, dof = ranking.test or (association.f_statistics(), usual)
+        self.f_statistics_, dof = test
         self.dof_ = (float(dof[0]), float(max(dof[1], 1)))
         if self.fdr is not None:
             varies = self.q_values_ <= self.fdr

@@ -14,14 +14,12 @@ from scipy import special
 from nearfar._compute.blocks import spans
 from nearfar._compute.kernels.split_screening import best_of_splits
 from nearfar._core.types import Array
+from nearfar._data.outcome import Outcome
 from nearfar._methods.linear.classifier import class_priors
-from nearfar._methods.linear.discriminant import as_shrinkage
-from nearfar._methods.linear.screened_lda import ScreenedLDA
+from nearfar._methods.linear.discriminant import as_shrinkage, class_offsets
 from nearfar._methods.selection.association import ratio
-from nearfar._methods.selection.residuals import shrinkage_for
+from nearfar._methods.selection.residuals import shrinkage_for, shrunken
 from nearfar._methods.selection.sizes import screen_size
-from nearfar._prove.scoring import ClassScores, score_classes
-from nearfar._prove.study import Study
 
 #: Beyond these, solving dominates a fit, or two float64 copies of the data are too large.
 MOST_FEATURES = 128
@@ -34,39 +32,45 @@ CLOSE = 1e-6
 
 
 @dataclass(frozen=True)
-class Batches:
-    """Scores runs of splits. ``X`` is shifted, which changes no result and keeps sums small."""
+class ManySplits:
+    """``X`` is shifted, which changes no result and keeps sums small."""
 
-    estimator: ScreenedLDA
-    study: Study
     X: Array
     squared: Array
+    outcome: Outcome
     count: int
+    shrinkage: float | None
+    priors: Any
 
     @classmethod
-    def prepare(cls, estimator: Any, study: Study, test_sets: Array) -> "Batches | None":
-        """Return None where the estimator or the data must go one split at a time."""
-        if type(estimator) is not ScreenedLDA or estimator.n_features == "auto":
-            return None
-        if not isinstance(study.X, np.ndarray) or study.X.size > MOST_VALUES:
+    def of(
+        cls,
+        X: Any,
+        outcome: Outcome,
+        test_sets: Array,
+        n_features: Any,
+        shrinkage: Any,
+        priors: Any,
+    ) -> "ManySplits | None":
+        """Return None where the data must go one split at a time."""
+        if not isinstance(X, np.ndarray) or X.size > MOST_VALUES:
             return None
         trained = np.unique(np.sum(~test_sets, axis=1))
-        counts = {screen_size(estimator.n_features, (size, study.X.shape[1])) for size in trained}
+        counts = {screen_size(n_features, (size, X.shape[1])) for size in trained}
         if len(counts) > 1 or max(counts) > MOST_FEATURES:
             return None
         # A median of three is the usual value of a mostly constant feature, whose sums are then 0.
-        a, b, c = study.X[:3].astype(np.float64)
-        X = np.subtract(study.X, a.clip(np.minimum(b, c), np.maximum(b, c)), order="C")
-        return cls(estimator, study, X, X * X, counts.pop())
+        a, b, c = X[:3].astype(np.float64)
+        X = np.subtract(X, a.clip(np.minimum(b, c), np.maximum(b, c)), order="C")
+        return cls(X, X * X, outcome, counts.pop(), as_shrinkage(shrinkage), priors)
 
     def runs(self, n_splits: int) -> list[slice]:
-        width = max(self.count, self.study.design.codes.max() + 1)
+        width = max(self.count, self.outcome.codes.max() + 1)
         return spans(n_splits, max(1, BATCH_VALUES // 4 // (width * max(len(self.X), width))))
 
-    def score(self, tested: Array) -> tuple[ClassScores, Array]:
-        """Return the scores of some splits, and which of them are sure."""
-        codes = self.study.design.codes
-        members = (~tested[:, None] & (codes == np.arange(codes.max() + 1)[:, None])).astype(float)
+    def predict(self, tested: Array) -> tuple[Array, Array, Array]:
+        """Return some splits' predicted classes, their evidence, and which splits are sure."""
+        members = np.multiply(~tested[:, None], self.outcome.columns.T, order="C")
         step = max(1, BATCH_VALUES // (self.X.shape[1] * members.shape[1]))
         parts = [self._screen(members[run]) for run in spans(len(members), step)]
         kept, sure = map(np.concatenate, zip(*parts, strict=True))
@@ -74,8 +78,7 @@ class Batches:
         ordered = np.sort(scores, axis=2)
         close = ordered[..., -1] - ordered[..., -2] <= CLOSE * np.abs(ordered).max(axis=2).clip(1)
         evidence = np.diff(scores) if scores.shape[2] == 2 else special.softmax(scores, axis=2)
-        result = score_classes(codes, tested, scores.argmax(axis=2), evidence)
-        return result, sure & steady & ~np.any(close & tested, axis=1)
+        return scores.argmax(axis=2), evidence, sure & steady & ~np.any(close & tested, axis=1)
 
     def _screen(self, members: Array) -> tuple[Array, Array]:
         sums = (members.reshape(-1, len(self.X)) @ self.X).reshape(*members.shape[:2], -1)
@@ -94,19 +97,11 @@ class Batches:
         squares = np.einsum("sjj->sj", gram).copy()
         scale = ratio(1.0, np.sqrt(squares))[..., None]
         gram *= scale * scale.mT
-        shrinkage = self._shrinkage(gram, dof[:, 0, 0])[:, None, None]
-        shrunk = shrinkage.clip(CLOSE) * np.eye(self.count) + (1 - shrinkage) * gram
-        weights = np.linalg.solve(shrunk, deviations * scale) * scale * dof
-        offsets = np.log(self._priors(sizes)) - np.sum(weights * deviations, axis=1) / 2
+        shrinkage = np.full(len(gram), self.shrinkage or 0.0)
+        if self.shrinkage is None:
+            shrinkage = shrinkage_for(gram, np.ones(gram.shape[:2]), dof[:, 0, 0])
+        weights = np.linalg.solve(shrunken(gram, shrinkage), deviations * scale) * scale * dof
+        priors = class_priors(self.priors, np.asarray(self.outcome.classes), sizes)
+        offsets = class_offsets(weights.mT, deviations.mT, priors)
         noisy = squares > CLOSE * np.einsum("sjk,sk->sj", deviations**2, sizes)
-        return X.mT @ weights + offsets[:, None], noisy.all(axis=1) & (shrinkage.ravel() >= CLOSE)
-
-    def _shrinkage(self, gram: Array, dof: Array) -> Array:
-        asked = as_shrinkage(self.estimator.shrinkage)
-        ones = np.ones(gram.shape[:2])
-        return shrinkage_for(gram, ones, dof) if asked is None else np.full(len(gram), asked)
-
-    def _priors(self, sizes: Array) -> Array:
-        if self.estimator.priors is None:
-            return sizes / sizes.sum(axis=1, keepdims=True)
-        return class_priors(self.estimator.priors, np.asarray(self.study.classes), sizes[0])
+        return X.mT @ weights + offsets[:, None], noisy.all(axis=1) & (shrinkage >= CLOSE)

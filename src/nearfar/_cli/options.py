@@ -1,0 +1,78 @@
+"""The options that several commands share, beside those for reading."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nearfar._cli.inputs import Command
+
+METRICS = ("euclidean", "cosine", "correlation", "manhattan", "minkowski", "precomputed")
+PATH = click.Path(path_type=Path)
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def add(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add
+
+
+def given(options: dict[str, Any], *names: str) -> dict[str, Any]:
+    """Return the options that were set, so that the function's defaults hold for the rest."""
+    return {name: options[name] for name in names if options[name] is not None}
+
+
+def out_folder(default: str) -> Callable[[Command], Command]:
+    text = f"The folder to write to. Default: {default}."
+    return click.option("--out", type=PATH, default=default, metavar="DIR", help=text)
+
+
+def _column_or_none(context: click.Context, option: click.Parameter, value: str | None) -> Any:
+    return False if value and value.lower() == "none" else value
+
+
+def _count_or_rule(context: click.Context, option: click.Parameter, value: str | None) -> Any:
+    if value is None or value in ("n/log n", "n-1", "all"):
+        return value
+    if not value.isdecimal() or int(value) < 1:
+        raise click.BadParameter("give a count of at least 1, or 'n/log n', 'n-1' or 'all'.")
+    return int(value)
+
+
+KEEP: dict[str, Any] = {"metavar": "N", "callback": _count_or_rule}
+groups_option = click.option(
+    "--groups",
+    metavar="COL",
+    callback=_column_or_none,
+    help="The patient or specimen, whose rows stay on one side of every split. Default: repeated "
+    "ids and replicates are looked for. 'none': all rows are independent.",
+)
+design_options = together(
+    groups_option,
+    click.option(
+        "--batch", metavar="COL", callback=_column_or_none, help="Permute and test within these."
+    ),
+    click.option("--seed", "random_state", type=click.IntRange(min=0), help="Default: 0."),
+)
+metric_options = together(
+    click.option(
+        "--metric",
+        type=click.Choice(METRICS, case_sensitive=False),
+        metavar="M",
+        help=f"{', '.join(METRICS)}. Default: euclidean, or precomputed for a distance table.",
+    ),
+    click.option("--p", type=float, help="The power of minkowski, such as 0.5."),
+)
+
+
+def split_options(splits: int) -> Callable[[Command], Command]:
+    share, text = click.FloatRange(0, 1, min_open=True, max_open=True), f"Default: {splits}."
+    return together(
+        click.option("--splits", "n_splits", type=click.IntRange(min=1), default=splits, help=text),
+        click.option("--test-size", type=share, help="The share held out. Default: a third."),
+        design_options,
+    )

@@ -1,0 +1,152 @@
+"""Rows that are far closer to each other than to the rest.
+
+Among independent samples, the distances d₁ ≤ d₂ ≤ … to a row's neighbours have spacings
+j·log(dⱼ₊₁/dⱼ) that are exponential, with one mean whatever the dimension. Replicates leave one
+spacing, that after the last of them, far larger than those that follow.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from sklearn.utils.extmath import randomized_svd
+
+from nearfar._compute.metrics import Metric
+from nearfar._compute.neighbors.exact import nearest_others
+from nearfar._compute.stored import Stored, gathered
+from nearfar._core.errors import InputError
+from nearfar._core.seeds import sample_indices
+from nearfar._core.types import Array, Matrix
+from nearfar._data.outcome import Outcome
+
+#: Larger tight sets are clusters of the data, unless a column shows otherwise.
+MOST_REPLICATES = 30
+#: Up to so many rows, all are examined, on up to as many columns. Above it some probes decide
+#: whether that is needed, and past the last figure it would take too long.
+ALL_UP_TO, N_PROBES, MOST_SEARCHED = 2000, 200, 300_000
+#: A spacing is a gap if independent samples give one as large less often than this, over j.
+LEVEL = 0.02
+#: Gaps count where the distance before is at most this share of the one after, and this share of
+#: the rows has one. The rarer they are, the deeper they must be: real data has chance near pairs.
+DEPTHS = ((1.0, 0.6), (0.85, 0.3), (0.5, 0.1), (0.2, 0.0))
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """Some rows' nearest others, and after how many of them each row has a gap (0 for none)."""
+
+    rows: Array
+    neighbors: Array
+    distances: Array
+    #: Whether each neighbour shares the row's outcome.
+    shares: Array
+    counts: Array
+
+    @classmethod
+    def of(cls, X: Matrix, rows: Array, outcome: Outcome | None, metric: Metric) -> "Gaps":
+        n, most = X.shape[0], most_replicates(X.shape[0], outcome)
+        k = min(n - 1, 2 * most + 10)
+        keys, neighbors = nearest_others(X, None if len(rows) == n else rows, k, metric)
+        distances = np.maximum(metric.distances(keys), np.finfo(np.float32).tiny)
+        shares, j = share_outcome(outcome, rows[:, None], neighbors), np.arange(1, k)
+
+        spacings = j * np.diff(np.log(distances), axis=1).round(9)  # Ties say nothing.
+        later, n_later = (
+            np.cumsum(v[:, ::-1], axis=1)[:, ::-1] - v for v in (spacings, spacings > 0)
+        )
+        p_values = (1 + spacings / np.maximum(later, 1e-9)) ** -n_later  # Fisher's F with 2 dof.
+        possible = np.logical_and.accumulate(shares, axis=1)[:, :-1] & (j < most)
+        possible &= 2 * (j + 1) <= class_sizes(outcome, n)[rows, None]
+        gap = possible & (p_values < LEVEL / j)
+        depths = distances[:, :-1] / distances[:, 1:]
+        for depth, share in DEPTHS:
+            # Of several gaps the last counts: scans of one specimen may come in closer pairs.
+            deep = gap & (depths <= depth) & (p_values < (1 if share else LEVEL / n))
+            counts = np.max(deep * j, axis=1, initial=0)
+            if np.mean(counts > 0) >= share:
+                break
+        return cls(rows, neighbors, distances, shares, counts)
+
+    def sets(self, most: int) -> Array:
+        """Number the sets of rows that list one another before their gaps."""
+        n, inner = len(self.rows), np.arange(self.neighbors.shape[1]) < self.counts[:, None]
+        listed = sparse.csr_array(
+            (inner[inner], (inner.nonzero()[0], self.neighbors[inner])), (n, n)
+        )
+        sets = connected_components(listed.multiply(listed.T), directed=False)[1]
+        sizes = np.bincount(sets)[sets]
+        found = (sizes > 1) & (sizes <= most)
+        links = sparse.csr_array(listed.multiply(listed.T).multiply(found[:, None]))
+        if found.mean() >= DEPTHS[1][1]:
+            # The study has replicates, so its other rows need only be as close as those are.
+            reach = np.quantile(self.distances[inner & found[:, None]], 0.95)
+            near = (self.distances <= reach) & self.shares & ~found[:, None]
+            near[:, int(np.median(sizes[found])) - 1 :] = False
+            links += sparse.csr_array(
+                (near[near], (near.nonzero()[0], self.neighbors[near])), (n, n)
+            )
+        return connected_components(links > 0, directed=False)[1]
+
+
+def find_gaps(X: Matrix, outcome: Outcome | None, pairwise: bool) -> list[Gaps]:
+    """Look at distinct rows in each way that can show replicates."""
+    (n, m), rng = X.shape, np.random.default_rng(0)
+    metric = Metric.named("precomputed" if pairwise else "euclidean")
+    if m > ALL_UP_TO and not pairwise and getattr(X, "density", None) is None:
+        X = X if sparse.issparse(X) else gathered(X[:, sample_indices(m, ALL_UP_TO, rng)])
+    if n <= ALL_UP_TO:
+        views = [X] if pairwise or isinstance(X, Stored) else _views(X)
+        return [Gaps.of(view, np.arange(n), outcome, metric) for view in views]
+    probes = Gaps.of(X, sample_indices(n, N_PROBES, rng), outcome, metric)
+    if np.mean(probes.counts > 0) < DEPTHS[2][1] / 2:
+        return [probes]
+    if n > MOST_SEARCHED:
+        raise InputError(
+            f"About {np.mean(probes.counts > 0):.0%} of the rows look like replicates of others, "
+            f"and nearfar sorts out at most {MOST_SEARCHED:,} rows by itself. Say which belong "
+            "together with --groups, or that all are independent with --groups none (groups=False)."
+        )
+    return [Gaps.of(gathered(X), np.arange(n), outcome, metric)]
+
+
+def most_replicates(n_rows: int, outcome: Outcome | None) -> int:
+    """A few large sets are the data's clusters. Without an outcome, that is all that tells them."""
+    return min(MOST_REPLICATES, math.isqrt(n_rows // 2 if outcome is None else 2 * n_rows))
+
+
+def class_sizes(outcome: Outcome | None, n_rows: int) -> Array:
+    """Return the size of each row's class. A set that is over half of it is the class itself."""
+    return np.full(n_rows, n_rows) if outcome is None else np.bincount(outcome.codes)[outcome.codes]
+
+
+def share_outcome(outcome: Outcome | None, rows: Array, others: Array) -> Array:
+    """Tell which pairs have one class, or targets within a standard deviation."""
+    if outcome is None:
+        return np.ones(others.shape, dtype=bool)
+    if not outcome.numeric:
+        return outcome.codes[rows] == outcome.codes[others]
+    varying = [y / y.std() for y in outcome.columns.T if np.ptp(y)]
+    return np.asarray(sum((y[rows] - y[others]) ** 2 for y in varying)) <= len(varying)
+
+
+def _views(X: Matrix) -> Iterator[Matrix]:
+    """Yield the data; then its rows' directions, with no feature or factor left to dominate.
+
+    Scans of one specimen may differ in brightness or baseline, which a predictor sees through.
+    """
+    yield X
+    if sparse.issparse(X):
+        X = X[:, np.argsort(-np.bincount(X.indices, minlength=X.shape[1]))[:ALL_UP_TO]].toarray()
+    X = X[:, np.ptp(X, axis=0) > 0].astype(np.float64)
+    n_factors = min(10, min(X.shape) // 6)
+    if n_factors < 2:
+        return
+    X -= np.median(X, axis=0)
+    X = np.arcsinh(X / np.abs(X).mean(axis=0))  # Else two rows with one huge value seem alike.
+    X -= X.mean(axis=0)
+    axes, strengths, _ = randomized_svd(X, n_factors + 1, n_iter=2, random_state=0)
+    X -= axes * (1 - strengths[-1] / np.maximum(strengths, 1e-9)) @ (axes.T @ X)
+    yield X / np.maximum(np.linalg.norm(X, axis=1, keepdims=True), 1e-9)

@@ -1,0 +1,151 @@
+"""What every goal is: a shortlist, a contest, and the words and pictures for its result."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from nearfar._core.records import BULKY, Finding, Record
+from nearfar._core.types import Matrix
+from nearfar._data.dataset import Dataset
+from nearfar._goals.table import Options
+from nearfar._methods.fitting import seeded, steps_of, through_steps
+from nearfar._methods.linear.pca import PCA
+from nearfar._methods.linear.random_projection import RandomProjection
+from nearfar._methods.neural.autoencoder import Autoencoder
+from nearfar._prove.contest import Candidate, CandidateScore, Contest
+from nearfar._prove.intervals import Interval
+from nearfar._prove.task import Task
+from nearfar._report.panels import Panel, Scatter
+
+#: Above this many features a nonlinear method needs a linear step first; up to this many samples
+#: it cannot be fitted at all (Lee and Verleysen, Nonlinear Dimensionality Reduction).
+MOST_FOR_NONLINEAR, TOO_FEW_FOR_NONLINEAR = 50, 200
+#: Seconds of an explicit time budget that must be left for an autoencoder to be tried.
+AUTOENCODER_SECONDS = 600
+NOTHING = Candidate("No reduction", (), "leave the data unreduced", unreduced=True, linear=True)
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Choice(Record):
+    """The winner of a contest, fitted on all samples, and its worth."""
+
+    chosen: str
+    score: float
+    interval: Interval
+    baseline: float
+    unreduced_score: float | None
+    candidates: tuple[CandidateScore, ...] = field(repr=False)
+    details: Any = field(repr=False)
+    findings: tuple[Finding, ...] = field(repr=False)
+    methods: str = field(repr=False)
+    model: Pipeline = field(metadata=BULKY, repr=False)
+    embedding: Matrix = field(metadata=BULKY)
+    _winner: Candidate = field(metadata=BULKY, repr=False)
+    _views: tuple[Scatter, ...] = field(metadata=BULKY, repr=False)
+
+
+class Goal(ABC):
+    """One run of a goal. Rules of thumb draw up its shortlist; held-out scores decide the rest."""
+
+    #: The name of its score, how that is printed, and what its baseline is the score of.
+    measure: ClassVar[str]
+    form: ClassVar[str] = ".1%"
+    chance: ClassVar[str] = "guessing"
+    rule: ClassVar[str] = "among near ties the simpler candidate"
+    #: Whether it works on data that stays on disk.
+    streams: ClassVar[bool] = False
+
+    def __init__(self, task: Task, options: Options, own: Mapping[str, Any]) -> None:
+        self.task, self.options, self.own, self.rng = task, options, own, task.rng()
+
+    @abstractmethod
+    def run(self) -> Choice: ...
+
+    @staticmethod
+    @abstractmethod
+    def words(choice: Choice) -> tuple[str, str]:
+        """Return what to do, and what that is worth."""
+
+    @staticmethod
+    def panels(choice: Choice, data: Dataset) -> dict[str, Panel]:
+        """Return its pictures and tables, by name."""
+        return {"reduced": choice._views[0]}
+
+    @staticmethod
+    def columns(choice: Choice) -> dict[str, Any]:
+        """Return what it finds for each sample, beside the coordinates."""
+        return {}
+
+    def contest(self, *candidates: Candidate) -> Contest:
+        """Start a contest of these candidates and the user's own."""
+        own = (
+            Candidate(name, (*steps_of(seeded(step, self.task.rng(3))),), f"use {name}")
+            for name, step in self.own.items()
+        )
+        return Contest([*candidates, *own], self.task.deadline)
+
+    def choice(
+        self,
+        contest: Contest,
+        winner: Candidate,
+        cautions: Sequence[tuple[str, Any, str]],
+        **rest: Any,
+    ) -> Choice:
+        """``cautions`` are each a kind, whether it applies, and its message."""
+        findings = [Finding(kind, message) for kind, applies, message in cautions if applies]
+        rest = dict[str, Any](candidates=contest.table(winner), _winner=winner) | rest
+        return Choice(chosen=winner.name, findings=(*findings, *self.task.cautions), **rest)
+
+    def embedding(self, model: Pipeline) -> Matrix:
+        return through_steps(steps_of(model), self.task.data.X)
+
+    def principal_components(self, n_train: int, sizes: Sequence[int]) -> list[Candidate]:
+        return [pca(size) for size in sizes if size < min(self.task.n_features, n_train - 1)]
+
+    def random_projection(self, size: int, **options: Any) -> Candidate:
+        step = RandomProjection(size, random_state=self.task.seed, **options)
+        useless = "It keeps distances as they are, so it cannot help where they are not meaningful."
+        return (
+            Candidate(
+                "Random projection", (step,), f"project the data onto {size} random directions"
+            )
+            .unless(self.task.diagnosis.verdict != "meaningful", useless)
+            .unless(size >= self.task.n_features, "The data has too few features to gain by it.")
+        )
+
+    def nonlinear(self, name: str, step: Any, n_train: int) -> Candidate:
+        """Return a nonlinear method, after PCA where there are many features."""
+        wide = self.task.n_features > MOST_FOR_NONLINEAR
+        steps = (PCA(MOST_FOR_NONLINEAR), step) if wide else (step,)
+        first = f"keep {MOST_FOR_NONLINEAR} principal components, then " if wide else ""
+        return Candidate(name, steps, f"{first}use {name.replace(', ', ' with ')}").unless(
+            n_train <= TOO_FEW_FOR_NONLINEAR,
+            f"A nonlinear method needs more than {TOO_FEW_FOR_NONLINEAR} training samples.",
+        )
+
+    def autoencoder(self, size: int, n_train: int) -> Candidate:
+        step, left = (
+            Autoencoder(size, random_state=self.task.seed),
+            self.task.deadline - time.monotonic(),
+        )
+        small = n_train <= TOO_FEW_FOR_NONLINEAR or size >= self.task.n_features
+        slow = f"It is slow. Use --autoencoder, or a time budget of over {AUTOENCODER_SECONDS} s."
+        return (
+            Candidate("Autoencoder", (step,), f"train an autoencoder with {size} dimensions")
+            .unless(small, "The data is too small for it.")
+            .unless(not (self.options.autoencoder or AUTOENCODER_SECONDS < left < np.inf), slow)
+        )
+
+
+def pca(size: int) -> Candidate:
+    advice = f"keep the first {size} principal components"
+    return Candidate(f"PCA, {size} components", (PCA(size),), advice, linear=True)
+
+
+def sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:]}."

@@ -1,0 +1,166 @@
+"""``reduce``: one chosen method, from the data to its reduction and a model."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from scipy import sparse
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from nearfar._compute.stored import Stored, gathered, in_memory
+from nearfar._core.errors import InputError
+from nearfar._core.files import PathLike, staged_folder
+from nearfar._core.records import BULKY, Record
+from nearfar._core.seeds import generator, sample_indices
+from nearfar._core.types import Matrix, MatrixLike
+from nearfar._data.dataset import Dataset
+from nearfar._data.replicates import find_design
+from nearfar._io.inputs import as_dataset
+from nearfar._io.model import save
+from nearfar._io.writing import sample_table, write_coordinates, write_table
+from nearfar._methods.fitting import fit_preprocessing, fitted, through_steps
+from nearfar._methods.registry import GRAPH, REDUCTIONS, Method, method_named
+from nearfar._methods.steps import assemble_model
+from nearfar._prove.quality import EmbeddingQuality, embedding_quality
+
+DEFAULT_DIMS = 2
+#: Scoring takes all pairs, so beyond this many samples a subset is scored.
+SCORED_SAMPLES = 5000
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Reduction(Record):
+    """What ``reduce`` returns.
+
+    Attributes
+    ----------
+    method, model, data : the method's name, the fitted pipeline, and the ``Dataset`` as it was read
+    embedding, table : the reduced samples, or their graph; and a DataFrame, as in reduced.csv
+    quality : of an unsupervised map, its ``EmbeddingQuality`` on up to 5,000 samples; else None
+    notes : what the method chose, or warned of
+    """
+
+    method: str
+    embedding: Matrix = field(metadata=BULKY)
+    quality: EmbeddingQuality | None
+    notes: tuple[str, ...]
+    model: Pipeline = field(metadata=BULKY, repr=False)
+    data: Dataset = field(metadata=BULKY, repr=False)
+    _names: list[str] | None = field(metadata=BULKY, repr=False)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return sample_table(self.data, slice(None), {}, self.embedding, self._names)
+
+    def save(self, folder: PathLike) -> list[Path]:
+        """Write the reduced data, or graph.npz and samples.csv, and model.nearfar: all, or none."""
+        names = output_names(method := method_named(self.method, REDUCTIONS), self.data)
+        with staged_folder(folder) as scratch:
+            if method.gives == GRAPH:
+                sparse.save_npz(scratch / names[0], self.embedding)
+                write_table(scratch / names[1], pd.DataFrame({"sample": self.data.sample_names}))
+            else:
+                write_coordinates(scratch, self.embedding, self.data, self._names)
+            save(self.model, scratch / names[-1])
+        return [Path(folder) / name for name in names]
+
+
+def reduce(
+    X: MatrixLike,
+    y: Any = None,
+    *,
+    method: str,
+    dims: int | None = None,
+    groups: Any = None,
+    preprocessing: Sequence[Any] = (),
+    settings: Mapping[str, Any] | None = None,
+    **named: Any,
+) -> Reduction:
+    """Reduce the data with one method. To have the method chosen and proved, use ``analyze``.
+
+    A supervised method learns from the labelled samples and places all. It flatters their labels.
+
+    Parameters
+    ----------
+    X, y, groups, preprocessing : as for ``analyze``
+    method : a name of docs/reduce.md, such as "pca", "isomap", "screening" or "screened-lda"
+    dims : the dimensions to keep, by default 2; for "screening", the features
+    settings, named : any parameters of the method's estimator; all take ``random_state``
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"a": [0, 3.0, 6.5], "b": [0, 4.0, 8.5]}, ["p", "q", "r"])
+    >>> reduce(table, method="pca", dims=1).table.round(1).to_numpy().tolist()
+    [['p', -5.2], ['q', -0.2], ['r', 5.5]]
+    """
+    kind, settings = method_named(method, REDUCTIONS), {**(settings or {}), **named}
+    model, notes = _estimator(kind, dims, settings), []
+    numeric = kind.needs == ("target",) if len(kind.needs) == 1 and y is not None else None
+    data = as_dataset(X, y, numeric=numeric, groups=groups)
+    kind.require_outcome(data.outcome_role)
+    if data.pairwise and kind.takes_distances and "metric" not in settings:
+        model.set_params(metric="precomputed")
+    metric = getattr(model, "metric", "euclidean")
+    if metric not in ("precomputed", "scalar_products") and data.pairwise:
+        notes.append(
+            f"{kind.name} takes this table's columns for features. To map its pairs, use mds."
+        )
+    steps, ready = fit_preprocessing(replace(data, pairwise=None), preprocessing)
+
+    known, design = ready.labelled() if kind.needs else ready, None
+    if kind.needs or has_fit_parameter(model, "groups"):
+        design = find_design(known, known.outcome(least=2) if kind.needs else None)
+        notes += map(str, design.findings)
+    with warnings.catch_warnings(record=True) as raised:
+        at_once = not kind.needs and not (isinstance(ready.X, Stored) and model._streams)
+        model, Y = fitted(model, known.X, design, transform=at_once)
+        Y = Y if at_once else through_steps([model], ready.X)
+    notes += [*getattr(model, "notes_", ()), *(str(warning.message) for warning in raised)]
+    return Reduction(
+        kind.name,
+        Y,
+        None if kind.needs or kind.gives == GRAPH else _quality(ready.X, Y, metric),
+        tuple(dict.fromkeys(notes)),
+        assemble_model(steps, [model], data.X, data.feature_names),
+        data,
+        [ready.feature_names[at] for at in model.get_support(True)]
+        if "features" in kind.gives
+        else None,
+    )
+
+
+def output_names(method: Method, data: Dataset) -> list[str]:
+    table = "reduced.npy" if data.from_array else "reduced.csv"
+    return [*(["graph.npz", "samples.csv"] if method.gives == GRAPH else [table]), "model.nearfar"]
+
+
+def _estimator(kind: Method, dims: int | None, settings: dict[str, Any]) -> Any:
+    """Return the unfitted estimator, refusing any option that it would ignore."""
+    model = kind.build()
+    own = model.get_params()
+    size = "n_features" if "features" in kind.gives else "n_components"
+    asked = {size: DEFAULT_DIMS} if size == "n_components" and size in own else {}
+    asked |= ({} if dims is None else {size: dims}) | settings
+    if foreign := [name for name in asked if name not in own and name != "random_state"]:
+        flag = {size: "--dims", "n_neighbors": "--neighbors", "n_landmarks": "--landmarks"}.get(
+            foreign[0], foreign[0]
+        )
+        raise InputError(
+            f"{flag} does not apply to {kind.name}. Leave it out. The options of {kind.name}, for "
+            f"--set, are {', '.join(own)}."
+        )
+    return model.set_params(**{name: value for name, value in asked.items() if name in own})
+
+
+def _quality(X: Matrix, Y: Matrix, metric: str) -> EmbeddingQuality | None:
+    rows = sample_indices(Y.shape[0], SCORED_SAMPLES, generator(0))
+    k = min(10, len(rows) // 4)
+    X = gathered(X[rows][:, rows] if metric == "precomputed" else X[rows])
+    placed = in_memory(Y[rows])
+    if k < 1 or metric == "scalar_products" or isinstance(X, Stored) or (placed == placed[0]).all():
+        return None
+    return embedding_quality(X, placed, n_neighbors=k, metric=metric)

@@ -1,0 +1,61 @@
+"""The goals, and their options. Nothing here loads a numeric library, so ``--help`` can read it."""
+
+from dataclasses import dataclass, field
+from importlib import import_module
+from numbers import Real
+from typing import Any, NamedTuple
+
+from nearfar._core.errors import InputError, require_choice, require_count
+
+
+class Listing(NamedTuple):
+    #: The role that it predicts. The first goal for a role, or for none, is the default.
+    predicts: str | None
+    options: tuple[str, ...] = ()
+
+
+#: Each is the class of its name, in the module of its name.
+GOALS = {
+    "classify": Listing("label"),
+    "regress": Listing("target"),
+    "visualize": Listing(None, ("n_neighbors", "n_components")),
+    "search": Listing(None, ("recall", "n_neighbors")),
+    "cluster": Listing(None, ("n_clusters",)),
+}
+
+
+def _option(flag: str, kind: type, text: str) -> Any:
+    return field(metadata={"flag": flag, "type": kind, "help": text})
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options of ``analyze`` that goals read, each with its flag."""
+
+    recall: float = _option("--recall", float, "The share of neighbours to keep. Default: 0.9.")
+    n_neighbors: int = _option("--neighbors", int, "How many neighbours count. Default: 10.")
+    n_components: int = _option("--dims", int, "The map's dimensions, 2 or 3. Default: 2.")
+    n_clusters: int | None = _option("--clusters", int, "How many. Default: chosen.")
+    autoencoder: bool = _option("--autoencoder", bool, "Try one too (slow; needs PyTorch).")
+    time_budget: float | None = _option(
+        "--time-budget", float, "Seconds; then no candidate starts."
+    )
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.recall, Real) or not 0 < self.recall <= 1:
+            raise InputError(f"recall must be above 0 and at most 1; got {self.recall!r}.")
+        budget = self.time_budget
+        if budget is not None and not (isinstance(budget, Real) and budget > 0):
+            raise InputError(f"time_budget must be a positive number of seconds; got {budget!r}.")
+        require_count("n_neighbors", self.n_neighbors)
+        require_choice("n_components", require_count("n_components", self.n_components), (2, 3))
+        if self.n_clusters is not None:
+            require_count("n_clusters", self.n_clusters, 2)
+
+
+def default_goal(role: str | None) -> str:
+    return next(name for name, listing in GOALS.items() if listing.predicts == role)
+
+
+def goal_class(name: str) -> Any:
+    return getattr(import_module(f"nearfar._goals.{name}"), name.capitalize())

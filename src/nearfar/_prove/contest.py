@@ -1,0 +1,165 @@
+"""Candidates, and the bookkeeping of their comparison: who ran, who failed, who won."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from nearfar._compute.progress import track
+from nearfar._core.errors import InputError
+from nearfar._core.records import Record
+from nearfar._methods.registry import name_of
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """Unfitted steps, and the facts by which they are shortlisted and chosen."""
+
+    name: str
+    steps: tuple[Any, ...] = ()
+    #: How to tell the user to do it: "keep the 17 features that …".
+    advice: str = ""
+    #: Transformations that the diagnosis suggested, which come before ``steps``.
+    preparation: tuple[Any, ...] = ()
+    #: Why it is not worth trying on this data, if it is not.
+    skipped: str = ""
+    #: Whether it is tried under every preparation, and so can show which of them is best.
+    basic: bool = False
+    #: Whether it stands for doing nothing.
+    unreduced: bool = False
+    #: Whether its first k outputs are its fit of size k, so that one fit serves every size.
+    nested: bool = False
+    #: Whether it only rotates and projects, and so cannot tear the data apart.
+    linear: bool = False
+
+    @property
+    def all_steps(self) -> tuple[Any, ...]:
+        return (*self.preparation, *self.steps)
+
+    @property
+    def family(self) -> tuple[object, ...]:
+        """Candidates of one family share their first, dearest steps."""
+        return (*map(id, self.preparation), *(type(step) for step in self.steps[:1]))
+
+    def unless(self, condition: bool, reason: str) -> "Candidate":
+        return replace(self, skipped=reason) if condition and not self.skipped else self
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CandidateScore(Record):
+    """How one candidate of ``analyze`` did on held-out samples.
+
+    These scores made the choice, so the best of them is too high; ``Analysis.score`` is not.
+
+    Attributes
+    ----------
+    name, score, standard_error, n_dimensions
+    status : "chosen", "compared", "dropped" (after a first, smaller trial), "skipped" or "failed"
+    reason : why it was dropped, was skipped or failed
+    method : what ``reduce`` and ``evaluate`` call its last step, if they know it
+    unreduced : whether it stands for doing nothing
+    """
+
+    name: str
+    status: str
+    score: float | None = None
+    standard_error: float | None = field(default=None, repr=False)
+    n_dimensions: int | None = None
+    reason: str = field(default="", repr=False)
+    method: str | None = field(default=None, repr=False)
+    unreduced: bool = field(default=False, repr=False)
+
+
+class Contest:
+    """Candidates in order of preference among equals. None starts after the ``deadline``."""
+
+    def __init__(self, candidates: Iterable[Candidate], deadline: float) -> None:
+        self.deadline, self._n_started = deadline, 0
+        self.entries: dict[Candidate, CandidateScore] = {}
+        for c in candidates:
+            if any(c.name == other.name for other in self.entries):
+                raise InputError(f"Two candidates are named {c.name!r}. Rename yours.")
+            status = "skipped" if c.skipped else "compared"
+            method, unreduced = name_of(c.steps[-1]) if c.steps else None, c.unreduced
+            self.entries[c] = CandidateScore(
+                c.name, status, None, None, None, c.skipped, method, unreduced
+            )
+        self.unreduced = next(c for c in self.entries if c.unreduced and not c.preparation)
+
+    @property
+    def running(self) -> list[Candidate]:
+        return [c for c, entry in self.entries.items() if entry.status == "compared"]
+
+    def families(self) -> Iterator[list[Candidate]]:
+        """Yield the candidates that share work, while there is time. The first two always run."""
+        families: dict[object, list[Candidate]] = {}
+        for candidate in self.running:
+            families.setdefault(candidate.family, []).append(candidate)
+        for family in track(families.values(), "Comparing candidates", len(families)):
+            self._n_started += 1
+            if self._n_started <= 2 or time.monotonic() < self.deadline:
+                yield family
+            else:
+                for candidate in family:
+                    self.note(candidate, status="skipped", reason="The time budget ran out.")
+
+    def attempt(self, candidate: Candidate, job: Callable[[Candidate], Result]) -> Result | None:
+        """Return ``job(candidate)``; or note why the data does not suit it, and go on."""
+        if self.entries[candidate].status != "compared":
+            return None
+        try:
+            return job(candidate)
+        except InputError as error:
+            self.note(candidate, status="failed", reason=str(error), score=None, n_dimensions=None)
+            return None
+
+    def run(self, job: Callable[[Candidate], Result]) -> dict[Candidate, Result]:
+        tried = {c: self.attempt(c, job) for family in self.families() for c in family}
+        self.survivors()
+        return {candidate: result for candidate, result in tried.items() if result is not None}
+
+    def note(self, candidate: Candidate, **facts: Any) -> None:
+        self.entries[candidate] = replace(self.entries[candidate], **facts)
+
+    def record(self, candidate: Candidate, score: tuple[float, float], **facts: Any) -> None:
+        self.note(candidate, score=score[0], standard_error=score[1], **facts)
+
+    def size(self, candidate: Candidate) -> int:
+        return self.entries[candidate].n_dimensions or 0
+
+    def best(self, tolerance: float, scores: dict[Candidate, float] | None = None) -> Candidate:
+        """Return the smallest of the candidates within ``tolerance`` of the best; then the first.
+
+        Their preparation is settled first, by the mean score of all candidates that use it: one
+        candidate's score on few samples is too noisy to show whether taking logs helps.
+        """
+        running = self.survivors()
+        scores = scores or {c: self.entries[c].score or 0.0 for c in running}
+        tied = [c for c in running if scores[c] >= max(scores.values()) - tolerance]
+        merits = {
+            own.preparation: np.mean(
+                [scores[c] for c in running if c.preparation == own.preparation and c.basic]
+                or [scores[own]]
+            )
+            for own in tied
+        }
+        enough = max(merits.values()) - tolerance / 4
+        preparation = min((steps for steps, merit in merits.items() if merit >= enough), key=len)
+        return min((c for c in tied if c.preparation == preparation), key=self.size)
+
+    def survivors(self) -> list[Candidate]:
+        if not self.running:
+            raise InputError(f"No candidate could be fitted. {self.first_failure()}")
+        return self.running
+
+    def first_failure(self) -> str:
+        failed = (entry for entry in self.entries.values() if entry.status == "failed")
+        return next((f"{entry.name}: {entry.reason}" for entry in failed), "")
+
+    def table(self, winner: Candidate) -> tuple[CandidateScore, ...]:
+        chosen = replace(self.entries[winner], status="chosen")
+        return tuple((self.entries | {winner: chosen}).values())

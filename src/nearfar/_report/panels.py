@@ -1,0 +1,55 @@
+"""What a goal asks to have shown. These hold figures and words; other modules draw them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from nearfar._core.types import Array
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    #: How to read it.
+    caption: str
+
+
+@dataclass(frozen=True)
+class Scatter(Panel):
+    """Some samples, in one to three coordinates; by default coloured by their outcome."""
+
+    rows: Array
+    coordinates: Array
+    #: Samples that the picture misplaces.
+    marked: Array | None = None
+    colours: Array | None = None
+
+
+@dataclass(frozen=True)
+class Predictions(Panel):
+    """Some samples' measured and predicted values, as (samples, 2)."""
+
+    rows: Array
+    points: Array
+    target: str
+
+
+@dataclass(frozen=True)
+class Curves(Panel):
+    """Two lines by name. ``axes`` goes to matplotlib; without ``xticks``, x is logarithmic."""
+
+    x: Array
+    lines: dict[str, Array]
+    axes: dict[str, Any]
+    #: Where to draw a horizontal and a vertical line.
+    level: float | None = None
+    mark: float | None = None
+    shares: bool = False
+
+
+@dataclass(frozen=True)
+class Table(Panel):
+    """``columns`` gives each heading its number format, or "" for text."""
+
+    columns: dict[str, str]
+    rows: Sequence[tuple[Any, ...]]
