@@ -8,9 +8,9 @@ from sklearn.decomposition import FactorAnalysis
 from sklearn.exceptions import ConvergenceWarning
 
 from nearfar import LatentFactor, relative_variance, theory
-from nearfar._compute.factor_model import STANDARD
 from nearfar._methods.linear.factor_priors import PRIORS
 from nearfar.datasets import make_factor_data
+from nearfar.theory import STANDARD
 
 LOADINGS = np.array([2, 1, -1, 0.5, 0, 1.5])
 NOISE = np.array([1, 0.5, 2, 1, 1, 1.5])

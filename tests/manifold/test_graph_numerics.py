@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.stats import ortho_group
 
-from nearfar._compute.kernels.fill import factor_entries
+from nearfar._compute.kernels.paths import factor_entries
 from nearfar._methods.manifold.geodesics import Geodesics
 from nearfar._methods.manifold.pieces import side_by_side
 from nearfar._methods.manifold.scaling import leading_eigenpairs

@@ -4,17 +4,17 @@ Blocks depend on the shape alone and merge in order, so results do not depend on
 """
 
 from collections.abc import Callable, Iterable
-from functools import partial, reduce
+from functools import reduce
 from typing import TypeVar
 
 import numpy as np
-from scipy import sparse
+from scipy.sparse import csr_array, diags_array
 
 from nearfar._compute.device import NUMPY, Device
 from nearfar._compute.slabs import each_slab, per_column, per_row
 from nearfar._compute.threads import thread_imap, thread_map
 from nearfar._compute.validation import dense
-from nearfar._core.types import Array, Matrix
+from nearfar._core.types import Array, InMemory, Matrix, is_sparse
 
 Result = TypeVar("Result")
 
@@ -48,12 +48,12 @@ def map_rows(work: Callable[[Array], Array], X: Matrix) -> Array:
     return np.concatenate(thread_map(lambda rows: work(dense(X[rows])), row_blocks(X)))
 
 
-def centred_product(X: Matrix, mean: Array, weights: Matrix) -> Array:
+def centred_product(X: Matrix, mean: Array, weights: InMemory) -> Array:
     """Return ``(X - mean) @ weights`` in float64."""
 
-    def product(values: Matrix, _: slice, columns: slice) -> Array:
+    def product(values: InMemory, _: slice, columns: slice) -> Array:
         own_mean, own = mean[columns], weights[columns]
-        if not sparse.issparse(values):
+        if not is_sparse(values):
             return map_rows(lambda block: (block - own_mean) @ own, values)
         Z, rest = centre_full_columns(values, own_mean)
         return dense(Z @ own) - rest @ own
@@ -64,9 +64,9 @@ def centred_product(X: Matrix, mean: Array, weights: Matrix) -> Array:
 def centred_cross_product(X: Matrix, mean: Array, vectors: Array) -> Array:
     """Return ``vectors.T @ (X - mean)`` in float64."""
 
-    def product(values: Matrix, rows: slice, columns: slice) -> Array:
+    def product(values: InMemory, rows: slice, columns: slice) -> Array:
         own_mean, own = mean[columns], vectors[rows]
-        if sparse.issparse(values):
+        if is_sparse(values):
             Z, rest = centre_full_columns(values, own_mean)
             return (Z.T @ own).T - np.multiply.outer(own.sum(axis=0), rest)
         if values.shape[1] > values.shape[0]:
@@ -80,24 +80,24 @@ def centred_cross_product(X: Matrix, mean: Array, vectors: Array) -> Array:
 def radii(X: Matrix, mean: Array, scale: Array | None = None) -> Array:
     """Return each row's distance from ``mean``, after multiplying each feature by ``scale``."""
 
-    def squares(values: Matrix, _: slice, columns: slice) -> Array:
+    def squares(values: InMemory, _: slice, columns: slice) -> Array:
         own = None if scale is None else scale[columns]
-        if not sparse.issparse(values):
-            return map_rows(partial(_squared_lengths, mean[columns], own), values)
+
+        def of_block(block: Array) -> Array:
+            centred = block - mean[columns] if own is None else (block - mean[columns]) * own
+            return np.einsum("ij,ij->i", centred, centred)
+
+        if not is_sparse(values):
+            return map_rows(of_block, values)
         Z, rest = centre_full_columns(values, mean[columns])
         if own is not None:
-            Z, rest = Z @ sparse.diags_array(own), rest * own
+            Z, rest = Z @ diags_array(own), rest * own
         return Z.power(2).sum(axis=1) - 2 * (Z @ rest) + rest @ rest
 
     return np.sqrt(np.maximum(per_row(squares, X), 0.0))
 
 
-def _squared_lengths(mean: Array, scale: Array | None, block: Array) -> Array:
-    centred = block - mean if scale is None else (block - mean) * scale
-    return np.einsum("ij,ij->i", centred, centred)
-
-
-def centre_full_columns(X: Matrix, mean: Array) -> tuple[Matrix, Array]:
+def centre_full_columns(X: csr_array, mean: Array) -> tuple[csr_array, Array]:
     """Return a float64 CSR array ``Z`` and a vector ``rest`` with ``X - mean == Z - rest``.
 
     Sparse data is centred implicitly, which cancels digits where a column lies far from zero.
@@ -105,7 +105,7 @@ def centre_full_columns(X: Matrix, mean: Array) -> tuple[Matrix, Array]:
     """
     full = np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
     data = X.data - np.where(full, mean, 0.0)[X.indices] if full.any() else X.data
-    Z = sparse.csr_array((data.astype(np.float64, copy=False), X.indices, X.indptr), shape=X.shape)
+    Z = csr_array((data.astype(np.float64, copy=False), X.indices, X.indptr), shape=X.shape)
     return Z, np.where(full, 0.0, mean)
 
 
@@ -133,9 +133,9 @@ def fold_centred(
     tall, side = X.shape[0] >= X.shape[1], min(X.shape)
     length = max(elongation * side, BLOCK_VALUES // side)
 
-    def of_slab(values: Matrix, _: slice, columns: slice) -> Array:
+    def of_slab(values: InMemory, _: slice, columns: slice) -> Array:
         own = mean[columns]
-        values = values.tocsc() if sparse.issparse(values) and not tall else values
+        values = values.tocsc() if is_sparse(values) and not tall else values
 
         def of_block(at: slice) -> Array:
             return work(dense(values[at]) - own if tall else (dense(values[:, at]) - own[at]).T)

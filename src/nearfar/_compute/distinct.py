@@ -1,11 +1,9 @@
 """Rows that are copies of one another."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from hashlib import blake2b
 
 import numpy as np
-from scipy import sparse
 from scipy.spatial.distance import pdist
 
 from nearfar._compute.blocks import BLOCK_VALUES, centred_product, map_rows, spans
@@ -13,7 +11,7 @@ from nearfar._compute.moments import column_moments
 from nearfar._compute.slabs import per_row
 from nearfar._compute.stored import Stored
 from nearfar._compute.validation import dense
-from nearfar._core.types import Array, Matrix
+from nearfar._core.types import Array, InMemory, Matrix, is_sparse
 
 #: Rows this close, as a share of a typical distance, differ only by how they were rounded or saved.
 NEAR_COPY = 1e-5
@@ -40,8 +38,9 @@ class Distinct:
 def distinct_rows(X: Matrix) -> Distinct:
     """Find exact copies, in time linear in the data."""
     original = np.arange(X.shape[0])
-    if len(suspects := _sharing_a_checksum(X)):
-        digests = _digests(X[suspects]) if isinstance(X, Stored) else _digests_of(X, suspects)
+    _, which, counts = np.unique(_checksums(X), return_inverse=True, return_counts=True)
+    if len(suspects := np.flatnonzero(counts[which] > 1)):
+        digests = _digests(X, suspects)
         _, first, which = np.unique(digests, axis=0, return_index=True, return_inverse=True)
         original[suspects] = suspects[first[which.ravel()]]
     return Distinct.from_originals(original)
@@ -72,57 +71,47 @@ def nearly_distinct_rows(X: Matrix) -> Distinct:
     for stagger in np.arange(N_PROBES + 1) / (N_PROBES + 1):
         cells = distinct_rows(np.floor(probes[original] / cell + stagger))
         original = cells.first[cells.inverse]
-    confirmed = _confirmed(X, exact.first, exact.first[original], 10 * NEAR_COPY * spreads)
-    return Distinct.from_originals(confirmed[exact.inverse])
-
-
-def _confirmed(X: Matrix, rows: Array, originals: Array, tolerance: Array) -> Array:
-    """Undo the merges of rows that differ in any column, and met in the projections by chance."""
+    # Undo the merges of rows that differ in any column, and met in the projections by chance.
+    rows, originals = exact.first, exact.first[original]
     merged = np.flatnonzero(rows != originals)
-    for span in spans(len(merged), max(1, BLOCK_VALUES // X.shape[1])):
-        some = merged[span]
-        differ = (np.abs(dense(X[rows[some]]) - dense(X[originals[some]])) > tolerance).any(axis=1)
-        originals[some[differ]] = rows[some[differ]]
-    return originals
+    for some in (merged[span] for span in spans(len(merged), max(1, BLOCK_VALUES // m))):
+        gaps = np.abs(dense(X[rows[some]]) - dense(X[originals[some]]))
+        differ = some[(gaps > 10 * NEAR_COPY * spreads).any(axis=1)]
+        originals[differ] = rows[differ]
+    return Distinct.from_originals(originals[exact.inverse])
 
 
-def _sharing_a_checksum(X: Matrix) -> Array:
-    """Return the rows that may have a copy. Integer sums are the same in any order."""
-    weights = np.random.default_rng(0).integers(2**64, size=X.shape[1], dtype=np.uint64) | 1
+def _checksums(X: Matrix) -> Array:
+    """Return a number for each row, which copies share. Integer sums are the same in any order."""
+    weights: Array = np.random.default_rng(0).integers(2**64, size=X.shape[1], dtype=np.uint64) | 1
 
     def mixed(values: Array) -> Array:
         bits = (values + 0.0).view(np.uint64)  # Adding zero turns -0.0 into 0.0.
         return bits ^ (bits >> 32)
 
-    def summed(values: Matrix, _: slice, columns: slice) -> Array:
+    def summed(values: InMemory, _: slice, columns: slice) -> Array:
         own = weights[columns]
-        if not sparse.issparse(values):
+        if not is_sparse(values):
             return map_rows(lambda block: np.einsum("ij,j->i", mixed(block), own), values)
-        running = np.zeros(values.nnz + 1, dtype=np.uint64)
+        running: Array = np.zeros(values.nnz + 1, dtype=np.uint64)
         np.cumsum(mixed(dense(values.data)) * own[values.indices], out=running[1:])
         return np.diff(running[values.indptr])
 
-    checksums = per_row(summed, X)
-    _, which, counts = np.unique(checksums, return_inverse=True, return_counts=True)
-    return np.flatnonzero(counts[which] > 1)
+    return per_row(summed, X)
 
 
-def _digests(X: Stored) -> Array:
-    """Hash each row, from the hashes of its parts and their places."""
-    return per_row(
-        lambda values, _, columns: _digests_of(values, range(values.shape[0]), columns.start), X
-    )
+def _digests(X: Matrix, rows: Array, place: int = 0) -> Array:
+    """Hash some rows; those of stored data from the hashes of their parts and their places."""
+    if isinstance(X, Stored):
+        return per_row(lambda V, _, at: _digests(V, np.arange(V.shape[0]), at.start), X[rows])
 
+    def content(row: int) -> bytes:
+        if not is_sparse(X):
+            return (X[row] + 0.0).tobytes()
+        stored = slice(X.indptr[row], X.indptr[row + 1])
+        values, columns = X.data[stored], X.indices[stored]
+        return values[values != 0].tobytes() + columns[values != 0].astype(np.int64).tobytes()
 
-def _digests_of(X: Matrix, rows: Iterable[int], place: int = 0) -> Array:
     salt = place.to_bytes(8)
-    hashes = (blake2b(_content(X, row), digest_size=16, salt=salt).digest() for row in rows)
+    hashes = (blake2b(content(row), digest_size=16, salt=salt).digest() for row in rows)
     return np.frombuffer(b"".join(hashes), np.uint64).reshape(-1, 2)
-
-
-def _content(X: Matrix, row: int) -> bytes:
-    if not sparse.issparse(X):
-        return (X[row] + 0.0).tobytes()
-    stored = slice(X.indptr[row], X.indptr[row + 1])
-    values, columns = X.data[stored], X.indices[stored]
-    return values[values != 0].tobytes() + columns[values != 0].astype(np.int64).tobytes()

@@ -8,15 +8,15 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy.sparse import csr_array, diags_array
 
-from nearfar._compute.blocks import map_rows
+from nearfar._compute.blocks import map_rows, row_blocks
 from nearfar._compute.kernels import distances as kernels
 from nearfar._compute.moments import column_moments
 from nearfar._compute.stored import Stored
 from nearfar._compute.validation import dense, read_only
 from nearfar._core.errors import InputError, counted, require_choice
-from nearfar._core.types import Array, Matrix
+from nearfar._core.types import Array, InMemory, Matrix, is_sparse
 
 METRICS = ("euclidean", "cosine", "correlation", "manhattan", "minkowski", "precomputed")
 #: Outside this range the sums of powers, or their roots, can overflow.
@@ -27,6 +27,9 @@ DENSE_ENOUGH = 0.15
 ROUNDING_OF_UNIT_ROWS = 1e-28
 #: A squared distance from scalar products keeps 8 digits while above this share of the norms.
 CANCELLATION = 1e-6
+
+#: Share of the largest entry by which a table may differ from its transpose: float32 rounding.
+ASYMMETRY = 1e-5
 
 
 @dataclass(frozen=True)
@@ -66,27 +69,25 @@ class Metric:
 class Points:
     """Rows as a metric sees them: ``(X[i] - norm[i, 0]) * norm[i, 1]``."""
 
-    X: Matrix
+    X: InMemory
     norm: Array
     metric: Metric
 
     @classmethod
     def pair(cls, A: Matrix, B: Matrix, metric: Metric) -> tuple["Points", "Points"]:
         """Prepare two matrices alike: both dense or both sparse, as suits ``B``."""
-        keep_sparse = sparse.issparse(B) and B.nnz < DENSE_ENOUGH * B.shape[0] * B.shape[1]
-        second = cls._of(B, metric, keep_sparse)
-        return second if A is B else cls._of(A, metric, keep_sparse), second
 
-    @classmethod
-    def _of(cls, X: Matrix, metric: Metric, keep_sparse: bool) -> "Points":
-        if keep_sparse:
-            X = sparse.csr_array(X)
-            X = X if X.has_sorted_indices else X.sorted_indices()
-        else:
-            X = read_only(np.ascontiguousarray(X.toarray() if sparse.issparse(X) else X))
-        if not metric.angular:
-            return cls(X, np.broadcast_to([0.0, 1.0], (X.shape[0], 2)), metric)
-        return cls(X, row_norms(X, metric), metric)
+        def prepared(X: Matrix) -> Points:
+            if truly_sparse(B):
+                values = csr_array(X)
+                values = values if values.has_sorted_indices else values.sorted_indices()
+            else:
+                values = read_only(np.ascontiguousarray(X.toarray() if is_sparse(X) else X))
+            plain = np.broadcast_to([0.0, 1.0], (X.shape[0], 2))
+            return cls(values, row_norms(values, metric) if metric.angular else plain, metric)
+
+        second = prepared(B)
+        return second if A is B else prepared(A), second
 
     def __len__(self) -> int:
         return self.X.shape[0]
@@ -104,7 +105,7 @@ class Points:
         if metric.name == "precomputed":
             return A[rows, columns].astype(np.float64)
         out = np.empty(len(rows))
-        if sparse.issparse(A):
+        if is_sparse(A) and is_sparse(B):
             a, b = (A.data, A.indices, A.indptr), (B.data, B.indices, B.indptr)
             norms = self.norm, other.norm
             kernels.sparse_power_sums(a, b, A.shape[1], rows, columns, *norms, metric.power, out)
@@ -138,24 +139,24 @@ class Points:
 
     def product_keys(self, other: "Points", rows: Array, columns: Array) -> tuple[Array, Array]:
         """Return squared distances from one matrix product, and the sizes that cancelled in it."""
-        if not sparse.issparse(self.X):
+        if not is_sparse(self.X):
             a, b = self.rows(rows), other.rows(columns)
             centre = b.mean(axis=0)
             a, b = a - centre, b - centre
             sizes = np.add.outer(np.einsum("ij,ij->i", a, a), np.einsum("ij,ij->i", b, b))
             keys = (-2 * a) @ b.T
             return np.add(keys, sizes, out=keys), sizes
-        (a, a_size, a_shift), (b, b_size, b_shift) = self._scaled(rows), other._scaled(columns)
-        sizes = np.add.outer(a_size, b_size)
-        keys = sizes - 2 * (a @ b.T).toarray()
+        (a_shift, a_scale), (b_shift, b_scale) = self.norm[rows].T, other.norm[columns].T
+        A, B = diags_array(a_scale) @ self.X[rows], diags_array(b_scale) @ other.X[columns]
+        sizes = np.add.outer(A.power(2).sum(axis=1), B.power(2).sum(axis=1))
+        keys = sizes - 2 * (A @ B.T).toarray()
         if self.metric.name == "correlation":
-            keys -= self.X.shape[1] * np.subtract.outer(a_shift, b_shift) ** 2
+            keys -= self.X.shape[1] * np.subtract.outer(a_shift * a_scale, b_shift * b_scale) ** 2
         return keys, sizes
 
-    def _scaled(self, rows: Array) -> tuple[Matrix, Array, Array]:
-        shift, scale = self.norm[rows].T
-        block = sparse.diags_array(scale) @ self.X[rows]
-        return block, block.power(2).sum(axis=1), shift * scale
+
+def truly_sparse(X: Matrix) -> bool:
+    return is_sparse(X) and X.nnz < DENSE_ENOUGH * X.shape[0] * X.shape[1]
 
 
 def pairwise_distances(A: Matrix, B: Matrix, metric: str = "euclidean", p: float = 2) -> Array:
@@ -169,37 +170,37 @@ def pairwise_distances(A: Matrix, B: Matrix, metric: str = "euclidean", p: float
 
 def row_norms(X: Matrix, metric: Metric) -> Array:
     """Return each row's shift and scale under an angular metric, of shape (rows, 2)."""
-    shift, length = row_spreads(X, centre=metric.name == "correlation")
-    _require_direction(length, metric)
-    return np.column_stack([shift, 1 / length])
+    centre, m = metric.name == "correlation", X.shape[1]
 
+    def spread(block: Array) -> Array:
+        mean = block.mean(axis=1) if centre else np.zeros(len(block))
+        return np.column_stack([mean, np.linalg.norm(block - mean[:, None], axis=1)])
 
-def row_spreads(X: Matrix, *, centre: bool) -> tuple[Array, Array]:
-    """Return each row's mean (or zero), and its length after taking that away."""
     if isinstance(X, Stored):
         rows = column_moments(X.T)
         shift = rows.mean if centre else np.zeros(len(X))
-        length = np.sqrt(rows.squares + X.shape[1] * (rows.mean - shift) ** 2)
-    elif sparse.issparse(X):
-        X = X.astype(np.float64)
-        stored = np.diff(X.indptr)
-        shift = X.mean(axis=1) if centre else np.zeros(X.shape[0])
-        X.data = (X.data - np.repeat(shift, stored)) ** 2
-        length = np.sqrt(X.sum(axis=1) + (X.shape[1] - stored) * shift**2)
+        length = np.sqrt(rows.squares + m * (rows.mean - shift) ** 2)
+    elif is_sparse(X):
+        squares, stored = X.astype(np.float64), np.diff(X.indptr)
+        shift = squares.mean(axis=1) if centre else np.zeros(X.shape[0])
+        squares.data = (squares.data - np.repeat(shift, stored)) ** 2
+        length = np.sqrt(squares.sum(axis=1) + (m - stored) * shift**2)
     else:
-
-        def spread(block: Array) -> Array:
-            mean = block.mean(axis=1) if centre else np.zeros(len(block))
-            return np.column_stack([mean, np.linalg.norm(block - mean[:, None], axis=1)])
-
         shift, length = map_rows(spread, X).T
-    only_rounding = length <= 8 * np.finfo(float).eps * np.abs(shift) * np.sqrt(X.shape[1])
-    return shift, np.where(only_rounding, 0.0, length)
+    only_rounding = length <= 8 * np.finfo(float).eps * np.abs(shift) * np.sqrt(m)
+    if len(flat := np.flatnonzero(only_rounding)):
+        raise InputError(
+            f"The {metric.name} distance is undefined for a row that is "
+            f"{'constant' if centre else 'all zero'}, and the data has "
+            f"{counted(len(flat), 'such row')} (the first at index {flat[0]}). Remove them, or "
+            "use the Euclidean distance."
+        )
+    return np.column_stack([shift, 1 / length])
 
 
 def require_distance_table(D: Matrix, *, square: bool = True) -> None:
     """Refuse a table that cannot hold distances."""
-    if sparse.issparse(D):
+    if not isinstance(D, np.ndarray):
         raise InputError(
             "For distances, sparse input is not supported: give a table with every pair."
         )
@@ -222,12 +223,16 @@ def require_distance_table(D: Matrix, *, square: bool = True) -> None:
         )
 
 
-def _require_direction(length: Array, metric: Metric) -> None:
-    flat = np.flatnonzero(length == 0)
-    if len(flat):
-        what = "all zero" if metric.name == "cosine" else "constant"
-        raise InputError(
-            f"The {metric.name} distance is undefined for a row that is {what}, and the data has "
-            f"{counted(len(flat), 'such row')} (the first at index {flat[0]}). Remove them, or "
-            "use the Euclidean distance."
-        )
+def require_symmetric(X: Matrix, what: str) -> None:
+    """Refuse a square table of ``what`` that differs from its transpose."""
+    table = np.asarray(X)
+    tolerance = ASYMMETRY * max(table.max(), -table.min())
+    for rows in row_blocks(table):
+        differs = np.abs(table[rows] - table[:, rows].T) > tolerance
+        if differs.any():
+            i, j = np.argwhere(differs)[0] + (rows.start, 0)
+            raise InputError(
+                f"The table of {what} is not symmetric: it has {table[i, j]:.6g} at row index {i}, "
+                f"column index {j}, but {table[j, i]:.6g} the other way round. Check that rows and "
+                "columns are in the same order, or average the table with its transpose."
+            )

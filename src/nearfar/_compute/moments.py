@@ -1,17 +1,15 @@
 """Centred, mergeable column moments."""
 
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
-from nearfar._compute.blocks import map_merge, spans
+from nearfar._compute.blocks import column_blocks, map_merge, spans
 from nearfar._compute.kernels.moments import dense_moments, stored_moments
 from nearfar._compute.slabs import per_column
 from nearfar._compute.threads import thread_map
 from nearfar._compute.validation import read_only
-from nearfar._core.types import Array, Matrix
+from nearfar._core.types import Array, InMemory, Matrix, is_sparse
 
 #: A block's sums are relative to its first row, which can cost log2(rows) of float64's 53 bits.
 BLOCK_ROWS = 4096
@@ -29,6 +27,7 @@ class Moments:
     mean: Array
     squares: Array
 
+    @np.errstate(invalid="ignore", over="ignore")  # Callers look for missing values.
     def merge(self, other: "Moments") -> "Moments":
         """Return the moments of both sets of rows (Chan, Golub and LeVeque's update)."""
         count = self.count + other.count
@@ -55,15 +54,18 @@ def group_moments(X: Matrix, groups: Array, n_groups: int) -> Moments:
     Reads ``X`` once and makes no copy of it. A NaN or infinity shows in the result.
     """
 
-    def of_slab(values: Matrix, rows: slice, _: slice) -> Moments:
-        if sparse.issparse(values):
-            return _sparse_moments(values, groups[rows], n_groups)
-        block_moments = partial(_dense_moments, values, groups[rows], n_groups)
-        with np.errstate(invalid="ignore", over="ignore"):
-            return map_merge(block_moments, spans(values.shape[0], BLOCK_ROWS), Moments.merge)
+    def of_slab(values: InMemory, rows: slice, _: slice) -> Moments:
+        own = groups[rows]
+        if not is_sparse(values):
+            blocks = spans(values.shape[0], BLOCK_ROWS)
+            return map_merge(lambda s: _dense(values[s], own[s], n_groups), blocks, Moments.merge)
+        count, mean, squares = np.zeros((3, n_groups, values.shape[1]))
+        stored_moments(values.data, values.indices, values.indptr, own, count, mean, squares)
+        sizes = _sizes(own, n_groups)
+        zeros = Moments(sizes - count, np.zeros(1), np.zeros(1))
+        return replace(Moments(count, mean, squares).merge(zeros), count=sizes)
 
-    with np.errstate(invalid="ignore", over="ignore"):
-        return per_column(of_slab, X, Moments.merge, _side_by_side)
+    return per_column(of_slab, X, Moments.merge, _side_by_side)
 
 
 def _side_by_side(parts: list[Moments]) -> Moments:
@@ -71,10 +73,9 @@ def _side_by_side(parts: list[Moments]) -> Moments:
     return Moments(parts[0].count, np.hstack(mean), np.hstack(squares))
 
 
-def _dense_moments(X: Array, groups: Array, n_groups: int, rows: slice) -> Moments:
-    block, groups = X[rows], groups[rows]
+def _dense(block: Array, groups: Array, n_groups: int) -> Moments:
     members = {group: np.flatnonzero(groups == group) for group in np.unique(groups)}
-    mean, squares = np.zeros((2, n_groups, X.shape[1]))
+    mean, squares = np.zeros((2, n_groups, block.shape[1]))
 
     def fill(columns: slice) -> None:
         in_place = block.flags.c_contiguous
@@ -83,17 +84,8 @@ def _dense_moments(X: Array, groups: Array, n_groups: int, rows: slice) -> Momen
         for group, own in members.items():
             dense_moments(source, own, start, mean[group, columns], squares[group, columns])
 
-    thread_map(fill, spans(X.shape[1], BLOCK_VALUES // len(block)))
+    thread_map(fill, column_blocks(block, BLOCK_VALUES))
     return Moments(_sizes(groups, n_groups), mean, squares)
-
-
-def _sparse_moments(X: Matrix, groups: Array, n_groups: int) -> Moments:
-    stored = Moments(*np.zeros((3, n_groups, X.shape[1])))
-    stored_moments(X.data, X.indices, X.indptr, groups, stored.count, stored.mean, stored.squares)
-    sizes, nothing = _sizes(groups, n_groups), np.zeros(1)
-    with np.errstate(invalid="ignore", over="ignore"):
-        merged = stored.merge(Moments(sizes - stored.count, nothing, nothing))
-    return Moments(sizes, merged.mean, merged.squares)
 
 
 def _sizes(groups: Array, n_groups: int) -> Array:

@@ -9,7 +9,7 @@ from nearfar._compute.metrics import ROUNDING_OF_UNIT_ROWS, Metric, Points, row_
 from nearfar._compute.slabs import each_slab
 from nearfar._compute.stored import Stored, rewritten
 from nearfar._compute.validation import dense
-from nearfar._core.types import Array, Matrix
+from nearfar._core.types import Array, InMemory, Matrix
 
 
 def normalised(X: Matrix, metric: Metric) -> Matrix:
@@ -32,7 +32,7 @@ def wide_keys(X: Stored, queries: Matrix, metric: Metric) -> Array:
     require_memory(48 * count * len(X), job, "Ask for fewer queries at a time")
     queries = queries if own else normalised(queries, metric)
 
-    def summed(values: Matrix, _: slice, columns: slice) -> Array:
+    def summed(values: InMemory, _: slice, columns: slice) -> Array:
         a, b = Points.pair(values[queries] if own else queries[:, columns], values, plain)
         return a.key_table(b, np.arange(len(a)), np.arange(len(b)))
 
@@ -45,7 +45,7 @@ def listed_keys(X: Matrix, Q: Matrix, listed: Array, metric: Metric) -> Array:
     needed, places = np.unique(listed.ravel(), return_inverse=True)
     askers, keys = np.repeat(np.arange(len(listed)), listed.shape[1]), np.empty(listed.size)
 
-    def measure(values: Matrix, rows: slice, _: slice) -> tuple[Array, Array]:
+    def measure(values: InMemory, rows: slice, _: slice) -> tuple[Array, Array]:
         pairs = np.flatnonzero((rows.start <= places) & (places < rows.stop))
         queries, points = Points.pair(Q, values, metric)
         return pairs, queries.keys(points, askers[pairs], places[pairs] - rows.start)

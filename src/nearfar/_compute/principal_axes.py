@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from nearfar._compute.blocks import (
@@ -17,13 +17,15 @@ from nearfar._compute.device import NUMPY, Device
 from nearfar._compute.memory import memory_budget, require_memory
 from nearfar._compute.slabs import each_slab
 from nearfar._compute.threads import serial_blas, thread_map
-from nearfar._core.types import Array, Matrix
+from nearfar._core.types import Array, Matrix, is_sparse
 
 #: Lanczos takes some hundreds of passes over the stored values. It beats the Gram matrix, whose
 #: side is the data's shorter one, above these sides and while few axes are wanted.
 LANCZOS_SIDE_SPARSE = 500
 LANCZOS_SIDE_DENSE = 6000
 LANCZOS_SHARE = 0.1
+#: For each entry of the Gram matrix, with its eigenvectors and work space.
+GRAM_BYTES = 4 * 8
 
 #: A Gram matrix gives each variance to about 1e-16 of the largest. One below this share of the
 #: largest would have fewer than six right digits, so the data are factorised instead.
@@ -40,13 +42,13 @@ def principal_axes(
 
     ``mean`` is the column means, or zeros.
     """
-    require_memory(
-        3 * 8 * count * X.shape[1],
-        f"Finding {count:,} components of {X.shape[1]:,} features",
-        "Ask for fewer components",
-    )
+    job = f"Finding {count:,} components of {X.shape[1]:,} features"
+    require_memory(3 * 8 * count * X.shape[1], job, "Ask for fewer components")
+    side, limit = min(X.shape), LANCZOS_SIDE_SPARSE if is_sparse(X) else LANCZOS_SIDE_DENSE
+    large = side > limit or GRAM_BYTES * side**2 > memory_budget()
+    lanczos = large and count <= LANCZOS_SHARE * side
     with serial_blas():
-        solve = _by_lanczos if _suits_lanczos(X, count) else partial(_by_gram, device=device)
+        solve = _by_lanczos if lanczos else partial(_by_gram, device=device)
         singular_values, vectors = solve(X, mean, count)
         if X.shape[0] < X.shape[1]:
             # QR also completes the axes along which the samples do not vary.
@@ -66,24 +68,12 @@ def leading_signs(axes: Array) -> Array:
     return np.where(axes[np.arange(len(axes)), leading] < 0, -1.0, 1.0)
 
 
-def _suits_lanczos(X: Matrix, count: int) -> bool:
-    side = min(X.shape)
-    large = side > (LANCZOS_SIDE_SPARSE if sparse.issparse(X) else LANCZOS_SIDE_DENSE)
-    return (large or _gram_bytes(side) > memory_budget()) and count <= LANCZOS_SHARE * side
-
-
-def _gram_bytes(side: int) -> int:
-    return 4 * 8 * side**2
-
-
 def _by_gram(X: Matrix, mean: Array, count: int, device: Device) -> tuple[Array, Array]:
     """Return singular values, and the singular vectors of the shorter side as columns."""
     side = min(X.shape)
-    require_memory(
-        _gram_bytes(side),
-        f"Finding {count:,} components of {X.shape[0]:,} × {X.shape[1]:,} values",
-        f"Ask for at most {max(1, int(LANCZOS_SHARE * side)):,} components",
-    )
+    job = f"Finding {count:,} components of {X.shape[0]:,} × {X.shape[1]:,} values"
+    remedy = f"Ask for at most {max(1, int(LANCZOS_SHARE * side)):,} components"
+    require_memory(GRAM_BYTES * side**2, job, remedy)
     gram = centred_gram(X, mean, device)
     # A constant column, or the last axis of centred wide data, is known to have no variance.
     rank = min(int(np.count_nonzero(gram.diagonal())), X.shape[0] - int(mean.any()))
@@ -120,13 +110,9 @@ def _by_lanczos(X: Matrix, mean: Array, count: int) -> tuple[Array, Array]:
 
 
 def _centred_operator(X: Matrix, mean: Array) -> LinearOperator:
-    if not sparse.issparse(X):
-        return LinearOperator(
-            X.shape,
-            matvec=lambda v: centred_product(X, mean, v),
-            rmatvec=lambda u: centred_cross_product(X, mean, u),
-            dtype=np.float64,
-        )
+    if not is_sparse(X):
+        product, cross = partial(centred_product, X, mean), partial(centred_cross_product, X, mean)
+        return LinearOperator(X.shape, matvec=product, rmatvec=cross, dtype=np.float64)
     slabs = list(each_slab(lambda values, rows, _: (*centre_full_columns(values, mean), rows), X))
 
     def times(v: Array) -> Array:

@@ -4,17 +4,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy.sparse import csr_array
 
 from nearfar._compute.blocks import centre_full_columns, centred_gram, map_merge, row_blocks, spans
 from nearfar._compute.device import NUMPY, Device
 from nearfar._compute.memory import require_memory
-from nearfar._compute.metrics import DENSE_ENOUGH
+from nearfar._compute.metrics import truly_sparse
 from nearfar._compute.moments import column_moments
 from nearfar._compute.slabs import each_slab
 from nearfar._compute.threads import thread_imap
 from nearfar._compute.validation import as_matrix, dense, require_variation
-from nearfar._core.types import Array, Matrix, MatrixLike
+from nearfar._core.types import Array, InMemory, Matrix, MatrixLike
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,12 @@ def relative_variance(X: MatrixLike, *, device: Any = "cpu") -> float:
 
     Parameters
     ----------
-    X : (n_samples, n_features) array, sparse matrix or DataFrame; it may be on disk or on Dask
+    X : (n_samples, n_features) array, sparse matrix, table or Dataset; it may be on disk or on Dask
     device : "cpu", or a PyTorch device such as "cuda", for the Gram product
+
+    Returns
+    -------
+    float
 
     Examples
     --------
@@ -70,15 +74,13 @@ def relative_variance(X: MatrixLike, *, device: Any = "cpu") -> float:
 def power_sums(X: Matrix, device: Device = NUMPY) -> PowerSums:
     moments = column_moments(X)
     require_variation(moments.squares.any())
-    truly_sparse = sparse.issparse(X) and X.nnz < DENSE_ENOUGH * X.shape[0] * X.shape[1]
-    s4, Q, F = (
-        _sparse_sums(X, moments.mean) if truly_sparse else _dense_sums(X, moments.mean, device)
-    )
+    mean = moments.mean
+    s4, Q, F = _sparse_sums(X, mean) if truly_sparse(X) else _dense_sums(X, mean, device)
     return PowerSums(X.shape[0], moments.squares, s4, float(Q), float(F))
 
 
 def _dense_sums(X: Matrix, mean: Array, device: Device) -> tuple[Array, float, float]:
-    def of_slab(values: Matrix, rows: slice, columns: slice) -> tuple[slice, slice, Array, Array]:
+    def of_slab(values: InMemory, rows: slice, columns: slice) -> tuple[slice, slice, Array, Array]:
         lengths = np.empty(values.shape[0])
 
         def fourth_powers(block: slice) -> Array:
@@ -99,7 +101,7 @@ def _dense_sums(X: Matrix, mean: Array, device: Device) -> tuple[Array, float, f
     return s4, np.einsum("i,i->", lengths, lengths), np.einsum("ij,ij->", gram, gram)
 
 
-def _sparse_sums(X: Matrix, mean: Array) -> tuple[Array, float, float]:
+def _sparse_sums(X: csr_array, mean: Array) -> tuple[Array, float, float]:
     """Centre implicitly, and form the Gram matrix a few sparse rows at a time."""
     Z, mean = centre_full_columns(X, mean)
     n, m = Z.shape

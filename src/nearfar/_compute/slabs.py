@@ -10,13 +10,12 @@ from functools import reduce
 from typing import Any, TypeVar
 
 import numpy as np
-from scipy import sparse
 
 from nearfar._compute import stored
 from nearfar._compute.memory import require_memory
 from nearfar._compute.stored import SlabWork, Stored
 from nearfar._compute.threads import thread_imap
-from nearfar._core.types import Array, Matrix
+from nearfar._core.types import Array, Matrix, is_sparse
 
 Result = TypeVar("Result")
 
@@ -28,7 +27,7 @@ def each_slab(
     if isinstance(X, Stored):
         return X.each(work, by_columns)
     (n, m), most = X.shape, stored.SLAB_BYTES // 8
-    if by_columns or not sparse.issparse(X) or X.format != "csr" or X.nnz <= most:
+    if by_columns or not is_sparse(X) or X.format != "csr" or X.nnz <= most:
         return iter([work(X, slice(0, n), slice(0, m))])
     # Work on sparse data makes several arrays as long as its values, so that is cut up too.
     step = max(1, n * most // X.nnz)

@@ -6,12 +6,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy.sparse import csr_array
 
 from nearfar._compute.cluster import Part
 from nearfar._compute.stored import SLAB_BYTES, Index, Stored, as_slice, gathered, stacked
 from nearfar._core.errors import InputError
-from nearfar._core.types import Array, Matrix
+from nearfar._core.types import InMemory, is_sparse
 
 DISK_LIBRARIES = ("anndata", "h5py", "zarr")
 
@@ -31,7 +31,7 @@ def unloaded(X: Any) -> Any:
     if isinstance(X, np.memmap) and X.ndim == 2 and X.dtype.kind in "fiub":
         return gathered(on_disk(lambda: X))
     library = type(X).__module__.partition(".")[0]
-    if library not in DISK_LIBRARIES or isinstance(X, np.ndarray) or sparse.issparse(X):
+    if library not in DISK_LIBRARIES or isinstance(X, np.ndarray) or is_sparse(X):
         return X
     _require_matrix(X)
     return gathered(on_disk(lambda: X))
@@ -57,24 +57,20 @@ def on_disk(opened: Callable[[], Any], *, shared: bool = False) -> Stored:
     line = max(1.0, shape[1 - axis] * dtype.itemsize * (density or 1))
     window = max(1, int(SLAB_BYTES / line) // chunks[axis]) * chunks[axis]
     reader = _Reader(opened, dtype, axis, window)
-    return Stored(
-        shape,
-        dtype,
-        lambda rows, columns: Part((rows, columns), (reader,)),
-        density=density,
-        by_columns=bool(axis),
-        chunks=chunks,
-        shared=shared,
-    )
+
+    def part(rows: Index, columns: Index) -> Part:
+        return Part((rows, columns), (reader,))
+
+    return Stored(shape, dtype, part, density, bool(axis), chunks, shared=shared)
 
 
 def float_type(dtype: Any) -> np.dtype:
     return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
 
 
-def canonical(X: Matrix) -> Matrix:
+def canonical(X: csr_array) -> csr_array:
     """Return a CSR array with sorted indices and no repeats, leaving ``X`` as it is."""
-    X = sparse.csr_array(X)
+    X = csr_array(X)
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
@@ -93,7 +89,7 @@ class _Reader:
     axis: int
     window: int
 
-    def __call__(self, where: tuple[Index, Index]) -> Matrix:
+    def __call__(self, where: tuple[Index, Index]) -> InMemory:
         along, across = where[::-1] if self.axis else where
         if not len(along) or not len(across):
             return np.empty(tuple(map(len, where)), self.dtype)
@@ -106,11 +102,11 @@ class _Reader:
         in_order = np.array_equal(wanted, along)
         return whole if in_order else _as_floats(self.dtype, _taken(whole, order, self.axis))
 
-    def _read(self, array: Any, along: Index, across: Index) -> Matrix:
+    def _read(self, array: Any, along: Index, across: Index) -> InMemory:
         outer, inner = _bounds(along), _bounds(across)
         if not _reads_tiles(array):
             block, inner = array[:, outer] if self.axis else array[outer], slice(0, None)
-            block = block if sparse.issparse(block) else np.reshape(block, (len(block), -1))
+            block = block if is_sparse(block) else np.reshape(block, (len(block), -1))
         else:
             block = array[(inner, outer) if self.axis else (outer, inner)]
         block = _taken(block, _shifted(along, outer.start), self.axis)
@@ -137,11 +133,10 @@ def _taken(block: Any, at: Index, axis: int) -> Any:
     return block[:, as_slice(at)] if axis else block[as_slice(at)]
 
 
-def _as_floats(dtype: np.dtype, block: Any) -> Matrix:
-    if sparse.issparse(block):
+def _as_floats(dtype: np.dtype, block: Any) -> InMemory:
+    if is_sparse(block):
         return canonical(block.astype(dtype, copy=False))
-    values: Array = np.ascontiguousarray(np.ma.filled(block.astype(dtype, copy=False), np.nan))
-    return values
+    return np.ascontiguousarray(np.ma.filled(block.astype(dtype, copy=False), np.nan))
 
 
 def _from_dask(X: Any) -> Stored:
@@ -149,7 +144,7 @@ def _from_dask(X: Any) -> Stored:
         raise InputError("The Dask array's shape is unknown. Call its compute_chunk_sizes() first.")
     _require_matrix(X)
     dtype, density = float_type(X.dtype), None
-    if sparse.issparse(X._meta):
+    if is_sparse(X._meta):
         counts = X.map_blocks(lambda block: np.array([[block.nnz]]), chunks=(1, 1), meta=np.eye(0))
         density = float(counts.compute().sum()) / max(1, X.size)
 

@@ -12,11 +12,11 @@ from nearfar._compute.cluster import Part, cluster_imap, current_client
 from nearfar._compute.memory import memory_budget, require_memory
 from nearfar._compute.progress import track
 from nearfar._compute.threads import thread_imap
-from nearfar._core.types import Array, Matrix
+from nearfar._core.types import Array, InMemory, Matrix, is_sparse
 
 Index: TypeAlias = range | Array
 Result = TypeVar("Result")
-SlabWork: TypeAlias = Callable[[Matrix, Any, Any], Result]
+SlabWork: TypeAlias = Callable[[InMemory, Any, Any], Result]
 
 #: The size of a slab. Work on one holds up to so many times that, which limits the threads.
 SLAB_BYTES, SLAB_COPIES = 2**24, 8
@@ -57,7 +57,7 @@ class Stored:
 
     def __iter__(self) -> Iterator[Array]:
         for values in self.each(lambda values, *_: values, by_columns=False):
-            yield from values.toarray() if sparse.issparse(values) else values
+            yield from values.toarray() if is_sparse(values) else values
 
     def __repr__(self) -> str:
         kind = "dense" if self.density is None else "sparse"
@@ -101,7 +101,7 @@ class Stored:
             chunks=self.chunks[::-1],
         )
 
-    def load(self) -> Matrix:
+    def load(self) -> InMemory:
         """Return all values, as an array or a CSR array."""
         require_memory(
             self.nbytes,
@@ -142,17 +142,17 @@ class Stored:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         values = self if self.density is None else rewritten(lambda block: block.toarray(), self)
-        return np.array(values.load(), dtype=dtype, copy=copy or None)
+        return np.array(in_memory(values), dtype=dtype, copy=copy or None)
 
 
-def in_memory(X: Matrix) -> Matrix:
+def in_memory(X: Matrix) -> InMemory:
     return X.load() if isinstance(X, Stored) else X
 
 
 def gathered(X: Matrix) -> Matrix:
     """Load ``X`` if it is small."""
     small = isinstance(X, Stored) and X.nbytes <= GATHERED_SHARE * memory_budget()
-    return X.load() if small else X
+    return in_memory(X) if small else X
 
 
 def rewritten(
@@ -169,7 +169,7 @@ def rewritten(
     def part(*where: Index) -> Part:
         pairs = zip((rows, columns), where, strict=True)
         entries = [_picked(known, at) for known, at in pairs if known is not None]
-        return X.part(*where).then(partial(_with_entries, work, entries))
+        return X.part(*where).then(lambda block: work(block, *entries))
 
     return _like(part(range(1), range(1)).run(), replace(X, part=part))
 
@@ -192,20 +192,20 @@ def as_slice(at: Index) -> slice | Array:
     return slice(at.start, at.stop) if isinstance(at, range) else at
 
 
-def stacked(blocks: list[Matrix], axis: int) -> Matrix:
+def stacked(blocks: list[InMemory], axis: int) -> InMemory:
     if len(blocks) == 1:
         return blocks[0]
-    if sparse.issparse(blocks[0]):
+    if is_sparse(blocks[0]):
         return (sparse.hstack if axis else sparse.vstack)(blocks, format="csr")
     return np.concatenate(blocks, axis=axis)
 
 
-def _placed(rows: Any, columns: Any, values: Matrix) -> tuple[Matrix, Any, Any]:
+def _placed(rows: Any, columns: Any, values: InMemory) -> tuple[Matrix, Any, Any]:
     return values, rows, columns
 
 
 def _like(example: Matrix, X: Stored) -> Stored:
-    density = (X.density or 1.0) if sparse.issparse(example) else None
+    density = (X.density or 1.0) if is_sparse(example) else None
     return replace(X, dtype=example.dtype, density=density, checked=False)
 
 
@@ -224,14 +224,10 @@ def _picked(among: Any, at: Index) -> Any:
     return among[as_slice(at)]
 
 
-def _columns(at: Any, block: Matrix) -> Matrix:
+def _columns(at: Any, block: InMemory) -> Matrix:
     """A view would keep all the other columns in memory."""
-    return block[:, at] if sparse.issparse(block) else np.ascontiguousarray(block[:, at])
+    return block[:, at] if is_sparse(block) else np.ascontiguousarray(block[:, at])
 
 
-def _turned(block: Matrix) -> Matrix:
-    return block.T.tocsr() if sparse.issparse(block) else block.T
-
-
-def _with_entries(work: Callable[..., Matrix], entries: list[Any], block: Matrix) -> Matrix:
-    return work(block, *entries)
+def _turned(block: InMemory) -> Matrix:
+    return block.T.tocsr() if is_sparse(block) else block.T

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.utils import check_array
 
 from nearfar._compute.slabs import each_slab
@@ -13,7 +12,7 @@ from nearfar._compute.sources import canonical, is_anndata, unloaded
 from nearfar._compute.stored import Stored, in_memory
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.numbered import Numbered
-from nearfar._core.types import Array, Matrix, MatrixLike
+from nearfar._core.types import Array, InMemory, Matrix, MatrixLike, is_sparse
 
 #: Fourth powers of values in this range, summed over any table, stay inside float64.
 LARGEST_MAGNITUDE = 1e70
@@ -32,8 +31,8 @@ def as_matrix(
     values itself, or accepts missing ones. With ``stored``, data that is on a cluster, or on disk
     and large, stays there.
     """
-    X = X if (frame := as_frame(X)) is None else frame
-    values = X.X if hasattr(X, "given_names") else X
+    given: Any = X if (frame := as_frame(X)) is None else frame
+    values = given.X if hasattr(given, "given_names") else given
     values = unloaded(values) if stored or not isinstance(values, np.ndarray) else values
     matrix = values if stored and isinstance(values, Stored) else _checked(in_memory(values))
     if matrix.shape[0] < min_samples:
@@ -42,7 +41,7 @@ def as_matrix(
             f"{'is' if min_samples == 1 else 'are'} needed. Samples are the rows."
         )
     if finite:
-        require_finite(matrix, *names_of(X))
+        require_finite(matrix, *names_of(given))
     return matrix
 
 
@@ -53,15 +52,12 @@ def as_frame(X: Any) -> pd.DataFrame | None:
     if hasattr(X, "column_names") and hasattr(X, "to_pandas"):
         return X.to_pandas()
     if hasattr(X, "get_columns"):  # Polars' own conversion needs Arrow.
-        return pd.DataFrame({column.name: _values(column.to_numpy()) for column in X.get_columns()})
+        columns = {column.name: column.to_numpy() for column in X.get_columns()}
+        return pd.DataFrame({name: c if c.ndim == 1 else list(c) for name, c in columns.items()})
     return None
 
 
-def _values(column: Array) -> Any:
-    return column if column.ndim == 1 else list(column)
-
-
-def names_of(X: MatrixLike) -> tuple[list[str] | None, list[str] | None]:
+def names_of(X: Any) -> tuple[list[str] | None, list[str] | None]:
     """Return the sample and feature names that a Dataset, a DataFrame or an AnnData carries."""
     if is_anndata(X):
         return list(map(str, X.obs_names)), list(map(str, X.var_names))
@@ -102,8 +98,8 @@ def require_finite(X: Matrix, sample_names: Names = None, feature_names: Names =
 def value_range(X: Matrix) -> Array:
     """Return the least and the greatest value, which are NaN if any is; zeros for no values."""
 
-    def ends(values: Matrix, *_: slice) -> list[float]:
-        if not sparse.issparse(values):
+    def ends(values: InMemory, *_: slice) -> list[float]:
+        if not is_sparse(values):
             return [values.min(), values.max()] if values.size else [0, 0]
         has_zeros = values.nnz < values.shape[0] * values.shape[1] or not values.nnz
         initial = 0 if has_zeros else values.data[0]
@@ -127,21 +123,23 @@ def read_only(array: Array) -> Array:
 
 def dense(block: Matrix) -> Array:
     """Return a block as a dense float64 array, which may share its memory."""
-    return np.asarray(block.toarray() if sparse.issparse(block) else block, dtype=np.float64)
+    return np.asarray(block.toarray() if is_sparse(block) else block, dtype=np.float64)
 
 
-def _checked(values: MatrixLike) -> Matrix:
-    _require_numeric_columns(values)
+def _checked(values: Any) -> InMemory:
+    if hasattr(values, "select_dtypes"):
+        others = values.select_dtypes(exclude=["number", "bool"]).infer_objects()
+        if len(text := others.select_dtypes(exclude=["number", "bool"]).columns):
+            raise InputError(
+                f"These columns do not hold numbers: {examples(text)}. Drop them, or pass one as y."
+            )
     if np.ma.isMaskedArray(values):
         values = np.ma.filled(values.astype(np.float64), np.nan)
-    matrix = check_array(
-        values,
-        accept_sparse="csr",
-        dtype=_float_type(values),
-        ensure_all_finite=False,
-        ensure_min_samples=0,
-    )
-    return canonical(matrix) if sparse.issparse(matrix) else read_only(matrix)
+    types = set(values.dtypes) if hasattr(values, "columns") else {getattr(values, "dtype", None)}
+    exact = all(isinstance(t, np.dtype) and np.can_cast(t, np.float32) for t in types)
+    dtype = np.float32 if exact else np.float64
+    matrix = check_array(values, "csr", dtype=dtype, ensure_all_finite=False, ensure_min_samples=0)
+    return canonical(matrix) if is_sparse(matrix) else read_only(matrix)
 
 
 def _as_texts(option: str, names: Iterable[Any], count: int) -> list[str]:
@@ -151,30 +149,13 @@ def _as_texts(option: str, names: Iterable[Any], count: int) -> list[str]:
     return texts
 
 
-def _float_type(X: MatrixLike) -> type:
-    types = set(X.dtypes) if hasattr(X, "columns") else {getattr(X, "dtype", None)}
-    exact = all(isinstance(t, np.dtype) and np.can_cast(t, np.float32) for t in types)
-    return np.float32 if exact else np.float64
-
-
-def _require_numeric_columns(X: MatrixLike) -> None:
-    if not hasattr(X, "select_dtypes"):
-        return
-    others = X.select_dtypes(exclude=["number", "bool"]).infer_objects()
-    text = others.select_dtypes(exclude=["number", "bool"]).columns
-    if len(text):
-        raise InputError(
-            f"These columns do not hold numbers: {examples(text)}. Drop them, or pass one as y."
-        )
-
-
-def _missing(values: Matrix, rows: slice, columns: slice) -> tuple[int, int, int]:
+def _missing(values: InMemory, rows: slice, columns: slice) -> tuple[int, int, int]:
     """Return the row and the column of a slab's first missing value, and how many it has."""
-    bad = ~np.isfinite(values.data if sparse.issparse(values) else values)
+    bad = ~np.isfinite(values.data if is_sparse(values) else values)
     if not bad.any():
         return 0, 0, 0
     first = int(bad.argmax())
-    if sparse.issparse(values):
+    if is_sparse(values):
         row, column = np.searchsorted(values.indptr, first, "right") - 1, values.indices[first]
     else:
         row, column = divmod(first, values.shape[1])

@@ -1,14 +1,35 @@
 """Type names shared by all layers."""
 
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeGuard, Union
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array, issparse
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from nearfar._compute.stored import Stored
+    from nearfar._data.dataset import Dataset
+
+
+class Shaped(Protocol):
+    """Any other table or array: sparse, AnnData, Polars, Arrow, Dask, HDF5 or Zarr."""
+
+    @property
+    def shape(self) -> tuple[Any, ...]: ...
+
 
 Array: TypeAlias = NDArray[Any]
-#: What ``as_matrix`` returns: a float32 or float64 array, a canonical float CSR array, or, where
-#: asked for, a ``Stored`` matrix.
-Matrix: TypeAlias = Any
-#: What users pass: an array, nested lists, a DataFrame, a sparse matrix or an AnnData.
-MatrixLike: TypeAlias = Any
+InMemory: TypeAlias = Array | csr_array
+#: What ``as_matrix`` returns: float32 or float64 values, which are ``Stored`` only where asked for.
+Matrix: TypeAlias = Union[InMemory, "Stored"]
+#: What users pass.
+MatrixLike: TypeAlias = Union[Matrix, "Dataset", "DataFrame", Shaped, Sequence[Sequence[float]]]
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+
+
+def is_sparse(X: object) -> TypeGuard[csr_array]:
+    """SciPy's ``issparse``, in a form that tells a type checker too."""
+    return issparse(X)

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from nearfar._compute.moments import column_moments
 from nearfar._compute.validation import Names, as_matrix, as_names, dense
 from nearfar._core.errors import InputError, counted, examples
-from nearfar._core.types import Array, Matrix, MatrixLike
+from nearfar._core.types import Array, Matrix, MatrixLike, is_sparse
 from nearfar._io.names import made_unique
 
 WILD_TYPE = -1
@@ -112,7 +111,7 @@ def read_experiment(
     if not varies.any():
         raise InputError("All samples are equal. At least 2 samples that differ are needed.")
     return Experiment(
-        matrix.tocsc() if sparse.issparse(matrix) else matrix,
+        matrix.tocsc() if is_sparse(matrix) else matrix,
         genes,
         _perturbed_columns(perturbed, genes, n_samples),
         _candidates(regulators, genes),

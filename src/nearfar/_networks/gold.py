@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from nearfar._compute.blocks import row_blocks
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.records import BULKY, Record
-from nearfar._core.types import Array
+from nearfar._core.types import Array, is_sparse
 from nearfar._networks.experiment import UNKNOWN, Genes
 
 if TYPE_CHECKING:
@@ -112,7 +111,7 @@ def _ranking_scores(scores: Array, of_known: Array, n_pairs: int) -> tuple[float
 def _listed_pairs(gold: Any, genes: Genes) -> Array:
     """Return the regulator and target of each edge as the user named them."""
     labels = genes.labels()
-    if sparse.issparse(gold) and gold.shape == (genes.count,) * 2:
+    if is_sparse(gold) and gold.shape == (genes.count,) * 2:
         return labels[np.column_stack(gold.nonzero())]
     listed = not (hasattr(gold, "shape") or isinstance(gold, str)) and hasattr(gold, "__iter__")
     table = pd.DataFrame(list(gold) if listed else gold if np.ndim(gold) == 2 else None)

@@ -29,7 +29,7 @@ class Source:
     study: str
     licence: str
     state: str
-    y_name: str = "label"
+    targets: tuple[str, ...] = ()
 
     @property
     def url(self) -> str:
@@ -118,6 +118,6 @@ CATALOGUE = {
         "GPL >= 2",
         "Near-infrared reflectance, with four targets in percent. Samples s1 to s40 are the "
         "calibration set; s23 and s61 are known outliers.",
-        y_name="fat, sucrose, dry_flour, water",
+        targets=("fat", "sucrose", "dry_flour", "water"),
     ),
 }

@@ -4,10 +4,11 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from nearfar._core.errors import InputError, require_choice
 from nearfar._core.files import PathLike
-from nearfar._io import Dataset
+from nearfar._data.dataset import Dataset, Roles
 from nearfar.datasets._catalogue import CATALOGUE, Source
 
 
@@ -26,8 +27,7 @@ def fetch(name: str, *, folder: PathLike | None = None, mirror: str | None = Non
 
     Returns
     -------
-    What ``nearfar.read`` returns: ``X``, ``y``, ``sample_names``, ``feature_names``, and ``notes``
-    that give the study to cite and the state of the values.
+    Dataset : its ``notes`` give the study to cite and the state of the values.
 
     Examples
     --------
@@ -39,11 +39,14 @@ def fetch(name: str, *, folder: PathLike | None = None, mirror: str | None = Non
     require_choice("name", name, CATALOGUE)
     source = CATALOGUE[name]
     (contents,) = rdata.read_rda(_obtain(source, folder, mirror), default_encoding="ascii").values()
-    values, y, features = source.unpack(contents)
+    values, y, names = source.unpack(contents)
     X = np.array(values, dtype=np.float64, order="C")
     credit = f"From {source.study}; in the R package {source.package} ({source.licence})."
-    samples = [f"s{row + 1}" for row in range(len(X))]
-    return Dataset(X, y, samples, list(map(str, features)), (credit, source.state), source.y_name)
+    roles = Roles(targets=source.targets) if source.targets else Roles(label="label")
+    rows = [f"s{row + 1}" for row in range(len(X))]
+    samples = pd.DataFrame(y, rows, source.targets or ["label"])
+    features = pd.DataFrame(index=list(map(str, names)))
+    return Dataset(X, samples, features, roles, (credit, source.state))
 
 
 def _obtain(source: Source, folder: PathLike | None, mirror: str | None) -> Path:

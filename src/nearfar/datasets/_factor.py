@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from nearfar._compute.factor_model import (
-    Distribution,
-    as_distribution,
-    as_loadings,
-    as_noise_scale,
-)
 from nearfar._compute.memory import require_memory
 from nearfar._compute.threads import serial_blas
 from nearfar._core.errors import require_count
 from nearfar._core.seeds import generator
 from nearfar._core.types import Array, Seed
+from nearfar.theory import (
+    Distribution,
+    as_distribution,
+    as_loadings,
+    as_noise_scale,
+)
 
 
 def make_factor_data(

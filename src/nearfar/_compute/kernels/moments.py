@@ -1,4 +1,4 @@
-"""Column means and centred sums of squares, by group, in one pass."""
+"""Column means and centred sums of squares by group, and the residuals from them."""
 
 import numpy as np
 
@@ -49,3 +49,16 @@ def stored_moments(
             step = data[at] - mean[group, j]
             mean[group, j] += step / count[group, j]
             m2[group, j] += step * (data[at] - mean[group, j])
+
+
+@kernel
+def gather_residuals(
+    X: Array, rows: Array, columns: Array, codes: Array, means: Array, scale: Array
+) -> Array:
+    """Return ``(X[rows][:, columns] - means[codes]) * scale`` in float64."""
+    out = np.empty((len(rows), len(columns)))
+    for i in range(len(rows)):
+        values, mean = X[rows[i]], means[codes[i]]
+        for j in range(len(columns)):
+            out[i, j] = (values[np.uintp(columns[j])] - mean[j]) * scale[j]
+    return out

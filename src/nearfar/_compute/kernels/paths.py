@@ -1,4 +1,4 @@
-"""Shortest paths over whole-number edge lengths, whose sums are exact in any order."""
+"""Walks over graphs: the fill of a factorisation, and exact paths over whole-number lengths."""
 
 import heapq
 from typing import Any
@@ -101,3 +101,27 @@ def add_squared_strip(strip: Array, vectors: Array, out: Array) -> None:
         if top:
             out[:width] += squares.T @ vectors[top:bottom]
         top = bottom
+
+
+@kernel
+def factor_entries(starts: Array, columns: Array, position: Array, most: int) -> int:
+    """Count the entries under the diagonal of a symmetric matrix's Cholesky factor, up to ``most``.
+
+    Row i is eliminated at step ``position[i]``. A row of the factor holds every node on the paths
+    from the row's own entries up the elimination tree.
+    """
+    n = len(position)
+    parent, visited = np.full(n, -1), np.full(n, -1)
+    count = 0
+    for step, row in enumerate(np.argsort(position)):
+        for at in range(starts[row], starts[row + 1]):
+            node = np.int64(position[columns[at]])
+            while node < step and visited[node] != step:
+                visited[node] = step
+                count += 1
+                if parent[node] < 0:
+                    parent[node] = step
+                node = parent[node]
+        if count > most:
+            break
+    return count

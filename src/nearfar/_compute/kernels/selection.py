@@ -30,6 +30,10 @@ def pairs_within_reach(tile: Array, row_reach: Array, column_reach: Array, found
     return count
 
 
+def empty_heaps(n_rows: int, k: int) -> tuple[Array, Array]:
+    return np.full((n_rows, k), np.inf), np.full((n_rows, k), -1, dtype=np.intp)
+
+
 @kernel
 def offer(best_keys: Array, best: Array, rows: Array, candidates: Array, keys: Array) -> None:
     """Put each candidate in its row's heap if it beats the worst one there."""

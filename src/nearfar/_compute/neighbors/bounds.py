@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
 from nearfar._compute.blocks import row_blocks
 from nearfar._compute.device import Device
 from nearfar._compute.metrics import Points
 from nearfar._compute.threads import thread_map
-from nearfar._core.types import Array
+from nearfar._core.types import Array, is_sparse
 
 #: Rows on a side of a tile. Large tiles suit a matrix product; small ones suit the cache where
 #: each pair is summed alone, and let more tiles be skipped in few dimensions.
@@ -45,19 +45,9 @@ class Bounds:
 def choose_bounds(queries: Points, points: Points, n_neighbors: int, device: Device) -> Bounds:
     if points.metric.power != 2:
         return Bounds(lambda rows: partial(queries.all_keys, points, rows), SMALL_TILE)
-    if sparse.issparse(points.X):
+    if is_sparse(points.X):
         return Bounds(lambda rows: partial(_sparse_tile, queries, points, rows), LARGE_TILE)
-    return _product_bounds(queries, points, n_neighbors, device)
-
-
-def _sparse_tile(queries: Points, points: Points, rows: Array, columns: Array) -> Array:
-    keys, sizes = queries.product_keys(points, rows, columns)
-    sizes *= (points.X.shape[1] + 8) * np.finfo(np.float64).eps
-    return np.subtract(keys, sizes, out=keys)
-
-
-def _product_bounds(queries: Points, points: Points, n_neighbors: int, device: Device) -> Bounds:
-    """One product gives |x|² + |y|² - 2x·y, less its own worst rounding error."""
+    # One product gives |x|² + |y|² - 2x·y, less its own worst rounding error.
     width = points.X.shape[1]
     pilot = _evenly(points, min(PILOT_ROWS, max(16, 2**22 // width)))
     centre = np.median(pilot[:: max(1, len(pilot) // 64)], axis=0)
@@ -65,12 +55,10 @@ def _product_bounds(queries: Points, points: Points, n_neighbors: int, device: D
     axes = None
     if width > BOX_DIMENSIONS and pairs >= PAIRS_TO_REPAY_AXES * max(width, 300) ** 2:
         centre = pilot.mean(axis=0)
-        axes = _useful_axes(
-            pilot - centre,
-            _evenly(queries, PILOT_QUERIES) - centre,
-            n_neighbors * len(pilot) / len(points),
-        )
-    scale = 1 / _extent(pilot - centre)
+        rank = n_neighbors * len(pilot) / len(points)
+        axes = _useful_axes(pilot - centre, _evenly(queries, PILOT_QUERIES) - centre, rank)
+    sizes = np.abs(pilot - centre).max(axis=1)  # An outlier does not change their median.
+    scale = 1 / float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
     sketch = _sketch(points, centre, scale, axes)
     query_sketch = sketch if queries is points else _sketch(queries, centre, scale, axes)
     held = device.hold(sketch)
@@ -88,6 +76,12 @@ def _product_bounds(queries: Points, points: Points, n_neighbors: int, device: D
     leading = slice(min(BOX_DIMENSIONS, sketch.shape[1] - 2))
     tile_size = SMALL_TILE if width <= 4 else LARGE_TILE
     return Bounds(against, tile_size, scale**2, query_sketch[:, leading], sketch[:, leading])
+
+
+def _sparse_tile(queries: Points, points: Points, rows: Array, columns: Array) -> Array:
+    keys, sizes = queries.product_keys(points, rows, columns)
+    sizes *= (points.X.shape[1] + 8) * np.finfo(np.float64).eps
+    return np.subtract(keys, sizes, out=keys)
 
 
 def _sketch(points: Points, centre: Array, scale: float, axes: Array | None) -> Array:
@@ -150,9 +144,3 @@ def _squared_distances(A: Array, B: Array) -> Array:
 
 def _evenly(points: Points, most: int) -> Array:
     return points.rows(np.linspace(0, len(points) - 1, min(most, len(points))).astype(np.intp))
-
-
-def _extent(centred: Array) -> float:
-    """Return the size of a typical row, which an outlier does not change."""
-    sizes = np.abs(centred).max(axis=1)
-    return float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0

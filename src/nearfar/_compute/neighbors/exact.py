@@ -4,21 +4,28 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from scipy.spatial import cKDTree
 
 from nearfar._compute.blocks import spans
 from nearfar._compute.device import NUMPY, Device
-from nearfar._compute.kernels.selection import offer, sort_heaps
+from nearfar._compute.kernels.selection import empty_heaps, offer, sort_heaps
 from nearfar._compute.memory import require_memory
-from nearfar._compute.metrics import Metric, Points, require_distance_table, row_norms
+from nearfar._compute.metrics import (
+    ROUNDING_OF_UNIT_ROWS,
+    Metric,
+    Points,
+    require_distance_table,
+    row_norms,
+)
 from nearfar._compute.neighbors.bounds import choose_bounds
 from nearfar._compute.neighbors.search import Search
-from nearfar._compute.neighbors.tree import search_tree, suits_tree
 from nearfar._compute.pairs import wide_keys
 from nearfar._compute.slabs import each_slab
 from nearfar._compute.stored import Stored, gathered, in_memory
+from nearfar._compute.threads import thread_map
 from nearfar._compute.validation import as_matrix, read_only
 from nearfar._core.errors import InputError, counted, require_count
-from nearfar._core.types import Array, Matrix, MatrixLike
+from nearfar._core.types import Array, InMemory, Matrix, MatrixLike, is_sparse
 
 #: Keys and indices, each (queries, neighbours), nearest first.
 Found = tuple[Array, Array]
@@ -26,12 +33,18 @@ Found = tuple[Array, Array]
 #: The values in a batch of queries, for each of which stored data is read once.
 QUERY_VALUES = 2**22
 
+#: On 200,000 normal points a k-d tree wins in 3 dimensions, and takes twice as long in 8.
+TREE_DIMENSIONS = 5
+TREE_QUERIES, TREE_BATCH = 2000, 8192
+#: Keys this close may be tied, and the tree does not break ties by index.
+NEAR_TIE = 1 + 1e-9
+
 
 def kneighbors(
     X: MatrixLike,
     n_neighbors: int,
     *,
-    queries: MatrixLike = None,
+    queries: MatrixLike | None = None,
     metric: str = "euclidean",
     p: float = 2,
     device: Any = "cpu",
@@ -44,7 +57,7 @@ def kneighbors(
 
     Parameters
     ----------
-    X : (n_samples, n_features) array, sparse matrix or DataFrame
+    X : (n_samples, n_features) array, sparse matrix, table or Dataset
         With ``metric="precomputed"``, the (n_samples, n_samples) distances. An array on disk or
         a Dask array is read in blocks; see docs/scale.md.
     n_neighbors : int
@@ -72,7 +85,22 @@ def kneighbors(
     stored = metric != "precomputed"
     X = as_matrix(X, min_samples=2 if queries is None else 1, stored=stored)
     Q = X if queries is None else as_matrix(queries, stored=stored)
-    _require_searchable(X, Q, n_neighbors, metric)
+    available = X.shape[0] - (Q is X)
+    if n_neighbors > available:
+        raise InputError(
+            f"n_neighbors={n_neighbors} needs at least {n_neighbors + (Q is X):,} samples, and the "
+            f"data has {X.shape[0]:,}. Ask for at most {counted(available, 'neighbour')}."
+        )
+    if metric == "precomputed":
+        require_distance_table(X)
+        require_distance_table(Q, square=False)
+    if Q.shape[1] != X.shape[1]:
+        raise InputError(
+            f"The queries have {counted(Q.shape[1], 'column')} and the data has {X.shape[1]:,}. "
+            "They must have the same columns."
+        )
+    job = f"{counted(n_neighbors, 'neighbour')} for each of {Q.shape[0]:,} rows"
+    require_memory(32 * Q.shape[0] * n_neighbors, job, "Ask for fewer, or query in batches")
     if queries is None:
         keys, indices = nearest_others(gathered(X), None, n_neighbors, kind, Device.named(device))
     else:
@@ -100,7 +128,7 @@ def nearest_others(
         return _search(*Points.pair(X, X, metric), k, device)
     rows = np.arange(X.shape[0]) if rows is None else rows
     if isinstance(X, Stored) and X.wide:
-        keys, indices = _smallest(wide_keys(X, rows, metric), k + 1)
+        keys, indices = _among_slabs(X, rows, k + 1, metric, device)
     else:
         keys, indices = nearest(X, X[rows], k + 1, metric, device)
     return _without_self(keys, indices, rows)
@@ -113,61 +141,54 @@ def _without_self(keys: Array, indices: Array, rows: Array) -> Found:
 
 
 def _search(queries: Points, points: Points, k: int, device: Device) -> Found:
-    if not suits_tree(queries, points, k):
-        return _by_tiles(queries, points, k, device)
-    keys, indices, tied = search_tree(queries, points, k)
-    if len(tied):
-        some, own = (
-            Points(read_only(queries.X[tied]), queries.norm[tied], queries.metric),
-            queries is points,
-        )
-        found = _by_tiles(some, points, k + own, device)
+    """Search by tiles; or, in very few dimensions, among the candidates that a k-d tree gives."""
+
+    def by_tiles(some: Points, count: int) -> Found:
+        return Search(some, points, count, choose_bounds(some, points, count, device)).run()
+
+    narrow = not is_sparse(points.X) and points.X.shape[1] <= TREE_DIMENSIONS
+    many = len(queries) >= TREE_QUERIES and k + 2 <= len(points)
+    if not (narrow and many and points.metric.power == 2):
+        return by_tiles(queries, k)
+    own, tree = queries is points, cKDTree(points.rows(slice(None)), balanced_tree=False)
+    keys, indices = np.empty((len(queries), k)), np.empty((len(queries), k), dtype=np.intp)
+    order = tree.indices if own else np.arange(len(queries))  # The tree's order suits the cache.
+
+    def by_tree(batch: slice) -> Array:
+        """Return the queries whose lists may be wrong for a tie at their end."""
+        rows = order[batch]
+        found = tree.query(queries.rows(rows), k + 1 + own)[1]
+        exact = queries.keys(points, np.repeat(rows, found.shape[1]), found.ravel())
+        exact[own & (found == rows[:, None]).ravel()] = np.inf
+        best_keys, best = _best_of([(exact, found)], len(rows), k + 1)
+        keys[rows], indices[rows] = best_keys[:, :k], best[:, :k]
+        rounding = ROUNDING_OF_UNIT_ROWS * points.metric.angular
+        return rows[best_keys[:, k] <= best_keys[:, k - 1] * NEAR_TIE + rounding]
+
+    if len(tied := np.concatenate(thread_map(by_tree, spans(len(order), TREE_BATCH)))):
+        some = Points(read_only(queries.X[tied]), queries.norm[tied], queries.metric)
+        found = by_tiles(some, k + own)
         keys[tied], indices[tied] = _without_self(*found, tied) if own else found
     return keys, indices
 
 
-def _by_tiles(queries: Points, points: Points, k: int, device: Device) -> Found:
-    return Search(queries, points, k, choose_bounds(queries, points, k, device)).run()
-
-
 def _among_slabs(X: Matrix, Q: Matrix, k: int, metric: Metric, device: Device) -> Found:
+    """Search stored data. ``Q`` holds the queries; for wide data it may hold their positions."""
     if isinstance(X, Stored) and X.wide:
-        return _smallest(wide_keys(X, Q, metric), k)
+        keys = wide_keys(X, Q, metric)
+        return _best_of([(keys, np.indices(keys.shape)[1])], len(keys), k)
 
-    def search(values: Matrix, rows: slice, _: slice) -> Found:
+    def search(values: InMemory, rows: slice, _: slice) -> Found:
         keys, indices = nearest(values, Q, min(k, values.shape[0]), metric, device)
         return keys, indices + rows.start
 
     return _best_of(each_slab(search, X, by_columns=False), Q.shape[0], k)
 
 
-def _smallest(keys: Array, k: int) -> Found:
-    return _best_of([(keys, np.indices(keys.shape)[1])], len(keys), k)
-
-
 def _best_of(candidates: Iterable[Found], n_queries: int, k: int) -> Found:
-    best_keys, best = np.full((n_queries, k), np.inf), np.full((n_queries, k), -1, dtype=np.intp)
+    best_keys, best = empty_heaps(n_queries, k)
     for keys, indices in candidates:
-        rows = np.repeat(np.arange(n_queries), keys.shape[1])
+        rows = np.repeat(np.arange(n_queries), indices.shape[1])
         offer(best_keys, best, rows, indices.flatten(), keys.flatten())
     sort_heaps(best_keys, best)
     return best_keys, best
-
-
-def _require_searchable(X: Array, Q: Array, n_neighbors: int, metric: str) -> None:
-    available = X.shape[0] - (Q is X)
-    if n_neighbors > available:
-        raise InputError(
-            f"n_neighbors={n_neighbors} needs at least {n_neighbors + (Q is X):,} samples, and the "
-            f"data has {X.shape[0]:,}. Ask for at most {counted(available, 'neighbour')}."
-        )
-    if metric == "precomputed":
-        require_distance_table(X)
-        require_distance_table(Q, square=False)
-    if Q.shape[1] != X.shape[1]:
-        raise InputError(
-            f"The queries have {counted(Q.shape[1], 'column')} and the data has {X.shape[1]:,}. "
-            "They must have the same columns."
-        )
-    job = f"{counted(n_neighbors, 'neighbour')} for each of {Q.shape[0]:,} rows"
-    require_memory(32 * Q.shape[0] * n_neighbors, job, "Ask for fewer, or query in batches")

@@ -9,7 +9,7 @@ from nearfar._compute.moments import column_moments
 from nearfar._compute.principal_axes import principal_axes
 from nearfar._compute.threads import thread_map
 from nearfar._compute.validation import dense
-from nearfar._core.types import Array, Matrix
+from nearfar._core.types import Array, Matrix, is_sparse
 from nearfar._diagnose.dimension.cloud import Cloud
 
 #: A variance this many times the next marks a gap. In neighbourhoods of simulated manifolds
@@ -79,7 +79,7 @@ def whitened(X: Matrix, count: int) -> Array:
 
 def _spectrum(rows: Matrix) -> Array:
     size, n_features = rows.shape
-    used = rows if isinstance(rows, np.ndarray) else rows[:, np.union1d(rows.indices, [0])]
+    used = rows[:, np.union1d(rows.indices, [0])] if is_sparse(rows) else rows
     C = dense(used)
     C = C - C[0]  # Makes a constant column exactly zero.
     C -= C.mean(axis=0)

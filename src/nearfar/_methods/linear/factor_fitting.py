@@ -12,7 +12,7 @@ from nearfar._compute.blocks import centred_cross_product, centred_product
 from nearfar._compute.moments import column_moments
 from nearfar._compute.principal_axes import principal_axes
 from nearfar._compute.progress import track
-from nearfar._core.types import Array, Matrix
+from nearfar._core.types import Array, Matrix, is_sparse
 from nearfar._methods.linear.factor_priors import PRIORS, Prior
 from nearfar._methods.linear.kurtosis_search import Index, pursue
 
@@ -150,7 +150,7 @@ def _steps(max_iter: int) -> Iterator[int]:
 def _from_principal_axes(data: Data, count: int) -> Model:
     """Start from the standardised data's axes, so that the features' units do not matter."""
     units = np.sqrt(data.variance)
-    if sparse.issparse(data.X):
+    if is_sparse(data.X):
         scaled = sparse.csr_array(data.X @ sparse.diags_array(inverse(units)))
     else:
         scaled = data.X * inverse(units)

@@ -14,7 +14,7 @@ from nearfar._compute.slabs import per_row
 from nearfar._compute.stored import Stored
 from nearfar._compute.validation import as_matrix, dense
 from nearfar._core.errors import InputError, counted, require_choice, require_count
-from nearfar._core.types import Array, Matrix, MatrixLike
+from nearfar._core.types import Array, InMemory, Matrix, MatrixLike
 from nearfar._methods.linear.extent import subspace_distances, subspace_limits
 from nearfar._methods.linear.projection import Projection
 
@@ -129,7 +129,7 @@ class PCA(Projection):
     def _distances(self, X: Matrix, radius: Array) -> Array:
         mean, axes, spread = self.mean_, self.components_.T, np.sqrt(self.explained_variance_)
 
-        def distances(values: Matrix, rows: slice, _: slice) -> Array:
+        def distances(values: InMemory, rows: slice, _: slice) -> Array:
             return subspace_distances(radius[rows], centred_product(values, mean, axes), spread)
 
         if isinstance(X, Stored) and X.by_columns:

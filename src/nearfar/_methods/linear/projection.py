@@ -4,14 +4,14 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from nearfar._compute.distinct import nearly_distinct_rows
 from nearfar._compute.validation import require_variation
-from nearfar._core.types import Array, Matrix, MatrixLike
+from nearfar._core.types import InMemory, Matrix, MatrixLike
 from nearfar._methods.estimator import Estimator
 
 
 class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """A map from features to ``len(components_)`` coordinates, fitted on the distinct rows."""
 
-    components_: Array
+    components_: InMemory
 
     @property
     def _n_features_out(self) -> int:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.sparse import csr_array
 
 from nearfar._compute.blocks import centred_product, radii
 from nearfar._compute.memory import require_memory
@@ -13,7 +14,7 @@ from nearfar._compute.moments import column_moments
 from nearfar._compute.threads import serial_blas
 from nearfar._core.errors import InputError, require_choice, require_count
 from nearfar._core.seeds import generator
-from nearfar._core.types import Array, Matrix, MatrixLike, Seed
+from nearfar._core.types import Array, InMemory, MatrixLike, Seed, is_sparse
 from nearfar._methods.linear.extent import radius_limit
 from nearfar._methods.linear.projection import Projection
 from nearfar.theory import johnson_lindenstrauss_size
@@ -91,14 +92,14 @@ class RandomProjection(Projection):
             "Ask for fewer components, transform fewer samples at a time",
         )
         origin = self.mean_ if self.center else np.zeros_like(self.mean_)
-        weights: Matrix = self.components_.T
-        return centred_product(X, origin, weights.tocsr() if sparse.issparse(weights) else weights)
+        weights = self.components_.T
+        return centred_product(X, origin, weights.tocsr() if is_sparse(weights) else weights)
 
     def off_data(self, X: MatrixLike) -> Array:
         """Flag rows that lie much farther from the training mean than any training row."""
         return radii(self._new_input(X), self.mean_) > self.limit_
 
-    def _draw(self, n_samples: int, m: int) -> Matrix:
+    def _draw(self, n_samples: int, m: int) -> InMemory:
         if self.n_components != "auto":
             k = require_count('n_components, unless "auto",', self.n_components)
         elif (k := johnson_lindenstrauss_size(n_samples, self.eps)) >= m:
@@ -134,7 +135,7 @@ def _orthonormal(k: int, m: int, rng: np.random.Generator) -> Array:
     return Q.T
 
 
-def _sparse(k: int, m: int, rng: np.random.Generator) -> Matrix:
+def _sparse(k: int, m: int, rng: np.random.Generator) -> csr_array:
     """Give each feature one random sign in each of √k bands of components."""
     bands = math.ceil(math.sqrt(k))
     edges = np.arange(bands + 1) * k // bands

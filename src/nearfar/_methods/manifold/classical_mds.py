@@ -4,10 +4,9 @@ import numpy as np
 from scipy import linalg
 
 from nearfar._compute.blocks import BLOCK_VALUES, centred_product, row_blocks, spans
-from nearfar._compute.distance_tables import require_symmetric
 from nearfar._compute.distinct import nearly_distinct_rows
 from nearfar._compute.memory import memory_budget, require_memory
-from nearfar._compute.metrics import pairwise_distances, require_distance_table
+from nearfar._compute.metrics import pairwise_distances, require_distance_table, require_symmetric
 from nearfar._compute.moments import column_moments
 from nearfar._compute.neighbors.exact import kneighbors
 from nearfar._compute.principal_axes import leading_signs, principal_axes

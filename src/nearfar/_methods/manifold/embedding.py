@@ -4,19 +4,17 @@ import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from nearfar._compute.blocks import map_rows
-from nearfar._compute.distance_tables import require_symmetric
 from nearfar._compute.distinct import Distinct
-from nearfar._compute.metrics import require_distance_table
+from nearfar._compute.metrics import require_distance_table, require_symmetric
 from nearfar._compute.neighbors.exact import kneighbors
 from nearfar._compute.threads import serial_blas
 from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError, counted, examples, require_count
-from nearfar._core.types import Array, Matrix, MatrixLike
+from nearfar._core.types import Array, Matrix, MatrixLike, is_sparse
 from nearfar._methods.estimator import Estimator
 from nearfar._methods.manifold.pieces import members_of, piece_labels
 from nearfar._methods.manifold.samples import Samples, reach_of
@@ -54,7 +52,7 @@ class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         require_count("n_components", self.n_components)
         self._check_options()
         X = self._fit_input(X)
-        if self.metric in TABLES and sparse.issparse(X):
+        if self.metric in TABLES and is_sparse(X):
             raise InputError("A table between samples cannot be sparse. Give every pair's value.")
         if self.metric == "precomputed":
             require_distance_table(X)

@@ -7,7 +7,7 @@ of float64, and gives the same sums whatever the algorithm, the order or the bat
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy.sparse import csgraph
+from scipy.sparse import csgraph, csr_array
 
 from nearfar._compute.blocks import map_merge, spans
 from nearfar._compute.kernels.paths import (
@@ -19,7 +19,7 @@ from nearfar._compute.kernels.paths import (
 )
 from nearfar._compute.progress import track
 from nearfar._compute.threads import thread_imap
-from nearfar._core.types import Array, Matrix
+from nearfar._core.types import Array
 
 #: Up to this many sources, Dijkstra's algorithm is used. A set of lanes costs as much as 3 of its
 #: runs on 10,000 nodes, and 57 on a sheet of 1,000,000.
@@ -31,7 +31,7 @@ STRIPS_IN_TASK = 4
 class Geodesics:
     """A graph renumbered so that neighbours are close: node i is the given node ``order[i]``."""
 
-    def __init__(self, graph: Matrix) -> None:
+    def __init__(self, graph: csr_array) -> None:
         # No path is longer than twice the distance from one node to its farthest.
         self.unit = 2.01 * float(csgraph.dijkstra(graph, indices=0).max()) / UNREACHED
         self.order = csgraph.reverse_cuthill_mckee(graph, symmetric_mode=True).astype(np.intp)

@@ -1,6 +1,7 @@
 """Isomap, exact and with landmarks."""
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from nearfar._compute.blocks import BLOCK_VALUES, spans
 from nearfar._compute.distinct import distinct_rows
@@ -160,7 +161,7 @@ class Isomap(GraphEmbedding):
 
     def _map(
         self,
-        graph: Matrix,
+        graph: csr_array,
         members: Array,
         samples: Samples,
         n_landmarks: int | None,
@@ -211,7 +212,7 @@ class Isomap(GraphEmbedding):
         return coordinates
 
 
-def _require_resolution(paths: Geodesics, graph: Matrix, rows: Array) -> None:
+def _require_resolution(paths: Geodesics, graph: csr_array, rows: Array) -> None:
     if np.median(graph.data) < FEWEST_UNITS * paths.unit:
         farthest = rows[np.minimum.reduceat(graph.data, graph.indptr[:-1]).argmax()]
         raise InputError(

@@ -4,12 +4,12 @@ from functools import reduce
 from operator import add
 
 import numpy as np
-from scipy import sparse
+from scipy.sparse import csr_array
 
 from nearfar._compute.blocks import spans
 from nearfar._compute.metrics import Points
 from nearfar._compute.threads import thread_imap, thread_map
-from nearfar._core.types import Array, Matrix
+from nearfar._core.types import Array
 from nearfar._methods.manifold.pieces import members_of, piece_labels
 
 #: Values in a block of local Gram matrices.
@@ -48,7 +48,7 @@ def barycentric_weights(grams: Array, reg: float, allowed: Array | None = None) 
     return weights / weights.sum(axis=1, keepdims=True)
 
 
-def standard_cost(points: Points, distances: Array, indices: Array, reg: float) -> Matrix:
+def standard_cost(points: Points, distances: Array, indices: Array, reg: float) -> csr_array:
     """Return (I - W)ᵀ(I - W)."""
 
     def weights(rows: slice) -> Array:
@@ -60,7 +60,7 @@ def standard_cost(points: Points, distances: Array, indices: Array, reg: float) 
 
 def modified_cost(
     points: Points, distances: Array, indices: Array, reg: float, dimension: int
-) -> Matrix:
+) -> csr_array:
     """Return the cost with several nearly optimal weight vectors for each sample.
 
     Follows Zhang and Wang (2006): a sample gets one for each direction in which its neighbourhood
@@ -78,7 +78,7 @@ def modified_cost(
     limits = np.maximum(medians[pieces] - ROUNDING, ROUNDING)
     counts = np.maximum((shares < limits[:, None]).sum(axis=1), 1)
 
-    def cost(rows: slice) -> Matrix:
+    def cost(rows: slice) -> csr_array:
         grams = local_grams(points, distances[rows], indices[rows])
         owners = np.repeat(np.arange(n)[rows], counts[rows])
         return _cost(owners, indices[owners], _multiple_weights(grams, reg, counts[rows]), n)
@@ -103,10 +103,10 @@ def _multiple_weights(grams: Array, reg: float, counts: Array) -> Array:
     return weights.transpose(0, 2, 1)[used]
 
 
-def _cost(owners: Array, indices: Array, weights: Array, n: int) -> Matrix:
+def _cost(owners: Array, indices: Array, weights: Array, n: int) -> csr_array:
     """Return the matrix of Σ_r (y[owners[r]] - weights[r] · y[indices[r]])²."""
     columns = np.column_stack([owners, indices]).astype(np.int32)
     values = np.column_stack([np.ones(len(owners)), -weights])
     starts = np.arange(0, columns.size + 1, columns.shape[1], dtype=np.int32)
-    residuals = sparse.csr_array((values.ravel(), columns.ravel(), starts), (len(owners), n))
+    residuals = csr_array((values.ravel(), columns.ravel(), starts), (len(owners), n))
     return residuals.T.tocsr() @ residuals

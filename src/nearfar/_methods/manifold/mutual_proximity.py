@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearfar._compute.kernels.neighbor_lists import count_below
+from nearfar._compute.kernels.ranks import count_below
 from nearfar._core.types import Array
 from nearfar._methods.manifold.secondary import Candidates, SecondaryGraph
 

@@ -9,9 +9,10 @@ short circuit. Scores of neighbourhoods, such as trustworthiness, hardly move.
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from nearfar._compute.kernels.paths import LANES
-from nearfar._core.types import Array, Matrix
+from nearfar._core.types import Array
 from nearfar._methods.manifold.geodesics import FEW_SOURCES, Geodesics
 from nearfar._methods.manifold.landmarks import GraphMap, landmark_map
 from nearfar._methods.manifold.pieces import members_of, piece_labels, subgraphs, undirected_graph
@@ -88,7 +89,7 @@ def _rough_maps(
     return pieces, [_rough_map(piece, axes) for piece in subgraphs(graph, pieces[:PIECES_JUDGED])]
 
 
-def _rough_map(graph: Matrix, axes: int) -> GraphMap:
+def _rough_map(graph: csr_array, axes: int) -> GraphMap:
     paths = Geodesics(graph)
     count = LANES if len(paths) <= LARGE_GRAPH else FEW_SOURCES
     landmarks = paths.farthest_nodes(min(count, len(paths)), paths.position[0])

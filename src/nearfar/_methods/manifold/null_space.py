@@ -2,11 +2,12 @@
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator, eigsh, spilu, splu
 
-from nearfar._compute.kernels.fill import factor_entries
+from nearfar._compute.kernels.paths import factor_entries
 from nearfar._compute.memory import memory_budget, require_memory
-from nearfar._core.types import Array, Matrix
+from nearfar._core.types import Array
 
 DENSE_SIZE = 200
 #: Added to the diagonal, as a share of its mean, so that rounding leaves the matrix definite.
@@ -23,7 +24,7 @@ SYMMETRIC = {
 }
 
 
-def lowest_eigenpairs(M: Matrix, count: int) -> tuple[Array, Array]:
+def lowest_eigenpairs(M: csr_array, count: int) -> tuple[Array, Array]:
     """Return the lowest eigenvalues and unit vectors but the constant, padded with zeros."""
     n = M.shape[0]
     found = min(count, n - 1)
@@ -37,7 +38,7 @@ def lowest_eigenpairs(M: Matrix, count: int) -> tuple[Array, Array]:
     return np.maximum(np.einsum("ij,ij->j", vectors, M @ vectors), 0), vectors
 
 
-def _by_inverse_iteration(M: Matrix, count: int) -> Array:
+def _by_inverse_iteration(M: csr_array, count: int) -> Array:
     n = M.shape[0]
     M = sparse.csc_array(M + SHIFT * M.diagonal().mean() * sparse.eye_array(n))
     _require_room_to_factorise(M)
@@ -53,7 +54,7 @@ def _by_inverse_iteration(M: Matrix, count: int) -> Array:
     return vectors[:, np.argsort(-np.abs(values))]
 
 
-def _require_room_to_factorise(M: Matrix) -> None:
+def _require_room_to_factorise(M: csr_array) -> None:
     n, fitting = M.shape[0], memory_budget() // BYTES_PER_ENTRY
     if n * n // 2 <= fitting:
         return

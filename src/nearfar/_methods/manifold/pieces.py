@@ -3,24 +3,23 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
+from scipy.sparse import csgraph, csr_array
 
-from nearfar._core.types import Array, Matrix
+from nearfar._core.types import Array
 
 #: The space between two pieces, as a share of the largest extent of any.
 MARGIN = 0.2
 
 
-def directed_graph(values: Array, indices: Array) -> Matrix:
+def directed_graph(values: Array, indices: Array) -> csr_array:
     """Return the square CSR array with ``values[i]`` in row i, at the columns ``indices[i]``."""
     n, k = indices.shape
     kind = np.int32 if 2 * n * k < 2**31 else np.int64
     columns, starts = indices.astype(kind).ravel(), np.arange(0, n * k + 1, k, dtype=kind)
-    return sparse.csr_array((values.flatten(), columns, starts), shape=(n, n))
+    return csr_array((values.flatten(), columns, starts), shape=(n, n))
 
 
-def undirected_graph(distances: Array, indices: Array, *, mutual: bool = False) -> Matrix:
+def undirected_graph(distances: Array, indices: Array, *, mutual: bool = False) -> csr_array:
     """Join two samples if either is a neighbour of the other.
 
     With ``mutual`` both must be, or the edge must be in the shortest tree that spans its piece.
@@ -45,7 +44,7 @@ def members_of(labels: Array) -> list[Array]:
     return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
 
 
-def subgraphs(graph: Matrix, pieces: list[Array]) -> Iterator[Matrix]:
+def subgraphs(graph: csr_array, pieces: list[Array]) -> Iterator[csr_array]:
     """Yield each piece's own graph, in time that does not grow with the other pieces."""
     local = positions_within(pieces, graph.shape[0]).astype(graph.indices.dtype)
     for members in pieces:
@@ -53,7 +52,7 @@ def subgraphs(graph: Matrix, pieces: list[Array]) -> Iterator[Matrix]:
             yield graph
         else:
             rows, shape = graph[members], (len(members),) * 2
-            yield sparse.csr_array((rows.data, local[rows.indices], rows.indptr), shape=shape)
+            yield csr_array((rows.data, local[rows.indices], rows.indptr), shape=shape)
 
 
 def positions_within(pieces: list[Array], total: int) -> Array:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nearfar._compute.kernels.neighbor_lists import count_shared
+from nearfar._compute.kernels.ranks import count_shared
 from nearfar._core.types import Array
 from nearfar._methods.manifold.secondary import Candidates, SizedGraph
 

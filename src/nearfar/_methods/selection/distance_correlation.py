@@ -1,7 +1,6 @@
 """The bias-corrected squared distance correlation of Székely and Rizzo (2014)."""
 
 import numpy as np
-from scipy import sparse
 
 from nearfar._compute.blocks import column_blocks
 from nearfar._compute.kernels.distance_covariance import distance_products
@@ -9,7 +8,7 @@ from nearfar._compute.slabs import per_column
 from nearfar._compute.threads import thread_map
 from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError
-from nearfar._core.types import Array, Matrix
+from nearfar._core.types import Array, InMemory, Matrix, is_sparse
 from nearfar._methods.selection.association import ratio
 
 #: A feature that differs in one sample has no distance variance; below this share of its sum of
@@ -38,8 +37,8 @@ def distance_correlation(X: Matrix, responses: Array) -> Array:
         covariance = _covariance(products(values, orders), sums, response_sums)
         return ratio(covariance, np.sqrt(variance) * np.sqrt(response_variance))
 
-    def of_slab(values: Matrix, *_: slice) -> Array:
-        values = values.tocsc() if sparse.issparse(values) else values
+    def of_slab(values: InMemory, *_: slice) -> Array:
+        values = values.tocsc() if is_sparse(values) else values
         return np.concatenate(thread_map(lambda at: score(values[:, at]), column_blocks(values)))
 
     return per_column(of_slab, X, None)

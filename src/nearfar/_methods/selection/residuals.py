@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
 from nearfar._compute.blocks import BLOCK_VALUES, spans
-from nearfar._compute.kernels.residuals import gather_residuals
+from nearfar._compute.kernels.moments import gather_residuals
 from nearfar._compute.memory import require_memory
 from nearfar._compute.slabs import each_slab
 from nearfar._compute.stored import Stored, rewritten
 from nearfar._compute.threads import serial_blas, thread_imap
 from nearfar._compute.validation import dense, read_only
-from nearfar._core.types import Array, Matrix
+from nearfar._core.types import Array, InMemory, Matrix, is_sparse
 
 #: Keeps a singular correlation matrix solvable, with half of float64's digits to spare.
 LEAST_SHRINKAGE = 1e-8
@@ -45,7 +45,7 @@ class Residuals:
         # A Z that fits one block is kept. Otherwise every thread holds a block, so they are small.
         values = BLOCK_VALUES if shape[0] * shape[1] <= BLOCK_VALUES else BLOCK_VALUES // 8
         self._spans = spans(max(shape), max(min(shape), values // min(shape)))
-        if sparse.issparse(self.X):
+        if is_sparse(self.X):
             self.X = self.X[self.rows][:, self.columns].asformat("csc" if self.wide else "csr")
         elif isinstance(self.X, Stored):
             # Made dense first, so that the slabs are sized as dense.
@@ -93,7 +93,7 @@ def _of_slab(
     codes: Array,
     means: Array,
     scale: Array,
-    values: Matrix,
+    values: InMemory,
     rows: slice,
     columns: slice,
 ) -> Array:

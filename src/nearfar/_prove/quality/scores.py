@@ -4,9 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nearfar._compute.distance_tables import require_symmetric
 from nearfar._compute.memory import require_memory
-from nearfar._compute.metrics import require_distance_table
+from nearfar._compute.metrics import require_distance_table, require_symmetric
 from nearfar._compute.validation import as_matrix, require_variation
 from nearfar._core.errors import InputError, counted, require_count
 from nearfar._core.records import BULKY, Record

@@ -1,13 +1,12 @@
 """One side of a comparison. Its keys, which sort as its distances do, come a tile at a time."""
 
 import numpy as np
-from scipy import sparse
 
 from nearfar._compute.blocks import row_blocks, spans
 from nearfar._compute.kernels.ranks import squares_from_products
 from nearfar._compute.metrics import Metric, Points
 from nearfar._compute.threads import thread_map
-from nearfar._core.types import Array, Matrix
+from nearfar._core.types import Array, Matrix, is_sparse
 
 #: Keys this close are tied. A table of exact keys is good to 8 digits or better.
 TIE = 2e-8
@@ -27,7 +26,7 @@ class Space:
         self.points = Points.pair(X, X, self.metric)[0]
         #: Whether a key is the square of the distance, rather than a multiple of it.
         self.squared = metric == "euclidean"
-        dense_rows = metric != "precomputed" and not sparse.issparse(self.points.X)
+        dense_rows = metric != "precomputed" and not is_sparse(self.points.X)
         width = X.shape[1] if dense_rows else 1
         self.tile_side = int(np.clip(BLOCK_VALUES // width, 16, TILE_SIDE))
         self.unit, self.errors = 1.0, np.zeros(len(self))
