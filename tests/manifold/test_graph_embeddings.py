@@ -7,7 +7,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LinearRegression
 
 from nearfar import Isomap, LocallyLinearEmbedding, embedding_quality
-from nearfar._methods.manifold.samples import Samples
+from nearfar._methods.manifold.neighbor_graph import Samples
 
 MODELS = [
     Isomap(),

@@ -8,7 +8,7 @@ from scipy.stats import ortho_group
 
 from nearfar._compute.kernels.paths import factor_entries
 from nearfar._methods.manifold.geodesics import Geodesics
-from nearfar._methods.manifold.pieces import side_by_side
+from nearfar._methods.manifold.neighbor_graph import side_by_side
 from nearfar._methods.manifold.scaling import leading_eigenpairs
 
 

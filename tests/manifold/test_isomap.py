@@ -104,7 +104,7 @@ def test_auto_is_exact_only_within_the_budget(swiss_roll, monkeypatch):
 
 def test_an_exact_request_that_cannot_fit_is_refused_before_the_search(monkeypatch):
     monkeypatch.delenv("NEARFAR_MEMORY", raising=False)
-    monkeypatch.setattr("nearfar._methods.manifold.samples.kneighbors", None)
+    monkeypatch.setattr("nearfar._methods.manifold.neighbor_graph.kneighbors", None)
     with pytest.raises(ValueError, match=r"200,000 samples needs 80\.1 GB.*landmarks"):
         Isomap(n_landmarks=None).fit(make_swiss_roll(200_000, random_state=0)[0])
 

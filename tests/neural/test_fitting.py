@@ -133,7 +133,7 @@ def test_codes_of_the_wrong_width_are_refused():
     ("cuda", "mps", "chosen"), [(True, True, "cuda"), (False, True, "mps"), (False, False, "cpu")]
 )
 def test_auto_takes_a_gpu_where_there_is_one(cuda, mps, chosen, monkeypatch):
-    from nearfar._methods.neural.runtime import choose_device
+    from nearfar._methods.neural.training import choose_device
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)

@@ -14,14 +14,20 @@ from sklearn.decomposition import PCA
 torch = pytest.importorskip("torch")
 
 from nearfar._methods.neural import samples as sampling  # noqa: E402
-from nearfar._methods.neural.code import with_natural_code  # noqa: E402
+from nearfar._methods.neural.base import with_natural_code  # noqa: E402
 from nearfar._methods.neural.network import Network, Stack  # noqa: E402
-from nearfar._methods.neural.plan import Plan, hidden_sizes  # noqa: E402
+from nearfar._methods.neural.plan import (  # noqa: E402
+    Plan,
+    Schedule,
+    hidden_sizes,
+)
 from nearfar._methods.neural.rbm import Machine, pretrained_start  # noqa: E402
-from nearfar._methods.neural.runtime import Feed, serial_torch  # noqa: E402
-from nearfar._methods.neural.schedule import Schedule  # noqa: E402
-from nearfar._methods.neural.starts import random_start  # noqa: E402
-from nearfar._methods.neural.training import Trainer  # noqa: E402
+from nearfar._methods.neural.samples import random_start  # noqa: E402
+from nearfar._methods.neural.training import (  # noqa: E402
+    Feed,
+    Trainer,
+    serial_torch,
+)
 
 CPU = torch.device("cpu")
 

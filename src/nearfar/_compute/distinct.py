@@ -83,7 +83,7 @@ def nearly_distinct_rows(X: Matrix) -> Distinct:
 
 def _checksums(X: Matrix) -> Array:
     """Return a number for each row, which copies share. Integer sums are the same in any order."""
-    weights: Array = np.random.default_rng(0).integers(2**64, size=X.shape[1], dtype=np.uint64) | 1
+    weights = np.random.default_rng(0).integers(2**64, size=X.shape[1:], dtype=np.uint64) | 1
 
     def mixed(values: Array) -> Array:
         bits = (values + 0.0).view(np.uint64)  # Adding zero turns -0.0 into 0.0.

@@ -1,7 +1,6 @@
 """Maximum likelihood for x = μ + A·y + δ, by expectation and maximisation (EM)."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,8 +11,8 @@ from nearfar._compute.blocks import centred_cross_product, centred_product
 from nearfar._compute.moments import column_moments
 from nearfar._compute.principal_axes import principal_axes
 from nearfar._compute.progress import track
-from nearfar._core.types import Array, Matrix, is_sparse
-from nearfar._methods.linear.factor_priors import PRIORS, Prior
+from nearfar._core.types import Array, InMemory, Matrix, is_sparse
+from nearfar._methods.linear.factor_priors import PRIORS, Posterior, Prior
 from nearfar._methods.linear.kurtosis_search import Index, pursue
 
 #: A feature keeps at least this share of its variance as noise, or the likelihood has no maximum.
@@ -28,18 +27,13 @@ STEPS_PER_ROUND = 5
 
 @dataclass(frozen=True)
 class Data:
-    X: Matrix
+    X: InMemory
     mean: Array
     variance: Array
 
-    @classmethod
-    def of(cls, X: Matrix) -> "Data":
-        moments = column_moments(X)
-        return cls(X, moments.mean, moments.variance())
-
 
 @dataclass(frozen=True)
-class Model:
+class FactorModel:
     """Loadings (m, k) and noise variances (m,). The data's mean lies at y = ``centre`` (k,)."""
 
     loadings: Array
@@ -67,17 +61,8 @@ class Model:
 
 
 @dataclass(frozen=True)
-class Beliefs:
-    """The factors' posterior moments (n, k), and their part (n,) of the log-likelihood."""
-
-    mean: Array
-    variance: Array
-    log_evidence: Array
-
-
-@dataclass(frozen=True)
 class Fit:
-    model: Model
+    model: FactorModel
     log_likelihood: float
     n_iter: int
     converged: bool
@@ -88,7 +73,7 @@ def inverse(values: Array) -> Array:
     return np.divide(1.0, values, out=np.zeros_like(values), where=values > 0)
 
 
-def infer(prior: Prior, pull: Array, precision: Array, start: Array | None = None) -> Beliefs:
+def infer(prior: Prior, pull: Array, precision: Array, start: Array | None = None) -> Posterior:
     """Update each factor once, given the others' means (mean field); exact for one factor."""
     own = precision.diagonal()
     between = precision - np.diag(own)
@@ -99,13 +84,13 @@ def infer(prior: Prior, pull: Array, precision: Array, start: Array | None = Non
         posterior = prior.posterior(pull[:, j] - explained, own[j])
         mean[:, j], variance[:, j] = posterior.mean, posterior.variance
         evidence += posterior.log_evidence + explained * posterior.mean
-    return Beliefs(mean, variance, evidence - np.sum(mean * (mean @ between), axis=1) / 2)
+    return Posterior(evidence - np.sum(mean * (mean @ between), axis=1) / 2, mean, variance)
 
 
 def fit_gaussian(data: Data, count: int, max_iter: int) -> Fit:
     """Fit classical factor analysis, with the factors' posteriors made independent."""
     model, history = _from_principal_axes(data, count), [-math.inf]
-    for n_iter in _steps(max_iter):
+    for n_iter in track(range(1, max_iter + 1), "Fitting the factors", max_iter):
         pull, posterior_precision = model.pull(data.X, data.mean), model.precision + np.eye(count)
         covariance = np.linalg.inv(posterior_precision)
         mean = pull @ covariance
@@ -118,19 +103,27 @@ def fit_gaussian(data: Data, count: int, max_iter: int) -> Fit:
         # Giving the factors unit variance at once (Liu, Rubin and Wu 1998) saves many steps.
         model = replace(model, loadings=model.loadings @ np.linalg.cholesky(spread))
     rotation = np.linalg.eigh(model.precision)[1][:, ::-1]
-    model = Model(model.loadings @ rotation, model.noise, np.zeros(count))
+    model = FactorModel(model.loadings @ rotation, model.noise, np.zeros(count))
     return Fit(model, history[-1], n_iter, converged)
 
 
-def refit(data: Data, start: Model, name: str, max_iter: int, rng: np.random.Generator) -> Fit:
+def refit(
+    data: Data, start: FactorModel, name: str, max_iter: int, rng: np.random.Generator
+) -> Fit:
     """Fit under another prior, starting from the Gaussian model."""
     prior = PRIORS[name]
-    model, mean, history = _rotated(data, start, prior, rng), None, [-math.inf]
-    for n_iter in _steps(max_iter):
+    # Turn the factors toward the prior's kurtosis, which EM does slowly if the noise is weak.
+    scores, count = start.pull(data.X, data.mean), start.loadings.shape[1]
+    white = linalg.polar(scores / np.maximum(scores.std(axis=0), LEAST_PRECISION))[0]
+    sign = math.copysign(1, prior.kurtosis)
+    index = Index(white * math.sqrt(len(white)), sign, np.zeros((count, count)))
+    model = replace(start, loadings=start.loadings @ pursue(index, count, rng))
+    mean, history = None, [-math.inf]
+    for n_iter in track(range(1, max_iter + 1), "Fitting the factors", max_iter):
         pull = model.pull(data.X, data.mean)
-        beliefs = infer(prior, pull, model.precision, mean)
-        history.append(model.log_likelihood_without_factors(data) + beliefs.log_evidence.mean())
-        mean = beliefs.mean
+        posterior = infer(prior, pull, model.precision, mean)
+        history.append(model.log_likelihood_without_factors(data) + posterior.log_evidence.mean())
+        mean = posterior.mean
         rescaling = n_iter % STEPS_PER_ROUND == 1
         just_rescaled = n_iter % STEPS_PER_ROUND == 2
         converged = just_rescaled and history[-1] - history[-3] < 2 * TOLERANCE
@@ -139,15 +132,11 @@ def refit(data: Data, start: Model, name: str, max_iter: int, rng: np.random.Gen
         if rescaling:
             model, mean = _rescaled(model, prior, pull, mean)
         else:
-            model, _ = _regress(data, mean, np.diag(beliefs.variance.mean(axis=0)))
+            model, _ = _regress(data, mean, np.diag(posterior.variance.mean(axis=0)))
     return Fit(model, history[-1], n_iter, converged)
 
 
-def _steps(max_iter: int) -> Iterator[int]:
-    return track(range(1, max_iter + 1), "Fitting the factors", max_iter)
-
-
-def _from_principal_axes(data: Data, count: int) -> Model:
+def _from_principal_axes(data: Data, count: int) -> FactorModel:
     """Start from the standardised data's axes, so that the features' units do not matter."""
     units = np.sqrt(data.variance)
     if is_sparse(data.X):
@@ -158,30 +147,22 @@ def _from_principal_axes(data: Data, count: int) -> Model:
     loadings = units[:, None] * axes.T * singular_values / math.sqrt(data.X.shape[0])
     # Leaves every feature some noise, from which EM can move either way.
     noise = data.variance - 0.9 * np.sum(loadings**2, axis=1)
-    return Model(math.sqrt(0.9) * loadings, noise, np.zeros(count))
+    return FactorModel(math.sqrt(0.9) * loadings, noise, np.zeros(count))
 
 
-def _regress(data: Data, mean: Array, covariance: Array) -> tuple[Model, Array]:
+def _regress(data: Data, mean: Array, covariance: Array) -> tuple[FactorModel, Array]:
     """Return the regression of the features on the factors, and the factors' covariance."""
     centre = mean.mean(axis=0)
     spread = (mean - centre).T @ (mean - centre) / len(mean) + covariance
     products = centred_cross_product(data.X, data.mean, mean - centre).T / len(mean)
     loadings = products @ np.linalg.inv(spread) * (data.variance > 0)[:, None]
     noise = data.variance - np.sum(loadings * products, axis=1)
-    return Model(loadings, np.maximum(noise, LEAST_NOISE * data.variance), centre), spread
+    return FactorModel(loadings, np.maximum(noise, LEAST_NOISE * data.variance), centre), spread
 
 
-def _rotated(data: Data, model: Model, prior: Prior, rng: np.random.Generator) -> Model:
-    """Turn the factors toward the prior's kurtosis, which EM does slowly if the noise is weak."""
-    count = model.loadings.shape[1]
-    scores = model.pull(data.X, data.mean)
-    white = linalg.polar(scores / np.maximum(scores.std(axis=0), LEAST_PRECISION))[0]
-    sign = math.copysign(1, prior.kurtosis)
-    index = Index(white * math.sqrt(len(white)), sign, np.zeros((count, count)))
-    return replace(model, loadings=model.loadings @ pursue(index, count, rng))
-
-
-def _rescaled(model: Model, prior: Prior, pull: Array, mean: Array) -> tuple[Model, Array]:
+def _rescaled(
+    model: FactorModel, prior: Prior, pull: Array, mean: Array
+) -> tuple[FactorModel, Array]:
     """Set each factor's scale and centre to their best; EM hardly moves them in weak noise."""
     own, mean = model.precision.diagonal(), mean.copy()
     between = model.precision - np.diag(own)
@@ -190,7 +171,7 @@ def _rescaled(model: Model, prior: Prior, pull: Array, mean: Array) -> tuple[Mod
         estimates = (pull[:, j] - mean @ between[j]) / own[j]
         scales[j], shifts[j], mean[:, j] = _best_scale_and_shift(prior, estimates, own[j])
     centre = (model.centre - shifts) / scales
-    return Model(model.loadings * scales, model.noise, centre), (mean - shifts) / scales
+    return FactorModel(model.loadings * scales, model.noise, centre), (mean - shifts) / scales
 
 
 def _best_scale_and_shift(

@@ -16,6 +16,8 @@ NODES, NODE_WEIGHTS = special.roots_legendre(32)
 
 @dataclass(frozen=True)
 class Posterior:
+    """For each row: its factors' part of the log-likelihood, and their moments, (n,) or (n, k)."""
+
     log_evidence: Array
     mean: Array
     variance: Array

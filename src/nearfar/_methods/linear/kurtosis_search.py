@@ -53,21 +53,17 @@ def pursue(index: Index, count: int, rng: np.random.Generator) -> Array:
 
 
 def _best_direction(index: Index, rng: np.random.Generator) -> Array:
-    if index.Z.shape[1] == 1:
+    Z, p = index.Z, index.Z.shape[1]
+    if p == 1:
         return np.ones(1)
-    W, values = _climb(index, _starts(index.Z, rng))
+    # Start from the first axes, the extremes of the fourth moments (Cardoso), and at random.
+    _, by_moments = np.linalg.eigh((Z * np.sum(Z * Z, axis=1, keepdims=True)).T @ Z)
+    starts = [np.eye(p, 2), by_moments[:, [0, -1]], rng.standard_normal((p, RANDOM_STARTS))]
+    W, values = _climb(index, _unit(np.column_stack(starts)))
     if index.sign > 0:
         # Each sample makes a peak of its own, so peaks are compared without their farthest one.
-        values = values - np.max((index.Z @ W) ** 2, axis=0) ** 2 / len(index.Z)
+        values = values - np.max((Z @ W) ** 2, axis=0) ** 2 / len(Z)
     return _summit(index, W[:, values.argmax()])
-
-
-def _starts(Z: Array, rng: np.random.Generator) -> Array:
-    """Start from the first axes, the extremes of the fourth moments (Cardoso), and at random."""
-    p = Z.shape[1]
-    _, by_moments = np.linalg.eigh((Z * np.sum(Z * Z, axis=1, keepdims=True)).T @ Z)
-    random = rng.standard_normal((p, RANDOM_STARTS))
-    return _unit(np.column_stack([np.eye(p, 2), by_moments[:, [0, -1]], random]))
 
 
 def _climb(index: Index, W: Array) -> tuple[Array, Array]:

@@ -7,22 +7,22 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from nearfar._compute.blocks import radii
+from nearfar._compute.moments import column_moments
 from nearfar._compute.principal_axes import leading_signs
+from nearfar._compute.stored import in_memory
 from nearfar._compute.threads import serial_blas
 from nearfar._core.errors import InputError, counted, require_choice, require_count
 from nearfar._core.seeds import generator
 from nearfar._core.types import Array, Matrix, MatrixLike, Seed
 from nearfar._methods.linear.factor_fitting import (
-    Beliefs,
     Data,
-    Fit,
-    Model,
+    FactorModel,
     fit_gaussian,
     infer,
     inverse,
     refit,
 )
-from nearfar._methods.linear.factor_priors import PRIORS
+from nearfar._methods.linear.factor_priors import PRIORS, Posterior
 from nearfar._methods.linear.pca import PCA
 from nearfar._methods.linear.projection import Projection
 
@@ -102,11 +102,26 @@ class LatentFactor(Projection):
         """Fit the model to ``X``, of shape (N, m)."""
         require_choice("prior", self.prior, ("auto", *PRIORS))
         require_count("max_iter", self.max_iter)
-        data = Data.of(self._distinct_input(X))
-        self._require_room(data)
+        X = in_memory(self._distinct_input(X))
+        moments, n_samples = column_moments(X), X.shape[0]
+        data = Data(X, moments.mean, moments.variance())
+        varying = int(np.count_nonzero(data.variance))
+        if require_count("n_components", self.n_components) > (most := min(n_samples - 1, varying)):
+            raise InputError(
+                f"n_components={self.n_components} is too many: "
+                f"{counted(n_samples, 'distinct sample')} that vary in {varying:,} feature(s) "
+                f"allow at most {counted(most, 'factor')}. Ask for fewer."
+            )
+        fits, evidence, rng = {}, {}, generator(self.random_state)
         with serial_blas():
-            self.prior_, fit = self._most_likely(data)
-        if not fit.converged:
+            gaussian = fit_gaussian(data, self.n_components, self.max_iter)
+            for name in PRIORS if self.prior == "auto" else [self.prior]:
+                plain = name == "gaussian"
+                fit = gaussian if plain else refit(data, gaussian.model, name, self.max_iter, rng)
+                fits[name] = fit
+                evidence[name] = fit.log_likelihood * n_samples + plain * STRONG_EVIDENCE
+        self.prior_ = max(evidence, key=evidence.__getitem__)
+        if not (fit := fits[self.prior_]).converged:
             warnings.warn(
                 f"The fit was still improving after {self.max_iter} steps, as happens when the "
                 "data has fewer clear factors than asked for. Ask for fewer, or raise max_iter.",
@@ -120,12 +135,12 @@ class LatentFactor(Projection):
 
     def transform(self, X: MatrixLike) -> Array:
         """Return the factors' posterior means, of shape (n, n_components)."""
-        return self._beliefs(self._new_input(X)).mean
+        return self._posterior(self._new_input(X)).mean
 
     def posterior(self, X: MatrixLike) -> tuple[Array, Array]:
         """Return the factors' posterior means and variances, each (n, n_components)."""
-        beliefs = self._beliefs(self._new_input(X))
-        return beliefs.mean, beliefs.variance
+        posterior = self._posterior(self._new_input(X))
+        return posterior.mean, posterior.variance
 
     def score_samples(self, X: MatrixLike) -> Array:
         """Return each row's log-likelihood; a lower bound where the posterior is not exact.
@@ -134,45 +149,13 @@ class LatentFactor(Projection):
         """
         X = self._new_input(X)
         misfit = radii(X, self.mean_, np.sqrt(inverse(self.noise_variance_))) ** 2
-        return self._model().log_normaliser() - misfit / 2 + self._beliefs(X).log_evidence
+        return self._model().log_normaliser() - misfit / 2 + self._posterior(X).log_evidence
 
     def score(self, X: MatrixLike, y: Any = None) -> float:
         """Return the mean log-likelihood, with which to compare models on held-out rows."""
         return float(self.score_samples(X).mean())
 
-    def off_data(self, X: MatrixLike) -> Array:
-        """Flag rows that lie far beyond the training data, along its main axes or off them."""
-        X = self._new_input(X)
-        return self.subspace_.off_data(X)
-
-    def _require_room(self, data: Data) -> None:
-        n_samples, varying = data.X.shape[0], int(np.count_nonzero(data.variance))
-        most = min(n_samples - 1, varying)
-        if require_count("n_components", self.n_components) > most:
-            raise InputError(
-                f"n_components={self.n_components} is too many: "
-                f"{counted(n_samples, 'distinct sample')} that vary in {varying:,} feature(s) "
-                f"allow at most {counted(most, 'factor')}. Ask for fewer."
-            )
-
-    def _most_likely(self, data: Data) -> tuple[str, Fit]:
-        rng = generator(self.random_state)
-        gaussian = fit_gaussian(data, self.n_components, self.max_iter)
-        fits = {
-            name: gaussian
-            if name == "gaussian"
-            else refit(data, gaussian.model, name, self.max_iter, rng)
-            for name in (PRIORS if self.prior == "auto" else [self.prior])
-        }
-
-        def evidence(name: str) -> float:
-            head_start = STRONG_EVIDENCE if name == "gaussian" else 0.0
-            return fits[name].log_likelihood * data.X.shape[0] + head_start
-
-        best = max(fits, key=evidence)
-        return best, fits[best]
-
-    def _keep(self, model: Model, data: Data) -> None:
+    def _keep(self, model: FactorModel, data: Data) -> None:
         A = model.loadings[:, np.argsort(-model.precision.diagonal(), kind="stable")].T
         self.components_ = A * leading_signs(A * np.sqrt(inverse(data.variance)))[:, None]
         self.noise_variance_ = model.noise
@@ -182,15 +165,17 @@ class LatentFactor(Projection):
         of_kurtosis = PRIORS[self.prior_].kurtosis / 2 * np.sum(shares.diagonal() ** 2)
         self.leading_term_ = float(of_kurtosis + 2 * np.sum(shares**2))
 
-    def _model(self) -> Model:
-        return Model(self.components_.T, self.noise_variance_, np.zeros(len(self.components_)))
+    def _model(self) -> FactorModel:
+        return FactorModel(
+            self.components_.T, self.noise_variance_, np.zeros(len(self.components_))
+        )
 
-    def _beliefs(self, X: Matrix) -> Beliefs:
+    def _posterior(self, X: Matrix) -> Posterior:
         model, prior = self._model(), PRIORS[self.prior_]
         coupled = len(self.components_) > 1 and self.prior_ != "gaussian"
         with serial_blas():
             pull = model.pull(X, self.mean_)
-            beliefs = infer(prior, pull, model.precision)
+            posterior = infer(prior, pull, model.precision)
             for _ in range(SWEEPS if coupled else 0):
-                beliefs = infer(prior, pull, model.precision, beliefs.mean)
-        return beliefs
+                posterior = infer(prior, pull, model.precision, posterior.mean)
+        return posterior

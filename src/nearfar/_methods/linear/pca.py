@@ -4,7 +4,6 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from nearfar._compute.blocks import centred_product, map_rows, radii
 from nearfar._compute.device import Device
@@ -12,11 +11,9 @@ from nearfar._compute.moments import column_moments
 from nearfar._compute.principal_axes import principal_axes
 from nearfar._compute.slabs import per_row
 from nearfar._compute.stored import Stored
-from nearfar._compute.validation import as_matrix, dense
 from nearfar._core.errors import InputError, counted, require_choice, require_count
 from nearfar._core.types import Array, InMemory, Matrix, MatrixLike
-from nearfar._methods.linear.extent import subspace_distances, subspace_limits
-from nearfar._methods.linear.projection import Projection
+from nearfar._methods.linear.projection import Projection, subspace_distances, subspace_limits
 
 #: An axis with less than this share of the first one's spread holds rounding errors alone.
 NULL_SPREAD = 1e-12
@@ -111,20 +108,11 @@ class PCA(Projection):
 
     def inverse_transform(self, X: MatrixLike) -> Array:
         """Return the points of feature space, (n, m), that have the scores ``X``."""
-        check_is_fitted(self)
-        scores = as_matrix(X)
-        if scores.shape[1] != self.n_components_:
-            raise InputError(
-                f"The scores have {counted(scores.shape[1], 'column')}, but the model has "
-                f"{counted(self.n_components_, 'component')}. Pass what transform returned."
-            )
-        units = self._units()
-        return map_rows(lambda rows: (rows * units) @ self.components_ + self.mean_, dense(scores))
+        scores, units = self._reduced_input(X, "scores"), self._units()
+        return map_rows(lambda rows: (rows * units) @ self.components_ + self.mean_, scores)
 
-    def off_data(self, X: MatrixLike) -> Array:
-        """Flag rows that lie far beyond the training data, along the components or off them."""
-        X = self._new_input(X)
-        return np.asarray((self._distances(X, radii(X, self.mean_)) > self.limits_).any(axis=1))
+    def _remoteness(self, X: Matrix) -> tuple[Array, Array]:
+        return self._distances(X, radii(X, self.mean_)), self.limits_
 
     def _distances(self, X: Matrix, radius: Array) -> Array:
         mean, axes, spread = self.mean_, self.components_.T, np.sqrt(self.explained_variance_)
@@ -143,25 +131,19 @@ class PCA(Projection):
         return np.where(spread > NULL_SPREAD * spread[0], spread, spread[0])
 
     def _axes(self, X: Matrix, total: float) -> tuple[Array, Array]:
-        device = Device.named(self.device)
-        wanted: Any = min(X.shape) if self.n_components is None else self.n_components
+        device, side = Device.named(self.device), min(X.shape)
+        wanted: Any = side if self.n_components is None else self.n_components
         if isinstance(wanted, Real) and 0 < float(wanted) < 1:
-            return _axes_holding(float(wanted) * total, X, self.mean_, device)
-        if require_count("n_components", wanted) > min(X.shape):
+            count = side if side <= SMALL_SIDE else FIRST_TRIAL
+            while True:
+                values, axes = principal_axes(X, self.mean_, count, device)
+                enough = np.searchsorted(np.cumsum(values**2), float(wanted) * total, "right") + 1
+                if enough <= count or count == side:
+                    return values[:enough], axes[:enough].copy()
+                count = min(4 * count, side)
+        if require_count("n_components", wanted) > side:
             raise InputError(
                 f"n_components={wanted} is too many: {counted(X.shape[0], 'distinct sample')} with "
-                f"{X.shape[1]:,} feature(s) give at most {min(X.shape):,}. Ask for fewer."
+                f"{X.shape[1]:,} feature(s) give at most {side:,}. Ask for fewer."
             )
         return principal_axes(X, self.mean_, int(wanted), device)
-
-
-def _axes_holding(squares: float, X: Matrix, mean: Array, device: Device) -> tuple[Array, Array]:
-    """Return the fewest axes whose sums of squares exceed ``squares``."""
-    side = min(X.shape)
-    count = side if side <= SMALL_SIDE else FIRST_TRIAL
-    while True:
-        values, axes = principal_axes(X, mean, count, device)
-        needed = int(np.searchsorted(np.cumsum(values**2), squares, side="right")) + 1
-        if needed <= count or count == side:
-            return values[:needed], axes[:needed].copy()
-        count = min(4 * count, side)

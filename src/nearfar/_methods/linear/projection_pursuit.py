@@ -61,7 +61,8 @@ class ProjectionPursuit(Projection):
     held_out_kurtosis_ : array (n_components,)
         The same for samples that neither the search nor the choice of axes saw: near 0 means that
         nothing was found. NaN with under 20 distinct samples.
-    mean_, n_axes_, n_duplicates_
+    mean_ : array (m,)
+    n_axes_, n_duplicates_ : int
 
     Examples
     --------
@@ -99,10 +100,19 @@ class ProjectionPursuit(Projection):
 
     def fit(self, X: MatrixLike, y: Any = None) -> Self:
         """Find the directions in ``X``, of shape (N, m)."""
-        self._check_options()
+        require_choice("objective", self.objective, OBJECTIVES)
+        require_count("n_components", self.n_components)
+        if self.n_axes != "auto":
+            require_count('n_axes, unless "auto",', self.n_axes, least=self.n_components)
+        noise = self.noise_variance
+        if noise is not None and self.objective != "noisy":
+            raise InputError('noise_variance applies to objective="noisy" only.')
+        if noise is not None and not (isinstance(noise, Real) and 0 <= noise < math.inf):
+            raise InputError(f"noise_variance must be a number, at least 0; got {noise!r}.")
         X, rng = self._distinct_input(X), generator(self.random_state)
+        usual = max(self.n_components, min(MOST_AXES, X.shape[0] // SAMPLES_PER_AXIS))
         with serial_blas():
-            search = self._search_on(X, self._most_axes(X))
+            search = self._search_on(X, usual if self.n_axes == "auto" else int(self.n_axes))
             sizes = self._sizes(search)
             self.n_axes_, self.held_out_kurtosis_ = self._validate(X, sizes, rng)
             weights = search.weights(self.n_axes_, self.n_components, rng)
@@ -116,27 +126,6 @@ class ProjectionPursuit(Projection):
         X = self._new_input(X)
         return centred_product(X, self.mean_, self.components_.T)
 
-    def off_data(self, X: MatrixLike) -> Array:
-        """Flag rows that lie far beyond the training data, along the searched axes or off them."""
-        X = self._new_input(X)
-        return self.subspace_.off_data(X)
-
-    def _check_options(self) -> None:
-        require_choice("objective", self.objective, OBJECTIVES)
-        require_count("n_components", self.n_components)
-        if self.n_axes != "auto":
-            require_count('n_axes, unless "auto",', self.n_axes, least=self.n_components)
-        noise = self.noise_variance
-        if noise is not None and self.objective != "noisy":
-            raise InputError('noise_variance applies to objective="noisy" only.')
-        if noise is not None and not (isinstance(noise, Real) and 0 <= noise < math.inf):
-            raise InputError(f"noise_variance must be a number, at least 0; got {noise!r}.")
-
-    def _most_axes(self, X: Matrix) -> int:
-        if self.n_axes != "auto":
-            return int(self.n_axes)
-        return max(self.n_components, min(MOST_AXES, X.shape[0] // SAMPLES_PER_AXIS))
-
     def _search_on(self, X: Matrix, n_axes: int) -> "_Search":
         moments = column_moments(X)
         singular_values, axes = principal_axes(X, moments.mean, min(n_axes, *X.shape))
@@ -147,7 +136,10 @@ class ProjectionPursuit(Projection):
         if self.objective != "noisy":
             noise = math.inf  # No direction has any signal, and kurtosis alone counts.
         elif noise is None:
-            noise = _variance_beyond(variances[: self.n_components], moments.variance())
+            # The mean variance of the axes after the strong ones, or that of the last.
+            varying = max(1, int(np.count_nonzero(moments.squares)))
+            strong = variances[: min(self.n_components, varying - 1)]
+            noise = max(0.0, moments.variance().sum() - strong.sum()) / (varying - len(strong))
         sign = -1.0 if self.objective == "min-kurtosis" else 1.0
         signal = np.diag(np.clip(1 - noise / variances, 0, 1))
         index = Index(centred_product(X, moments.mean, whitening.T), sign, signal)
@@ -216,13 +208,6 @@ class _Search:
         kurtosis = np.mean(squares**2, axis=0) / variance**2 * (n + 2) / n - 3
         share = np.clip(1 - self.noise * np.sum(weights**2, axis=1) / variance, 0, 1)
         return self.index.sign * kurtosis + 2 * share**2, kurtosis
-
-
-def _variance_beyond(strong: Array, features: Array) -> float:
-    """Return the mean variance of the axes after the ``strong`` ones, or that of the last."""
-    n_axes = max(1, int(np.count_nonzero(features)))
-    strong = strong[: n_axes - 1]
-    return max(0.0, float(features.sum() - strong.sum())) / (n_axes - len(strong))
 
 
 def _fewest_as_good(values: Array, margin: float) -> Any:

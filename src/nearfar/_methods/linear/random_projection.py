@@ -14,9 +14,8 @@ from nearfar._compute.moments import column_moments
 from nearfar._compute.threads import serial_blas
 from nearfar._core.errors import InputError, require_choice, require_count
 from nearfar._core.seeds import generator
-from nearfar._core.types import Array, InMemory, MatrixLike, Seed, is_sparse
-from nearfar._methods.linear.extent import radius_limit
-from nearfar._methods.linear.projection import Projection
+from nearfar._core.types import Array, InMemory, Matrix, MatrixLike, Seed, is_sparse
+from nearfar._methods.linear.projection import MARGIN, Projection
 from nearfar.theory import johnson_lindenstrauss_size
 
 
@@ -80,24 +79,22 @@ class RandomProjection(Projection):
         self.components_ = self._draw(*X.shape)
         self.n_components_ = self.components_.shape[0]
         self.mean_ = column_moments(X).mean
-        self.limit_ = radius_limit(X, self.mean_)
+        # The first of subspace_limits, since no subspace is fitted.
+        self.limit_ = float(MARGIN * radii(X, self.mean_).max() * X.shape[0] / (X.shape[0] - 1))
         return self
 
     def transform(self, X: MatrixLike) -> Array:
         """Return the projected rows, of shape (n, n_components_)."""
         X = self._new_input(X)
-        require_memory(
-            8 * X.shape[0] * self.n_components_,
-            f"A table of {X.shape[0]:,} samples × {self.n_components_:,} components",
-            "Ask for fewer components, transform fewer samples at a time",
-        )
+        job = f"A table of {X.shape[0]:,} samples × {self.n_components_:,} components"
+        remedy = "Ask for fewer components, transform fewer samples at a time"
+        require_memory(8 * X.shape[0] * self.n_components_, job, remedy)
         origin = self.mean_ if self.center else np.zeros_like(self.mean_)
         weights = self.components_.T
         return centred_product(X, origin, weights.tocsr() if is_sparse(weights) else weights)
 
-    def off_data(self, X: MatrixLike) -> Array:
-        """Flag rows that lie much farther from the training mean than any training row."""
-        return radii(self._new_input(X), self.mean_) > self.limit_
+    def _remoteness(self, X: Matrix) -> tuple[Array, float]:
+        return radii(X, self.mean_), self.limit_
 
     def _draw(self, n_samples: int, m: int) -> InMemory:
         if self.n_components != "auto":
@@ -109,11 +106,9 @@ class RandomProjection(Projection):
                 stacklevel=3,
             )
             return sparse.eye_array(m, format="csr")
-        require_memory(
-            48 * m * math.sqrt(k) if self.kind == "sparse" else 16 * m * k,
-            f"A random matrix of {k:,} × {m:,}",
-            'Ask for fewer components, use kind="sparse"',
-        )
+        size = 48 * m * math.sqrt(k) if self.kind == "sparse" else 16 * m * k
+        job = f"A random matrix of {k:,} × {m:,}"
+        require_memory(size, job, 'Ask for fewer components, use kind="sparse"')
         # A stream of its own: data simulated from the same seed would be the matrix itself.
         stream = generator(self.random_state).integers(2**63, size=4)
         return _DRAWS[self.kind](k, m, np.random.default_rng(stream))

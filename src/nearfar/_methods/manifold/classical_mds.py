@@ -13,14 +13,13 @@ from nearfar._compute.principal_axes import leading_signs, principal_axes
 from nearfar._compute.progress import track
 from nearfar._compute.threads import thread_imap, thread_map
 from nearfar._compute.validation import dense, require_variation
-from nearfar._core.errors import InputError, require_choice, require_count
+from nearfar._core.errors import InputError, require_choice
 from nearfar._core.seeds import generator, sample_indices
-from nearfar._core.types import Array, Matrix, MatrixLike, Seed
-from nearfar._methods.manifold.embedding import TABLES, Embedding
-from nearfar._methods.manifold.samples import REACH_NEIGHBORS, evenly, subset
+from nearfar._core.types import Array, InMemory, Matrix, MatrixLike, Seed
+from nearfar._methods.manifold.embedding import METRICS, REACH_NEIGHBORS, Embedding, require_samples
+from nearfar._methods.manifold.neighbor_graph import TABLES, evenly, subset
 from nearfar._methods.manifold.scaling import classical_scaling
 
-METRICS = ("euclidean", "cosine", "correlation", "manhattan", *TABLES)
 #: Eigenvalues under this share of the largest are rounding errors.
 NOISE = 1e-12
 #: All the eigenvalues cost O(N³), so the negative ones are those of at most this many samples.
@@ -105,51 +104,51 @@ class ClassicalMDS(Embedding):
             return centred_product(X, self.centre_, self.projection_)
         return self._project(X, self.samples_[self.references_])
 
-    def off_data(self, X: MatrixLike) -> Array:
-        """Flag the rows that are much farther from every training sample than is usual.
-
-        Scalar products do not give a new point's distances, so it is then judged on the map.
-        """
+    def _remoteness(self, X: Matrix) -> tuple[Array, float]:
+        """Scalar products do not give a new point's distances, so it is then judged on the map."""
         if self.metric != "scalar_products":
-            return super().off_data(X)
-        placed = np.asarray(self.transform(X))
-        return kneighbors(self.embedding_, 1, queries=placed)[0][:, 0] > self.reach_
+            return super()._remoteness(X)
+        placed = self._project(X, self.distinct_[self.references_])
+        return kneighbors(self.embedding_, 1, queries=placed)[0], self.reach_
 
     def _check_options(self) -> None:
-        require_choice("metric", self.metric, METRICS)
-        if self.n_landmarks not in (None, "auto"):
-            name = 'n_landmarks, if not None or "auto",'
-            require_count(name, self.n_landmarks, least=self.n_components + 1)
+        require_choice("metric", self.metric, (*METRICS, "scalar_products"))
+        super()._check_options()
 
-    def _fit(self, X: Matrix) -> None:
+    def _fit(self, X: InMemory) -> None:
         if self.metric == "scalar_products":
             _require_scalar_products(X)
         rows = nearly_distinct_rows(X)
         require_variation(len(rows.first) - 1)
         X = subset(X, rows.first, self.metric) if rows.n_copies else X
-        self._require_enough(X.shape[0])
-        self.references_ = self._choose_references(X.shape[0])
-        exact = len(self.references_) == X.shape[0]
-        self.landmarks_ = None if exact else rows.first[self.references_]
+        count = n = X.shape[0]
+        require_samples("n_components", self.n_components, n)
+        if self.metric != "euclidean":
+            budget = memory_budget()
+            fitting = n if 8 * n * n <= budget else min(AUTO_LANDMARKS, int(np.sqrt(budget / 8)))
+            count = min(n, fitting if self.n_landmarks == "auto" else int(self.n_landmarks or n))
+            job = f"Classical MDS on a table of {count:,} samples"
+            remedy = 'Use landmarks (n_landmarks="auto"), or fewer of them'
+            require_memory(8 * count**2, job, remedy)
+        self.references_ = sample_indices(n, count, generator(self.random_state))
+        self.landmarks_ = None if count == n else rows.first[self.references_]
         coordinates = self._fit_features(X) if self.metric == "euclidean" else self._fit_table(X)
         signs = leading_signs(coordinates.T)
         coordinates *= signs
         self.projection_ *= signs
         on_map = self.metric == "scalar_products"
-        spacing = _spacing(coordinates, "euclidean") if on_map else _spacing(X, self.metric)
+        space, metric = (coordinates, "euclidean") if on_map else (X, self.metric)
+        pilot, k = space[evenly(n, PILOT_SAMPLES)], min(REACH_NEIGHBORS + 1, n)
+        spacing = kneighbors(space, k, queries=pilot, metric=metric)[0][:, 1:]
         self._keep(X, rows, coordinates, spacing)
-        self._add_notes()
-
-    def _choose_references(self, n: int) -> Array:
-        if self.metric == "euclidean":
-            return np.arange(n)
-        count, budget = self.n_landmarks or n, memory_budget()
-        if isinstance(count, str):
-            count = n if 8 * n * n <= budget else min(AUTO_LANDMARKS, int(np.sqrt(budget / 8)))
-        count = min(count, n)
-        job = f"Classical MDS on a table of {count:,} samples"
-        require_memory(8 * count**2, job, 'Use landmarks (n_landmarks="auto"), or fewer of them')
-        return sample_indices(n, count, generator(self.random_state))
+        if self.landmarks_ is not None:
+            used = f"{len(self.landmarks_):,} landmarks"
+            self.notes_.append(f"The map is approximate: its axes come from {used} only.")
+        if self.negative_mass_ >= NOTABLE_MASS:
+            self.notes_.append(
+                f"Negative eigenvalues carry {self.negative_mass_:.0%} of the total. No map, of "
+                "any number of dimensions, holds these distances exactly."
+            )
 
     def _fit_features(self, X: Matrix) -> Array:
         self.centre_ = column_moments(X).mean
@@ -173,14 +172,12 @@ class ClassicalMDS(Embedding):
         self.centre_ = table.mean(axis=0)
         table -= self.centre_
         table -= table.mean(axis=1, keepdims=True)
-        weight = X.shape[0] / len(table)
-        fit = classical_scaling(
-            lambda vectors: np.concatenate(thread_map(lambda s: table[s] @ vectors, blocks)),
-            np.full(len(table), weight),
-            count=self.n_components,
-            used=self.n_components,
-            noise=NOISE,
-        )
+
+        def product(vectors: Array) -> Array:
+            return np.concatenate(thread_map(lambda rows: table[rows] @ vectors, blocks))
+
+        weight, k = X.shape[0] / len(table), self.n_components
+        fit = classical_scaling(product, np.full(len(table), weight), count=k, used=k, noise=NOISE)
         self.eigenvalues_, self.projection_ = fit.eigenvalues, fit.projection
         self.negative_eigenvalues_, self.negative_mass_ = _negative_part(table, X.shape[0])
         return self._project(X, references) if weight > 1 else table @ self.projection_
@@ -200,16 +197,6 @@ class ClassicalMDS(Embedding):
         step = max(1, BLOCK_VALUES // len(self.references_))
         return np.concatenate(thread_map(place, spans(X.shape[0], step)))
 
-    def _add_notes(self) -> None:
-        if self.landmarks_ is not None:
-            used = f"{len(self.landmarks_):,} landmarks"
-            self.notes_.append(f"The map is approximate: its axes come from {used} only.")
-        if self.negative_mass_ >= NOTABLE_MASS:
-            self.notes_.append(
-                f"Negative eigenvalues carry {self.negative_mass_:.0%} of the total. No map, of "
-                "any number of dimensions, holds these distances exactly."
-            )
-
 
 def _negative_part(table: Array, n_samples: int) -> tuple[Array, float]:
     """Return the negative eigenvalues, scaled to ``n_samples``, and their share of all."""
@@ -222,13 +209,7 @@ def _negative_part(table: Array, n_samples: int) -> tuple[Array, float]:
     return negative, float(np.abs(negative).sum() / np.abs(values).sum())
 
 
-def _spacing(X: Matrix, metric: str) -> Array:
-    """Return the distances from a pilot of the samples to their nearest others."""
-    pilot, count = X[evenly(X.shape[0], PILOT_SAMPLES)], min(REACH_NEIGHBORS + 1, X.shape[0])
-    return kneighbors(X, count, queries=pilot, metric=metric)[0][:, 1:]
-
-
-def _require_scalar_products(X: Matrix) -> None:
+def _require_scalar_products(X: InMemory) -> None:
     if X.shape[0] != X.shape[1]:
         raise InputError(
             f"Scalar products must be a square table; this one is {X.shape[0]:,} × "

@@ -1,31 +1,69 @@
-"""What the methods that map their training samples, and then place new ones, have in common."""
+"""What the methods that keep their training samples, and place new ones among them, share."""
 
 import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from nearfar._compute.blocks import map_rows
 from nearfar._compute.distinct import Distinct
 from nearfar._compute.metrics import require_distance_table, require_symmetric
 from nearfar._compute.neighbors.exact import kneighbors
+from nearfar._compute.stored import in_memory
 from nearfar._compute.threads import serial_blas
 from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError, counted, examples, require_count
-from nearfar._core.types import Array, Matrix, MatrixLike, is_sparse
-from nearfar._methods.estimator import Estimator
-from nearfar._methods.manifold.pieces import members_of, piece_labels
-from nearfar._methods.manifold.samples import Samples, reach_of
+from nearfar._core.types import Array, InMemory, Matrix, MatrixLike, is_sparse
+from nearfar._methods.manifold.neighbor_graph import TABLES, Samples, members_of, piece_labels
+from nearfar._methods.reducer import Reducer
 
-TABLES = ("precomputed", "scalar_products")
+#: The metrics of a neighbour graph.
+METRICS = ("euclidean", "cosine", "correlation", "manhattan", "precomputed")
+#: A new point is off the data beyond this quantile of the distances from a training sample to its
+#: nearest, plus as much again as the quantile exceeds the median.
+REACH_QUANTILE = 0.99
+#: Replicates shrink those distances, so the reach is at least that quantile for this neighbour.
+REACH_NEIGHBORS = 5
 #: A sample is outlying when its nearest neighbour is this many times as far as the last one is for
 #: nine samples in ten. One at 15 times that took modified LLE's error on a roll from 0.001 to 0.2.
 OUTLYING = 5.0
 
 
-class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+class NeighborModel(Reducer):
+    """A method that judges a new point by its nearest training samples."""
+
+    metric: str
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.metric in TABLES
+        tags.input_tags.sparse = self.metric not in TABLES
+        tags.input_tags.positive_only = self.metric == "precomputed"
+        return tags
+
+    def _keep_samples(self, X: InMemory, rows: Distinct, distances: Array) -> None:
+        """Store the distinct rows ``X``, and their reach; ``distances`` are to their neighbours."""
+        self.samples_: Any = None if self.metric in TABLES else X.copy()
+        self.n_duplicates_ = rows.n_copies
+        median, high = np.quantile(distances[:, 0], [0.5, REACH_QUANTILE])
+        past_replicates = np.quantile(distances[:, :REACH_NEIGHBORS][:, -1], REACH_QUANTILE)
+        self.reach_ = float(max(2 * high - median, past_replicates))
+
+    def _remoteness(self, X: Matrix) -> tuple[Array, float]:
+        return self._nearest(X, 1)[0], self.reach_
+
+    def _nearest(self, X: Matrix, count: int) -> tuple[Array, Array]:
+        """Return the distances to, and positions in ``distinct_`` of, the nearest samples."""
+        if self.metric != "precomputed":
+            return kneighbors(self.samples_, count, queries=X, metric=self.metric)
+        require_distance_table(X, square=False)
+        rows = self.distinct_
+        indices = map_rows(lambda D: D[:, rows].clip(0).argsort(kind="stable")[:, :count].copy(), X)
+        return dense(X[np.arange(len(indices))[:, None], rows[indices]]).clip(0), indices
+
+
+class Embedding(NeighborModel):
     """A subclass gives ``_fit``, which calls ``_keep``, and ``transform``."""
 
     _saved: ClassVar[tuple[str, ...]] = (
@@ -37,21 +75,12 @@ class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         "reach_",
     )
     n_components: int
-    metric: str
-    samples_: Matrix
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.metric in TABLES
-        tags.input_tags.sparse = self.metric not in TABLES
-        tags.input_tags.positive_only = self.metric == "precomputed"
-        return tags
 
     def fit(self, X: MatrixLike, y: Any = None) -> Self:
         """Map the samples of ``X``, of shape (N, m), or (N, N) for a table between samples."""
         require_count("n_components", self.n_components)
         self._check_options()
-        X = self._fit_input(X)
+        X = in_memory(self._fit_input(X))
         if self.metric in TABLES and is_sparse(X):
             raise InputError("A table between samples cannot be sparse. Give every pair's value.")
         if self.metric == "precomputed":
@@ -66,26 +95,23 @@ class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """Map the samples, and return their (N, n_components) coordinates."""
         return self.fit(X).embedding_.copy()
 
-    def off_data(self, X: MatrixLike) -> Array:
-        """Flag the rows that are much farther from every training sample than is usual."""
-        return self._nearest(self._new_input(X), 1)[0][:, 0] > self.reach_
-
     @property
     def _n_features_out(self) -> int:
         return self.embedding_.shape[1]
 
     def _check_options(self) -> None:
+        """Check the number of landmarks, where there are any. A subclass adds its own options."""
+        if getattr(self, "n_landmarks", None) not in (None, "auto"):
+            name = 'n_landmarks, if not None or "auto",'
+            require_count(name, self.n_landmarks, least=self.n_components + 1)
+
+    def _fit(self, X: InMemory) -> None:
         raise NotImplementedError
 
-    def _fit(self, X: Matrix) -> None:
-        raise NotImplementedError
-
-    def _keep(self, X: Matrix, rows: Distinct, coordinates: Array, distances: Array) -> None:
+    def _keep(self, X: InMemory, rows: Distinct, coordinates: Array, distances: Array) -> None:
         """Store the distinct rows ``X`` and their map; ``distances`` are to their neighbours."""
-        self.embedding_ = coordinates[rows.inverse]
-        self.distinct_, self.n_duplicates_ = rows.first, rows.n_copies
-        self.samples_ = None if self.metric in TABLES else X.copy()
-        self.reach_ = reach_of(distances)
+        self._keep_samples(X, rows, distances)
+        self.embedding_, self.distinct_ = coordinates[rows.inverse], rows.first
         if rows.n_copies:
             copies = counted(rows.n_copies, "sample is a copy", "samples are copies")
             self.notes_.insert(0, f"{copies} of others. Copies count once, and share coordinates.")
@@ -95,23 +121,6 @@ class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                 f"The data fill only {filled} of the {self.n_components} dimensions asked for. "
                 "The other coordinates are zero."
             )
-
-    def _require_enough(self, n_distinct: int) -> None:
-        if self.n_components >= n_distinct:
-            raise InputError(
-                f"n_components={self.n_components} needs at least {self.n_components + 1:,} "
-                f"samples that differ, and the data has {n_distinct:,}. Ask for fewer dimensions."
-            )
-
-    def _nearest(self, X: Matrix, count: int) -> tuple[Array, Array]:
-        """Return the distances to, and positions in ``distinct_`` of, the nearest samples."""
-        if self.metric != "precomputed":
-            return kneighbors(self.samples_, count, queries=X, metric=self.metric)
-        require_distance_table(X, square=False)
-        indices = map_rows(
-            lambda D: D[:, self.distinct_].argsort(kind="stable")[:, :count].copy(), X
-        )
-        return np.maximum(dense(np.take_along_axis(X, self.distinct_[indices], axis=1)), 0), indices
 
 
 class GraphEmbedding(Embedding):
@@ -146,22 +155,15 @@ class GraphEmbedding(Embedding):
         """Return coordinates, from each point's neighbours and the pieces that they are in."""
         raise NotImplementedError
 
-    def _samples(self, X: Matrix, most_neighbors: int) -> Samples:
+    def _samples(self, X: InMemory, most_neighbors: int) -> Samples:
         """Find the distinct samples, with the neighbours asked for or enough to choose from."""
         if self.n_neighbors != "auto":
             most_neighbors = require_count('n_neighbors, if not "auto",', self.n_neighbors)
         samples = Samples.of(X, self.metric, most_neighbors)
-        if self.n_neighbors != "auto" and most_neighbors >= len(samples):
-            raise InputError(
-                f"n_neighbors={most_neighbors} needs at least {most_neighbors + 1:,} samples that "
-                f'differ, and the data has {len(samples):,}. Ask for fewer neighbours, or "auto".'
-            )
-        self._require_enough(len(samples))
+        if self.n_neighbors != "auto":
+            require_samples("n_neighbors", most_neighbors, len(samples), ', or "auto"')
+        require_samples("n_components", self.n_components, len(samples))
         self.copy_radius_ = samples.copy_radius
-        self._note_outliers(samples)
-        return samples
-
-    def _note_outliers(self, samples: Samples) -> None:
         usual = np.quantile(samples.distances[:, -1], 0.9)
         far = samples.rows.first[samples.distances[:, 0] > OUTLYING * usual]
         if len(far):
@@ -170,6 +172,7 @@ class GraphEmbedding(Embedding):
                 f"{examples(far)}). One such sample can distort the whole map: compare it with a "
                 "map made without."
             )
+        return samples
 
     def _pieces(self, samples: Samples) -> list[Array]:
         """Return the members of each piece, largest first, and report if there are several."""
@@ -189,3 +192,11 @@ class GraphEmbedding(Embedding):
     def _warn(self, note: str) -> None:
         self.notes_.append(note)
         warnings.warn(note, UserWarning, stacklevel=5)
+
+
+def require_samples(option: str, value: int, n_distinct: int, alternative: str = "") -> None:
+    if value >= n_distinct:
+        raise InputError(
+            f"{option}={value} needs at least {value + 1:,} samples that differ, and the data has "
+            f"{n_distinct:,}. Ask for at most {n_distinct - 1:,}{alternative}."
+        )

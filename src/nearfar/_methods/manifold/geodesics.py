@@ -100,7 +100,9 @@ class Geodesics:
         return strip
 
     def _lanes(self, seeds: Array, gaps: Array) -> Array:
-        table = _aligned_table(len(self))
+        flat = np.full(len(self) * LANES + 16, UNREACHED, dtype=np.uint32)
+        skip = -flat.ctypes.data % 64 // 4  # Rows start on cache lines, so no vector straddles two.
+        table = flat[skip : skip + len(self) * LANES].reshape(-1, LANES)
         np.minimum.at(table, (seeds, np.arange(len(seeds))[:, None]), gaps)
         relax_lanes(*self.edges, table, seeds.ravel())
         return table[:, : len(seeds)]
@@ -117,10 +119,3 @@ class Geodesics:
 
 def exact_table_bytes(n: int) -> int:
     return 2 * n * (n + STRIP_WIDTH)
-
-
-def _aligned_table(n: int) -> Array:
-    """Return rows that start on cache lines, so that no vector straddles two."""
-    flat = np.full(n * LANES + 16, UNREACHED, dtype=np.uint32)
-    skip = -flat.ctypes.data % 64 // 4
-    return flat[skip : skip + n * LANES].reshape(n, LANES)

@@ -1,7 +1,6 @@
 """Isomap, exact and with landmarks."""
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from nearfar._compute.blocks import BLOCK_VALUES, spans
 from nearfar._compute.distinct import distinct_rows
@@ -9,23 +8,21 @@ from nearfar._compute.kernels.paths import LANES
 from nearfar._compute.memory import memory_budget, require_memory
 from nearfar._compute.threads import thread_map
 from nearfar._compute.validation import dense
-from nearfar._core.errors import InputError, counted, require_choice, require_count
+from nearfar._core.errors import InputError, counted, require_choice
 from nearfar._core.seeds import generator
-from nearfar._core.types import Array, Matrix, Seed
-from nearfar._methods.manifold.embedding import GraphEmbedding
+from nearfar._core.types import Array, InMemory, Seed
+from nearfar._methods.manifold.embedding import METRICS, GraphEmbedding
 from nearfar._methods.manifold.geodesics import Geodesics, exact_table_bytes
-from nearfar._methods.manifold.landmarks import GraphMap, exact_map, kmeans_rows, landmark_map
+from nearfar._methods.manifold.landmarks import graph_map, kmeans_rows
 from nearfar._methods.manifold.neighbor_count import CANDIDATES, choose_graph
-from nearfar._methods.manifold.pieces import (
+from nearfar._methods.manifold.neighbor_graph import (
     members_of,
+    on_one_map,
     positions_within,
-    side_by_side,
     subgraphs,
     undirected_graph,
 )
-from nearfar._methods.manifold.samples import Samples
 
-METRICS = ("euclidean", "cosine", "correlation", "manhattan", "precomputed")
 #: Eigenvalues and residual variances are given for at least this many dimensions.
 REPORTED_DIMENSIONS = 10
 #: "auto" takes as many landmarks as fill this share of the memory budget, within these limits.
@@ -108,32 +105,15 @@ class Isomap(GraphEmbedding):
         require_choice("landmarks", self.landmarks, ("maxmin", "kmeans"))
         if self.landmarks == "kmeans" and self.metric == "precomputed":
             raise InputError('k-means needs features, not distances. Use landmarks="maxmin".')
-        if self.n_landmarks not in (None, "auto"):
-            name = 'n_landmarks, if not None or "auto",'
-            require_count(name, self.n_landmarks, least=self.n_components + 1)
+        super()._check_options()
 
-    def _fit(self, X: Matrix) -> None:
+    def _fit(self, X: InMemory) -> None:
         if self.n_landmarks != "auto":  # Refuse before the search for neighbours, which is slow.
             self._landmark_count(len(distinct_rows(X).first))
-        samples = self._samples(X, max(CANDIDATES))
-        self._join(samples)
-        pieces, rng = self._pieces(samples), generator(self.random_state)
-        count = self._landmark_count(len(pieces[0]))
-        graphs = subgraphs(self.graph_, pieces)
-        maps = [
-            self._map(graph, members, samples, count, rng)
-            for graph, members in zip(graphs, pieces, strict=True)
-        ]
-        self._keep(samples.X, samples.rows, self._assemble(maps, pieces), samples.distances)
-        self.landmarks_ = None if count is None else self.distinct_[self.references_]
-        if self.landmarks_ is not None:
-            used = counted(len(self.landmarks_), "landmark")
-            self.notes_.append(f"The map is approximate: paths were measured from {used} only.")
-
-    def _join(self, samples: Samples) -> None:
+        samples, used = self._samples(X, max(CANDIDATES)), self.n_components
         k, self.mutual_ = samples.indices.shape[1], False
         if self.n_neighbors == "auto":
-            k, self.mutual_ = choose_graph(samples, self.n_components)
+            k, self.mutual_ = choose_graph(samples, used)
             chosen = counted(k, "neighbour")
             self.notes_.append(f"Chose {chosen}, with which the paths best fitted a flat map.")
         if self.mutual_:
@@ -141,6 +121,36 @@ class Isomap(GraphEmbedding):
         self.n_neighbors_ = k
         distances, indices = samples.distances[:, :k], samples.indices[:, :k]
         self.graph_ = undirected_graph(distances, indices, mutual=self.mutual_)
+        pieces, rng = self._pieces(samples), generator(self.random_state)
+        count, maps, references = self._landmark_count(len(pieces[0])), [], []
+        for graph, members in zip(subgraphs(self.graph_, pieces), pieces, strict=True):
+            paths = Geodesics(graph)
+            if np.median(graph.data) < FEWEST_UNITS * paths.unit:
+                farthest = members[np.minimum.reduceat(graph.data, graph.indptr[:-1]).argmax()]
+                raise InputError(
+                    "Some samples lie millions of times farther apart than the usual neighbours, "
+                    "which would all fall on one spot of the map. The most isolated is row index "
+                    f"{samples.rows.first[farthest]}. Remove such outliers, or codes for missing "
+                    "values, or take logs."
+                )
+            if count is None or count >= len(members):
+                landmarks = None
+            elif self.landmarks == "kmeans":
+                landmarks = paths.position[kmeans_rows(samples.X, members, count, rng)]
+            else:
+                landmarks = paths.farthest_nodes(count, paths.position[rng.integers(len(members))])
+            maps.append(graph_map(paths, landmarks, max(used, REPORTED_DIMENSIONS), used))
+            references.append(members[maps[-1].references])
+        coordinates, shifts = on_one_map([piece.coordinates for piece in maps], pieces)
+        self._keep(samples.X, samples.rows, coordinates, samples.distances)
+        self.references_ = np.concatenate(references)
+        self.projection_ = np.concatenate([piece.projection for piece in maps])
+        self.offsets_ = np.array([piece.offset for piece in maps]) + shifts
+        self.eigenvalues_, self.residual_variance_ = maps[0].eigenvalues, maps[0].residual_variances
+        self.landmarks_ = None if count is None else self.distinct_[self.references_]
+        if self.landmarks_ is not None:
+            some = counted(len(self.landmarks_), "landmark")
+            self.notes_.append(f"The map is approximate: paths were measured from {some} only.")
 
     def _landmark_count(self, n: int) -> int | None:
         """Return None for the exact method, and refuse what cannot fit."""
@@ -158,39 +168,6 @@ class Isomap(GraphEmbedding):
         # With many threads all the batches of paths are held at once, beside their table.
         require_memory(8 * count * (n + 2 * count), job, "Use fewer landmarks")
         return count
-
-    def _map(
-        self,
-        graph: csr_array,
-        members: Array,
-        samples: Samples,
-        n_landmarks: int | None,
-        rng: np.random.Generator,
-    ) -> GraphMap:
-        paths, used = Geodesics(graph), self.n_components
-        _require_resolution(paths, graph, samples.rows.first[members])
-        count = max(used, REPORTED_DIMENSIONS)
-        if n_landmarks is None or n_landmarks >= len(members):
-            return exact_map(paths, count=count, used=used).as_given(paths, used)
-        if self.landmarks == "kmeans":
-            nodes = paths.position[kmeans_rows(samples.X, members, n_landmarks, rng)]
-        else:
-            nodes = paths.farthest_nodes(n_landmarks, paths.position[rng.integers(len(members))])
-        return landmark_map(paths, nodes, count=count, used=used).as_given(paths, used)
-
-    def _assemble(self, maps: list[GraphMap], pieces: list[Array]) -> Array:
-        """Keep what places new points, and return the coordinates of the distinct samples."""
-        shifts = side_by_side([piece.coordinates for piece in maps])
-        coordinates = np.empty((self.graph_.shape[0], self.n_components))
-        references = []
-        for piece, members, shift in zip(maps, pieces, shifts, strict=True):
-            coordinates[members] = piece.coordinates + shift
-            references.append(members[piece.references])
-        self.references_ = np.concatenate(references)
-        self.projection_ = np.concatenate([piece.projection for piece in maps])
-        self.offsets_ = np.array([piece.offset for piece in maps]) + shifts
-        self.eigenvalues_, self.residual_variance_ = maps[0].eigenvalues, maps[0].residual_variances
-        return coordinates
 
     def _place(self, distances: Array, indices: Array, labels: Array) -> Array:
         own = self.component_labels_[self.distinct_]
@@ -210,16 +187,6 @@ class Isomap(GraphEmbedding):
                 paths, nodes, self.projection_[chosen], seeds, distances[rows]
             )
         return coordinates
-
-
-def _require_resolution(paths: Geodesics, graph: csr_array, rows: Array) -> None:
-    if np.median(graph.data) < FEWEST_UNITS * paths.unit:
-        farthest = rows[np.minimum.reduceat(graph.data, graph.indptr[:-1]).argmax()]
-        raise InputError(
-            "Some samples lie millions of times farther apart than the usual neighbours, which "
-            "would all fall on one spot of the map. The most isolated is row index "
-            f"{farthest}. Remove such outliers, or codes for missing values, or take logs."
-        )
 
 
 def _project(

@@ -1,20 +1,20 @@
 """Maps of a graph, from all its nodes or from a few landmarks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
-from nearfar._compute.blocks import row_blocks
+from nearfar._compute.blocks import map_rows
 from nearfar._compute.memory import require_memory
 from nearfar._compute.neighbors.exact import kneighbors
 from nearfar._compute.principal_axes import leading_signs
-from nearfar._compute.threads import thread_map
 from nearfar._compute.validation import dense
 from nearfar._core.seeds import sample_indices
 from nearfar._core.types import Array, Matrix
 from nearfar._methods.manifold.geodesics import Geodesics
-from nearfar._methods.manifold.samples import evenly
+from nearfar._methods.manifold.neighbor_graph import evenly
 from nearfar._methods.manifold.scaling import classical_scaling, residual_variances
 
 #: Path lengths are rounded to 1e-9 of the longest, so an axis with less than this share of the
@@ -27,7 +27,7 @@ SAMPLES_PER_CENTRE, KMEANS_ROUNDS = 20, 5
 
 @dataclass(frozen=True)
 class GraphMap:
-    """A map of the nodes of a ``Geodesics``, in its numbering and its units.
+    """A map of the nodes of a graph, with each axis's largest entry positive.
 
     A point at the distances d from ``references`` lies at ``offset - d² @ projection / 2``.
     """
@@ -39,50 +39,40 @@ class GraphMap:
     eigenvalues: Array
     residual_variances: Array
 
-    def as_given(self, paths: Geodesics, used: int) -> "GraphMap":
-        """Return to the given numbering and units, with each axis's largest entry positive."""
-        coordinates = self.coordinates[paths.position, :used]
-        signs = leading_signs(coordinates.T)
-        return replace(
-            self,
-            references=paths.order[self.references],
-            projection=self.projection[:, :used] * signs / paths.unit,
-            offset=self.offset[:used] * signs * paths.unit,
-            coordinates=coordinates * signs * paths.unit,
-            eigenvalues=self.eigenvalues * paths.unit**2,
-        )
 
-
-def exact_map(paths: Geodesics, *, count: int, used: int) -> GraphMap:
-    squares, nodes = paths.squared_table(), np.arange(len(paths))
-    fit = classical_scaling(
-        lambda vectors: -0.5 * squares(vectors),
-        np.ones(len(paths)),
-        count=count,
-        used=used,
-        noise=NOISE,
-    )
-    probes = _spread_out(paths, PROBE_COLUMNS)
-    residuals = _residuals(paths, paths.from_nodes(probes), probes, fit.coordinates)
-    return GraphMap(nodes, fit.projection, fit.offset, fit.coordinates, fit.eigenvalues, residuals)
-
-
-def landmark_map(paths: Geodesics, landmarks: Array, *, count: int, used: int) -> GraphMap:
-    """Scale the landmarks, and place the other nodes by their distances to them.
+def graph_map(paths: Geodesics, landmarks: Array | None, count: int, used: int) -> GraphMap:
+    """Scale all nodes; or the landmarks, and place the other nodes by their distances to them.
 
     Each landmark weighs as much as the nodes nearest to it, so that the axes and eigenvalues
     are those of the whole graph even where the landmarks are spread evenly and the nodes are not.
     """
-    table = paths.from_nodes(landmarks)
-    weights = np.maximum(np.bincount(table.argmin(axis=1), minlength=len(landmarks)), 1)
-    products = -0.5 * dense(table[landmarks]) ** 2
-    fit = classical_scaling(products.__matmul__, weights, count=count, used=used, noise=NOISE)
-    placed = thread_map(lambda rows: dense(table[rows]) ** 2 @ fit.projection, row_blocks(table))
-    coordinates = -0.5 * np.concatenate(placed)
-    offset = -coordinates.mean(axis=0)
-    coordinates += offset
-    residuals = _residuals(paths, table, landmarks, coordinates)
-    return GraphMap(landmarks, fit.projection, offset, coordinates, fit.eigenvalues, residuals)
+    n, scale = len(paths), partial(classical_scaling, count=count, used=used, noise=NOISE)
+    sources = paths.position[evenly(n, PROBE_COLUMNS)] if landmarks is None else landmarks
+    table = paths.from_nodes(sources)
+    if landmarks is None:
+        squares = paths.squared_table()
+        fit = scale(lambda vectors: -0.5 * squares(vectors), np.ones(n))
+        coordinates, offset = fit.coordinates, fit.offset
+    else:
+        weights = np.maximum(np.bincount(table.argmin(axis=1), minlength=len(landmarks)), 1)
+        fit = scale((-0.5 * dense(table[landmarks]) ** 2).__matmul__, weights)
+        coordinates = -0.5 * map_rows(lambda block: block**2 @ fit.projection, table)
+        offset = -coordinates.mean(axis=0)
+        coordinates += offset
+    rows, columns = paths.position[evenly(n, PROBE_ROWS)], evenly(len(sources), PROBE_COLUMNS)
+    probed = dense(table[np.ix_(rows, columns)])
+    residuals = residual_variances(probed, coordinates[rows], coordinates[sources[columns]])
+    # Return from the numbering and the units of the paths to those of the graph.
+    coordinates = coordinates[paths.position, :used]
+    signs = leading_signs(coordinates.T)
+    return GraphMap(
+        references=paths.order if landmarks is None else paths.order[landmarks],
+        projection=fit.projection[:, :used] * signs / paths.unit,
+        offset=offset[:used] * signs * paths.unit,
+        coordinates=coordinates * signs * paths.unit,
+        eigenvalues=fit.eigenvalues * paths.unit**2,
+        residual_variances=residuals,
+    )
 
 
 def kmeans_rows(X: Matrix, rows: Array, count: int, rng: np.random.Generator) -> Array:
@@ -97,13 +87,3 @@ def kmeans_rows(X: Matrix, rows: Array, count: int, rng: np.random.Generator) ->
         _, cell, sizes = np.unique(nearest, return_inverse=True, return_counts=True)
         centres = dense(sparse.csr_array((1 / sizes[cell], (cell, np.arange(len(cell))))) @ X)
     return drawn[np.unique(kneighbors(X, 1, queries=centres)[1])]
-
-
-def _spread_out(paths: Geodesics, most: int) -> Array:
-    return paths.position[evenly(len(paths), most)]
-
-
-def _residuals(paths: Geodesics, table: Array, sources: Array, coordinates: Array) -> Array:
-    rows, columns = _spread_out(paths, PROBE_ROWS), evenly(len(sources), PROBE_COLUMNS)
-    distances = dense(table[np.ix_(rows, columns)])
-    return residual_variances(distances, coordinates[rows], coordinates[sources[columns]])

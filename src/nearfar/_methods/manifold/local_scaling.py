@@ -46,10 +46,8 @@ class LocalScaling(SizedGraph):
 
     def _learn(self, own: Candidates) -> None:
         super()._learn(own)
-        self.scales_ = self._scales(own)
-
-    def _scales(self, found: Candidates) -> Array:
-        return found.to_others()[:, : self.size_].mean(axis=1)
+        self.scales_ = own.to_others()[:, : self.size_].mean(axis=1)
 
     def _secondary(self, found: Candidates) -> Array:
-        return found.distances / np.sqrt(self._scales(found)[:, None] * self.scales_[found.indices])
+        scales = found.to_others()[:, : self.size_].mean(axis=1)
+        return found.distances / np.sqrt(scales[:, None] * self.scales_[found.indices])

@@ -1,16 +1,20 @@
-"""The weights that rebuild each sample from its neighbours, and the cost that they define."""
+"""The weights that rebuild each sample from its neighbours, their cost, and its least vectors."""
 
 from functools import reduce
 from operator import add
 
 import numpy as np
+from scipy import linalg, sparse
 from scipy.sparse import csr_array
+from scipy.sparse.linalg import LinearOperator, eigsh, spilu, splu
 
 from nearfar._compute.blocks import spans
+from nearfar._compute.kernels.paths import factor_entries
+from nearfar._compute.memory import memory_budget, require_memory
 from nearfar._compute.metrics import Points
 from nearfar._compute.threads import thread_imap, thread_map
 from nearfar._core.types import Array
-from nearfar._methods.manifold.pieces import members_of, piece_labels
+from nearfar._methods.manifold.neighbor_graph import members_of, piece_labels
 
 #: Values in a block of local Gram matrices.
 BLOCK_VALUES = 2**19
@@ -18,6 +22,20 @@ BLOCK_VALUES = 2**19
 BLOCKS_IN_SUM = 8
 #: Shares of a neighbourhood's variance that differ by less than this are equal.
 ROUNDING = 1e-11
+
+DENSE_SIZE = 200
+#: Added to the diagonal, as a share of its mean, so that rounding leaves the matrix definite.
+SHIFT = 1e-13
+#: SuperLU keeps both triangles, with 10 to 12 bytes for an entry of each.
+BYTES_PER_ENTRY = 24
+#: Counting takes a step for each entry, so it stops at this many times what would fit.
+COUNT_PAST_BUDGET = 10
+#: A definite matrix needs no pivoting, and a symmetric ordering then leaves far less fill-in.
+SYMMETRIC = {
+    "permc_spec": "MMD_AT_PLUS_A",
+    "diag_pivot_thresh": 0,
+    "options": {"SymmetricMode": True},
+}
 
 
 def blocks_of(indices: Array, blocks: int = 1) -> list[slice]:
@@ -110,3 +128,44 @@ def _cost(owners: Array, indices: Array, weights: Array, n: int) -> csr_array:
     starts = np.arange(0, columns.size + 1, columns.shape[1], dtype=np.int32)
     residuals = csr_array((values.ravel(), columns.ravel(), starts), (len(owners), n))
     return residuals.T.tocsr() @ residuals
+
+
+def lowest_eigenpairs(M: csr_array, count: int) -> tuple[Array, Array]:
+    """Return the lowest eigenvalues and unit vectors but the constant, padded with zeros."""
+    n = M.shape[0]
+    found = min(count, n - 1)
+    if n <= max(DENSE_SIZE, 4 * count):
+        # This lifts the constant vector's eigenvalue above all the others.
+        lifted = M.toarray() + 2 * abs(M).sum(axis=1).max() / n
+        vectors = linalg.eigh(lifted, driver="evd")[1][:, :found]
+    else:
+        shifted = sparse.csc_array(M + SHIFT * M.diagonal().mean() * sparse.eye_array(n))
+        _require_room_to_factorise(shifted)
+        factors = splu(shifted, **SYMMETRIC)
+
+        def inverse(vector: Array) -> Array:
+            solution = factors.solve(vector - vector.mean())
+            return solution - solution.mean()
+
+        start = np.random.default_rng(0).standard_normal(n)
+        operator = LinearOperator((n, n), inverse, dtype=np.float64)
+        values, vectors = eigsh(operator, count, v0=start - start.mean(), tol=1e-12)
+        vectors = vectors[:, np.argsort(-np.abs(values))]
+    vectors = np.pad(vectors, ((0, 0), (0, count - found)))
+    return np.maximum(np.einsum("ij,ij->j", vectors, M @ vectors), 0), vectors
+
+
+def _require_room_to_factorise(M: csr_array) -> None:
+    n, fitting = M.shape[0], memory_budget() // BYTES_PER_ENTRY
+    if n * n // 2 <= fitting:
+        return
+    # SciPy gives out its ordering only with a factorisation; this one drops nearly everything.
+    definite = sparse.csc_array(M + sparse.eye_array(n))
+    position = spilu(definite, drop_tol=1.0, fill_factor=1, **SYMMETRIC).perm_c
+    most = COUNT_PAST_BUDGET * fitting
+    entries = factor_entries(M.indptr, M.indices, position, most)
+    require_memory(
+        BYTES_PER_ENTRY * entries,
+        f"LLE of these {n:,} samples" + (", by the lowest estimate," if entries > most else ""),
+        "Fit a random subset and transform the rest, use Isomap with landmarks",
+    )

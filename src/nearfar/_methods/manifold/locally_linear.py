@@ -10,25 +10,24 @@ from nearfar._compute.metrics import Metric, Points
 from nearfar._compute.principal_axes import leading_signs
 from nearfar._compute.threads import thread_map
 from nearfar._core.errors import InputError, counted, require_choice
-from nearfar._core.types import Array, Matrix
+from nearfar._core.types import Array, InMemory
+from nearfar._methods.manifold import local_weights
 from nearfar._methods.manifold.embedding import GraphEmbedding
-from nearfar._methods.manifold.local_weights import (
-    barycentric_weights,
-    blocks_of,
-    local_grams,
-    modified_cost,
-    standard_cost,
+from nearfar._methods.manifold.neighbor_count import (
+    CANDIDATES,
+    choose_graph,
+    graph_losses,
+    least_of,
+    rough_maps,
 )
-from nearfar._methods.manifold.neighbor_count import CANDIDATES, graph_losses, least_of, rough_maps
-from nearfar._methods.manifold.null_space import lowest_eigenpairs
-from nearfar._methods.manifold.pieces import (
+from nearfar._methods.manifold.neighbor_graph import (
+    Samples,
     directed_graph,
     members_of,
+    on_one_map,
     piece_labels,
-    side_by_side,
     subgraphs,
 )
-from nearfar._methods.manifold.samples import Samples
 
 METRICS = ("euclidean", "cosine", "correlation")
 #: Up to this many samples "auto" fits every candidate, which takes seconds. A sound graph is not
@@ -99,7 +98,7 @@ class LocallyLinearEmbedding(GraphEmbedding):
         if not isinstance(self.reg, Real) or not 1e-12 <= self.reg < np.inf:
             raise InputError(f"reg must be at least 1e-12, and is usually 0.001; got {self.reg!r}.")
 
-    def _fit(self, X: Matrix) -> None:
+    def _fit(self, X: InMemory) -> None:
         # A neighbourhood needs more samples than dimensions, so the candidates move up with them.
         candidates = [k + max(0, self.n_components - 2) for k in CANDIDATES]
         samples = self._samples(X, max(candidates))
@@ -110,7 +109,12 @@ class LocallyLinearEmbedding(GraphEmbedding):
             self.notes_.append(f"Chose {chosen}, which best kept the paths through the data.")
         coordinates, self.reconstruction_error_ = self._map(samples, self.n_neighbors_)
         self._pieces(samples)
-        self._check_closed_groups(samples)
+        if extra := self._closed_groups(samples.indices[:, : self.n_neighbors_]):
+            self._warn(
+                "Some groups of samples have neighbours only among themselves, so up to "
+                f"{counted(extra, 'axis', 'axes')} of the map will do no more than tell these "
+                "groups apart. Use more neighbours, or modified LLE."
+            )
         self._keep(samples.X, samples.rows, coordinates, samples.distances)
 
     def _choose(self, samples: Samples, candidates: list[int]) -> int:
@@ -121,35 +125,40 @@ class LocallyLinearEmbedding(GraphEmbedding):
         if len(samples) > MOST_SAMPLES_TO_TRY:
             sound = [k for k in sound if k >= candidates[0] - LEEWAY] or sound
             return least_of(graph_losses(samples, sound, self.n_components))
-        guides = rough_maps(samples, self.n_components)
-        losses = thread_map(lambda k: _unexplained(guides, self._map(samples, k)[0]), sound)
-        return least_of(dict(zip(sound, losses, strict=True)))
+        d = self.n_components
+        pieces, guides = rough_maps(samples, *choose_graph(samples, d), d)
+
+        def unexplained(k: int) -> float:
+            """Return the share of the guides' variance that no linear image of the map gives."""
+            coordinates, shares = self._map(samples, k)[0], []
+            for members, guide in zip(pieces, guides, strict=False):
+                Y, own = guide.coordinates[:, :d], coordinates[members]
+                own = own - own.mean(axis=0)
+                shares.append(np.sum((Y - own @ np.linalg.lstsq(own, Y)[0]) ** 2) / np.sum(Y**2))
+            return float(np.average(shares, weights=list(map(len, pieces[: len(guides)]))))
+
+        return least_of(dict(zip(sound, thread_map(unexplained, sound), strict=True)))
 
     def _map(self, samples: Samples, k: int) -> tuple[Array, float]:
         """Return the coordinates, and the cost of the largest piece."""
-        pieces = members_of(piece_labels(samples.indices[:, :k]))
-        costs = subgraphs(self._cost(samples, k), pieces)
-        solved = [lowest_eigenpairs(M, self.n_components) for M in costs]
-        # Unit vectors spread a small piece widest; this gives all sheets about the same density.
-        maps = [Y * leading_signs(Y.T) * (len(Y) / len(pieces[0])) for _, Y in solved]
-        coordinates = np.empty((len(samples), self.n_components))
-        for members, piece, shift in zip(pieces, maps, side_by_side(maps), strict=True):
-            coordinates[members] = piece + shift
-        return coordinates, float(solved[0][0].sum())
-
-    def _cost(self, samples: Samples, k: int) -> Matrix:
-        job = f"LLE of {len(samples):,} samples with {k:,} neighbours"
+        job, d = f"LLE of {len(samples):,} samples with {k:,} neighbours", self.n_components
         require_memory(12 * len(samples) * min(k * k, len(samples)), job, "Use fewer neighbours")
-        points = self._points(samples.X)
+        points = Points.pair(samples.X, samples.X, Metric.named(self.metric))[0]
         distances, indices = samples.distances[:, :k], samples.indices[:, :k]
         if self.method == "standard":
-            return standard_cost(points, distances, indices, self.reg)
-        if k <= self.n_components:
+            cost = local_weights.standard_cost(points, distances, indices, self.reg)
+        elif k > d:
+            cost = local_weights.modified_cost(points, distances, indices, self.reg, d)
+        else:
             raise InputError(
-                f"Modified LLE needs more neighbours than dimensions, and has {k} for "
-                f"{self.n_components}. Ask for more neighbours, or for fewer dimensions."
+                f"Modified LLE needs more neighbours than dimensions, and has {k} for {d}. "
+                "Ask for more neighbours, or for fewer dimensions."
             )
-        return modified_cost(points, distances, indices, self.reg, self.n_components)
+        pieces = members_of(piece_labels(indices))
+        solved = [local_weights.lowest_eigenpairs(M, d) for M in subgraphs(cost, pieces)]
+        # Unit vectors spread a small piece widest; this gives all sheets about the same density.
+        maps = [Y * leading_signs(Y.T) * (len(Y) / len(pieces[0])) for _, Y in solved]
+        return on_one_map(maps, pieces)[0], float(solved[0][0].sum())
 
     def _closed_groups(self, indices: Array) -> int:
         """Count the groups, beyond one in each piece, whose neighbours all lie among themselves.
@@ -163,36 +172,14 @@ class LocallyLinearEmbedding(GraphEmbedding):
         leaking = np.unique(groups[(groups[indices] != groups[:, None]).any(axis=1)])
         return count - len(leaking) - csgraph.connected_components(graph, directed=False)[0]
 
-    def _check_closed_groups(self, samples: Samples) -> None:
-        extra = self._closed_groups(samples.indices[:, : self.n_neighbors_])
-        if extra:
-            self._warn(
-                "Some groups of samples have neighbours only among themselves, so up to "
-                f"{counted(extra, 'axis', 'axes')} of the map will do no more than tell these "
-                "groups apart. Use more neighbours, or modified LLE."
-            )
-
     def _place(self, distances: Array, indices: Array, labels: Array) -> Array:
-        points, known = self._points(self.samples_), self.embedding_[self.distinct_]
+        points = Points.pair(self.samples_, self.samples_, Metric.named(self.metric))[0]
+        known = self.embedding_[self.distinct_]
 
         def place(rows: slice) -> Array:
-            grams = local_grams(points, distances[rows], indices[rows])
-            weights = barycentric_weights(grams, self.reg, labels[rows] == labels[rows, :1])
+            grams = local_weights.local_grams(points, distances[rows], indices[rows])
+            same_piece = labels[rows] == labels[rows, :1]
+            weights = local_weights.barycentric_weights(grams, self.reg, same_piece)
             return np.einsum("ij,ijk->ik", weights, known[indices[rows]])
 
-        return np.concatenate(thread_map(place, blocks_of(indices)))
-
-    def _points(self, X: Matrix) -> Points:
-        return Points.pair(X, X, Metric.named(self.metric))[0]
-
-
-def _unexplained(guides: list[tuple[Array, Array]], coordinates: Array) -> float:
-    """Return the share of the guides' variance that no linear function of the coordinates gives."""
-    shares = []
-    for members, guide in guides:
-        guide, own = guide[:, : coordinates.shape[1]], coordinates[members]
-        own = own - own.mean(axis=0)
-        shares.append(
-            np.sum((guide - own @ np.linalg.lstsq(own, guide)[0]) ** 2) / np.sum(guide**2)
-        )
-    return float(np.average(shares, weights=[len(members) for members, _ in guides]))
+        return np.concatenate(thread_map(place, local_weights.blocks_of(indices)))

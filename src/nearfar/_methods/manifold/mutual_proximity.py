@@ -57,11 +57,8 @@ class MutualProximity(SecondaryGraph):
         n, distances = len(self.radii_), found.distances * (1 - TIE)
         own_row = np.repeat(np.arange(len(distances))[:, None], distances.shape[1], axis=1)
         forward = 1 + count_below(distances, own_row, found.to_others())
-        backward = 1 + self._closer_samples(distances, found.indices)
-        return 1 - (1 - forward / n) * (1 - np.minimum(backward, n) / n)
-
-    def _closer_samples(self, distances: Array, samples: Array) -> Array:
-        """Return how many others lie closer to each of ``samples`` than that distance."""
-        beyond = np.maximum(distances / self.radii_[samples, -1], 1.0)
+        beyond = np.maximum(distances / self.radii_[found.indices, -1], 1.0)
         with np.errstate(over="ignore"):
-            return count_below(distances, samples, self.radii_) * beyond ** self.growth_[samples]
+            extrapolation = beyond ** self.growth_[found.indices]
+            backward = 1 + count_below(distances, found.indices, self.radii_) * extrapolation
+        return 1 - (1 - forward / n) * (1 - np.minimum(backward, n) / n)

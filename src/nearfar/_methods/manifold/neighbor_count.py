@@ -9,14 +9,18 @@ short circuit. Scores of neighbourhoods, such as trustworthiness, hardly move.
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from nearfar._compute.kernels.paths import LANES
 from nearfar._core.types import Array
 from nearfar._methods.manifold.geodesics import FEW_SOURCES, Geodesics
-from nearfar._methods.manifold.landmarks import GraphMap, landmark_map
-from nearfar._methods.manifold.pieces import members_of, piece_labels, subgraphs, undirected_graph
-from nearfar._methods.manifold.samples import Samples
+from nearfar._methods.manifold.landmarks import GraphMap, graph_map
+from nearfar._methods.manifold.neighbor_graph import (
+    Samples,
+    members_of,
+    piece_labels,
+    subgraphs,
+    undirected_graph,
+)
 
 #: Tried in this order. With 12 neighbours, 1,000 random points of a curve are seldom disconnected,
 #: so the pieces that remain at the first candidate are taken to be real.
@@ -53,7 +57,7 @@ def graph_losses(
     real_pieces = piece_labels(samples.indices[:, : CANDIDATES[0]])
     losses: dict[int, float] = {}
     for k in dict.fromkeys(min(k, samples.indices.shape[1]) for k in candidates):
-        pieces, maps = _rough_maps(samples, k, mutual, dimension)
+        pieces, maps = rough_maps(samples, k, mutual, dimension)
         residuals = [found.residual_variances.min() for found in maps]
         sizes = np.array([len(members) for members in pieces])
         # Pieces come largest first, so the first to lie in a real piece is its main part.
@@ -70,27 +74,16 @@ def least_of(losses: dict[int, float]) -> int:
     return next(k for k, loss in losses.items() if loss <= min(losses.values()) + 1e-6)
 
 
-def rough_maps(samples: Samples, dimension: int) -> list[tuple[Array, Array]]:
-    """Return the members and a quick Isomap of the largest pieces of the best graph."""
-    k, mutual = choose_graph(samples, dimension)
-    pieces, maps = _rough_maps(samples, k, mutual, dimension)
-    return [(members, found.coordinates) for members, found in zip(pieces, maps, strict=False)]
-
-
-def _rough_maps(
+def rough_maps(
     samples: Samples, k: int, mutual: bool, dimension: int
 ) -> tuple[list[Array], list[GraphMap]]:
-    """Return all the pieces, and maps of the largest."""
+    """Return all the pieces, and a quick Isomap of each of the largest."""
     pieces = members_of(piece_labels(samples.indices[:, :k]))
     distances = samples.distances[:, :k]
     longest = LONGEST_EDGE * np.quantile(distances[:, -1], 0.9)
     graph = undirected_graph(np.minimum(distances, longest), samples.indices[:, :k], mutual=mutual)
-    axes = int(np.clip(dimension, 2, MOST_DIMENSIONS))
-    return pieces, [_rough_map(piece, axes) for piece in subgraphs(graph, pieces[:PIECES_JUDGED])]
-
-
-def _rough_map(graph: csr_array, axes: int) -> GraphMap:
-    paths = Geodesics(graph)
-    count = LANES if len(paths) <= LARGE_GRAPH else FEW_SOURCES
-    landmarks = paths.farthest_nodes(min(count, len(paths)), paths.position[0])
-    return landmark_map(paths, landmarks, count=axes, used=axes).as_given(paths, axes)
+    axes, maps = int(np.clip(dimension, 2, MOST_DIMENSIONS)), []
+    for paths in map(Geodesics, subgraphs(graph, pieces[:PIECES_JUDGED])):
+        count = min(LANES if len(paths) <= LARGE_GRAPH else FEW_SOURCES, len(paths))
+        maps.append(graph_map(paths, paths.farthest_nodes(count, paths.position[0]), axes, axes))
+    return pieces, maps

@@ -66,15 +66,8 @@ def leading_eigenpairs(
         values, vectors = values[::-1][:count], vectors[:, ::-1][:, :count]
         missing = count - len(values)
         return np.pad(values, (0, missing)), np.pad(vectors, ((0, 0), (0, missing)))
-    return _block_lanczos(product, size, count, used, noise)
-
-
-def _block_lanczos(
-    product: Product, size: int, count: int, used: int, noise: float
-) -> tuple[Array, Array]:
-    """Iterate a block at a time: a product is bound by reading the table, so this is faster than
-    ARPACK's single vectors, and it cannot miss a repeated eigenvalue.
-    """
+    # Iterate a block at a time: a product is bound by reading the table, so this is faster than
+    # ARPACK's single vectors, and it cannot miss a repeated eigenvalue.
     basis, projected = np.empty((0, size)), np.empty((0, 0))
     block = np.random.default_rng(0).standard_normal((count + SPARE_VECTORS, size))
     while True:
@@ -87,15 +80,12 @@ def _block_lanczos(
         values, vectors = linalg.eigh(projected, lower=True, driver="evd")
         values, vectors = values[::-1], vectors[:, ::-1][:, :count]
         residuals = np.linalg.norm(vectors[new].T @ block, axis=1)
-        if len(basis) == size or _converged(values, residuals, used, noise):
+        scale = np.abs(values).max()
+        # An axis that is surely noise will be dropped, and need not be precise.
+        enough = np.maximum(TOLERANCE * np.abs(values[:used]), noise * scale - values[:used])
+        settled = np.all(residuals[:used] <= enough) and residuals.max() <= LOOSE_TOLERANCE * scale
+        if len(basis) == size or settled:
             return values[:count], basis.T @ vectors
-
-
-def _converged(values: Array, residuals: Array, used: int, noise: float) -> bool:
-    scale = np.abs(values).max()
-    # An axis that is surely noise will be dropped, and need not be precise.
-    enough = np.maximum(TOLERANCE * np.abs(values[:used]), noise * scale - values[:used])
-    return bool(np.all(residuals[:used] <= enough) and residuals.max() <= LOOSE_TOLERANCE * scale)
 
 
 def _orthonormal(block: Array, basis: Array) -> Array:

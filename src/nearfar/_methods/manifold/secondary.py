@@ -4,20 +4,16 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags
+from scipy.sparse import csr_matrix
 
 from nearfar._compute.blocks import row_blocks
 from nearfar._compute.metrics import require_distance_table
-from nearfar._compute.neighbors.exact import kneighbors
+from nearfar._compute.stored import in_memory
 from nearfar._compute.threads import thread_map
-from nearfar._core.errors import InputError, counted, require_choice, require_count
-from nearfar._core.types import Array, Matrix, MatrixLike
-from nearfar._methods.estimator import Estimator
-from nearfar._methods.manifold.samples import Samples, reach_of
-
-METRICS = ("euclidean", "cosine", "correlation", "manhattan", "precomputed")
+from nearfar._core.errors import require_choice, require_count
+from nearfar._core.types import Array, MatrixLike
+from nearfar._methods.manifold.embedding import METRICS, NeighborModel, require_samples
+from nearfar._methods.manifold.neighbor_graph import Samples
 
 #: "auto" re-ranks this many nearest samples, or this many for each neighbour wanted.
 #: benchmarks/hubs.py compares that with re-ranking all of them.
@@ -40,7 +36,7 @@ class Candidates:
         return Candidates(self.distances[rows], self.indices[rows], self.known[rows])
 
 
-class SecondaryGraph(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+class SecondaryGraph(NeighborModel):
     """Re-ranks each row's nearest samples, and returns the best as a sparse graph."""
 
     _saved: ClassVar[tuple[str, ...]] = (
@@ -54,7 +50,6 @@ class SecondaryGraph(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
 
     n_neighbors: int
     n_candidates: int | str
-    metric: str
 
     def _least_candidates(self, n_samples: int) -> int:
         """Return how many neighbours ``_learn`` must see."""
@@ -73,12 +68,11 @@ class SecondaryGraph(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         self._fit(X)
         return self
 
-    def fit_transform(self, X: MatrixLike, y: Any = None) -> Matrix:
+    def fit_transform(self, X: MatrixLike, y: Any = None) -> csr_matrix:
         """Fit, and return the training rows' own graph, from a single search."""
-        own = self._fit(X)
-        return self._graph(own.part(self.sample_of_row_))
+        return self._graph(self._fit(X).part(self.sample_of_row_))
 
-    def transform(self, X: MatrixLike) -> Matrix:
+    def transform(self, X: MatrixLike) -> csr_matrix:
         """Return an (n, N) CSR graph with ``n_neighbors + 1`` distances a row, nearest first.
 
         As in scikit-learn's ``KNeighborsTransformer``, a training row is its own first neighbour,
@@ -88,22 +82,17 @@ class SecondaryGraph(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         distances, indices = self._nearest(self._new_input(X), self.n_candidates_ + 1)
         return self._graph(Candidates(distances, indices, distances[:, 0] <= self.copy_radius_))
 
-    def off_data(self, X: MatrixLike) -> Array:
-        """Flag rows that lie much farther from any training sample than those do from another."""
-        return self._nearest(self._new_input(X), 1)[0][:, 0] > self.reach_
-
     def _fit(self, X: MatrixLike) -> Candidates:
         require_choice("metric", self.metric, METRICS)
         require_count("n_neighbors", self.n_neighbors)
-        X = self._fit_input(X)
+        X = in_memory(self._fit_input(X))
         if self.metric == "precomputed":
             require_distance_table(X)
         samples = Samples.of(X, self.metric, self._wanted_candidates(X.shape[0]))
         n = len(samples)
-        self._require_samples("n_neighbors", self.n_neighbors, n)
-        self.samples_ = None if self.metric == "precomputed" else samples.X.copy()
-        self.sample_of_row_, self.n_duplicates_ = samples.rows.inverse, samples.rows.n_copies
-        self.copy_radius_, self.reach_ = samples.copy_radius, reach_of(samples.distances)
+        require_samples("n_neighbors", self.n_neighbors, n)
+        self._keep_samples(samples.X, samples.rows, samples.distances)
+        self.sample_of_row_, self.copy_radius_ = samples.rows.inverse, samples.copy_radius
         self.n_candidates_ = min(self._wanted_candidates(n), n - 1)
         distances = np.column_stack([np.zeros(n), samples.distances[:, : self.n_candidates_]])
         indices = np.column_stack([np.arange(n), samples.indices[:, : self.n_candidates_]])
@@ -119,54 +108,37 @@ class SecondaryGraph(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
             wanted = require_count(name, self.n_candidates, least=self.n_neighbors)
         return max(wanted, self._least_candidates(n_samples))
 
-    @staticmethod
-    def _require_samples(option: str, value: int, n_samples: int) -> None:
-        if value >= n_samples:
-            raise InputError(
-                f"{option}={value} needs at least {value + 1:,} samples, and the data has "
-                f"{counted(n_samples, 'distinct sample')}. Ask for at most {n_samples - 1:,}."
-            )
+    def _graph(self, found: Candidates) -> csr_matrix:
+        width = self.n_neighbors + 1
 
-    def _nearest(self, Q: Matrix, count: int) -> tuple[Array, Array]:
-        if self.metric != "precomputed":
-            return kneighbors(self.samples_, count, queries=Q, metric=self.metric)
-        require_distance_table(Q, square=False)
-        columns = np.unique(self.sample_of_row_, return_index=True)[1]
+        def best(rows: slice) -> tuple[Array, Array]:
+            """Take the nearest by the secondary distance; ties go to the nearer by the metric."""
+            part = found.part(rows)
+            values = self._secondary(part)
+            values[part.known, 0] = 0.0
+            order = np.argsort(values, axis=1, kind="stable")[:, :width]
+            return np.take_along_axis(values, order, 1), np.take_along_axis(part.indices, order, 1)
 
-        def nearest(rows: slice) -> tuple[Array, Array]:
-            table = np.maximum(Q[rows][:, columns], 0, dtype=np.float64)
-            order = np.argsort(table, axis=1, kind="stable")[:, :count].copy()
-            return np.take_along_axis(table, order, axis=1), order
-
-        distances, indices = zip(*thread_map(nearest, row_blocks(Q)), strict=True)
-        return np.vstack(distances), np.vstack(indices)
-
-    def _graph(self, found: Candidates) -> Matrix:
-        n, width = len(found.known), self.n_neighbors + 1
-        parts = thread_map(lambda rows: self._best(found.part(rows)), row_blocks(found.indices))
+        parts = thread_map(best, row_blocks(found.indices))
         values, samples = (np.concatenate(part, axis=None) for part in zip(*parts, strict=True))
-        counts, columns = _rows_of(samples, self.sample_of_row_, most=width)
+        # Each sample's link goes to the first ``width`` training rows that stand for it.
+        sizes = np.bincount(self.sample_of_row_)
+        counts = np.minimum(sizes, width)[samples]
+        shifts = (np.cumsum(sizes) - sizes)[samples] - (np.cumsum(counts) - counts)
+        places = np.arange(counts.sum()) + np.repeat(shifts, counts)
+        columns = np.argsort(self.sample_of_row_, kind="stable")[places]
         starts = np.r_[0, np.cumsum(counts)[width - 1 :: width]]
         # The matrix class narrows the indices to 32 bits, which scikit-learn's graph code needs.
-        shape = (n, self._n_features_out)
-        return sparse.csr_matrix((np.repeat(values, counts), columns, starts), shape=shape)
+        shape = (len(found.known), self._n_features_out)
+        return csr_matrix((np.repeat(values, counts), columns, starts), shape=shape)
 
-    def _best(self, found: Candidates) -> tuple[Array, Array]:
-        """Return the nearest by the secondary distance; ties go to the nearer by the metric."""
-        values = self._secondary(found)
-        values[found.known, 0] = 0.0
-        order = np.argsort(values, axis=1, kind="stable")[:, : self.n_neighbors + 1]
-        return np.take_along_axis(values, order, 1), np.take_along_axis(found.indices, order, 1)
+    @property
+    def distinct_(self) -> Array:
+        return np.unique(self.sample_of_row_, return_index=True)[1]
 
     @property
     def _n_features_out(self) -> int:
         return len(self.sample_of_row_)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        tags.input_tags.sparse = self.metric != "precomputed"
-        return tags
 
 
 class SizedGraph(SecondaryGraph):
@@ -197,13 +169,4 @@ class SizedGraph(SecondaryGraph):
 
     def _learn(self, own: Candidates) -> None:
         self.size_ = self._least_candidates(len(own.known))
-        self._require_samples("size", self.size_, len(own.known))
-
-
-def _rows_of(samples: Array, sample_of_row: Array, most: int) -> tuple[Array, Array]:
-    """Return how many training rows stand for each of ``samples``, up to ``most``, and which."""
-    sizes = np.bincount(sample_of_row)
-    counts = np.minimum(sizes, most)[samples]
-    shifts = (np.cumsum(sizes) - sizes)[samples] - (np.cumsum(counts) - counts)
-    places = np.arange(counts.sum()) + np.repeat(shifts, counts)
-    return counts, np.argsort(sample_of_row, kind="stable")[places]
+        require_samples("size", self.size_, len(own.known))

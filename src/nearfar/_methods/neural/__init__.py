@@ -1,1 +1,1 @@
-"""Autoencoders. Only ``runtime``, ``training`` and ``rbm`` import PyTorch, and only to fit."""
+"""Autoencoders. Only ``training`` and ``rbm`` import PyTorch, and only to fit."""

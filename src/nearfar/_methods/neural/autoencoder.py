@@ -10,18 +10,18 @@ from scipy.special import stdtrit
 
 from nearfar._core.errors import InputError, counted, require_choice, require_count
 from nearfar._core.types import Array, Seed
-from nearfar._methods.neural.base import NetworkModel, held_out_errors
-from nearfar._methods.neural.code import with_natural_code
+from nearfar._methods.neural.base import NetworkModel, with_natural_code
 from nearfar._methods.neural.network import ACTIVATIONS, Network, Units
-from nearfar._methods.neural.plan import Plan, hidden_sizes, plan_training
+from nearfar._methods.neural.plan import hidden_sizes, plan_training
 from nearfar._methods.neural.samples import (
     Samples,
-    input_axes,
+    beside_principal,
     limited_units,
     logistic_units,
     plain_units,
+    principal_network,
+    random_start,
 )
-from nearfar._methods.neural.starts import beside_principal, principal_network, random_start
 
 #: A network beats PCA when its held-out error is lower by this share, with this confidence.
 #: The held-out rows also chose the weights, so a smaller lead is often luck.
@@ -110,31 +110,49 @@ class Autoencoder(NetworkModel):
     def _train(
         self, samples: Samples, device: Any, rng: np.random.Generator
     ) -> tuple[Network, Array]:
+        from nearfar._methods.neural.rbm import pretrained_start
         from nearfar._methods.neural.training import train
 
-        self._check_options()
-        hidden = self._hidden_sizes(samples)
-        sizes = [samples.X.shape[1], *hidden, self.n_components]
-        plan = plan_training(samples, sizes, self.max_epochs, float(self.learning_rate))
-        pca = _pca(samples, samples.training, self.n_components)
-        start = self._start(samples, sizes, pca, plan, device, rng)
-        network, self.n_epochs_ = train(start, samples, plan, device, rng)
-        errors, pca_errors = held_out_errors(network, samples), held_out_errors(pca, samples)
-        if hidden and not _clearly_lower(errors, pca_errors, pca.units):
-            warnings.warn(self._no_gain(samples, errors, pca_errors), stacklevel=4)
-            if self.init == "pca":
-                network, errors = _pca(samples, samples.distinct, self.n_components), pca_errors
-        self.pca_error_ = float(pca_errors.mean())
-        self.hidden_layer_sizes_ = tuple(network.sizes[1:-1])
-        return with_natural_code(network, samples), errors
-
-    def _check_options(self) -> None:
         require_choice("init", self.init, ("pca", "random", "rbm"))
         require_choice("activation", self.activation, ("auto", *ACTIVATIONS))
         if self.init == "rbm" and self.activation == "silu":
             raise InputError('init="rbm" trains logistic units. Leave activation at "auto".')
         if not isinstance(self.learning_rate, Real) or not 0 < self.learning_rate < np.inf:
             raise InputError(f"learning_rate must be a number above 0; got {self.learning_rate!r}.")
+
+        def pca_of(rows: Array) -> Network:
+            return principal_network(samples, rows, plain_units(samples, rows), self.n_components)
+
+        hidden = self._hidden_sizes(samples)
+        sizes = [samples.X.shape[1], *hidden, self.n_components]
+        plan = plan_training(samples, sizes, self.max_epochs, float(self.learning_rate))
+        pca = pca_of(samples.training)
+        binary = self.init == "rbm" and hidden and samples.are_binary()
+        units = (logistic_units if binary else limited_units)(samples) if hidden else pca.units
+        if self.init == "rbm":
+            start = pretrained_start(units, sizes, samples, plan, device, rng)
+        else:
+            activation = "silu" if self.activation == "auto" else self.activation
+            start = random_start(units, sizes, activation, rng)
+        if self.init == "pca":
+            start = beside_principal(start, pca) if hidden else pca
+        network, self.n_epochs_ = train(start, samples, plan, device, rng)
+        errors, pca_errors = samples.held_out_errors(network), samples.held_out_errors(pca)
+        if hidden and not _clearly_lower(errors, pca_errors, pca.units):
+            reason = "The data may have no curved structure, or too few samples to learn it from"
+            if (n := len(samples.distinct)) < FEW_SAMPLES:
+                reason = f"{counted(n, 'sample')} are probably too few for a network"
+            warnings.warn(
+                f"The autoencoder did not clearly beat PCA on {len(errors):,} held-out samples "
+                f"(squared error {errors.mean():.3g} against {pca_errors.mean():.3g}). {reason}. "
+                f"{'This model is' if self.init == 'pca' else 'Use'} PCA, which needs no training.",
+                stacklevel=3,
+            )
+            if self.init == "pca":
+                network, errors = pca_of(samples.distinct), pca_errors
+        self.pca_error_ = float(pca_errors.mean())
+        self.hidden_layer_sizes_ = tuple(network.sizes[1:-1])
+        return with_natural_code(network, samples), errors
 
     def _hidden_sizes(self, samples: Samples) -> tuple[int, ...]:
         asked = self.hidden_layer_sizes
@@ -146,57 +164,12 @@ class Autoencoder(NetworkModel):
             )
         return tuple(require_count("Each of hidden_layer_sizes", size) for size in asked)
 
-    def _start(
-        self,
-        samples: Samples,
-        sizes: list[int],
-        pca: Network,
-        plan: Plan,
-        device: Any,
-        rng: np.random.Generator,
-    ) -> Network:
-        from nearfar._methods.neural.rbm import pretrained_start
-
-        linear = len(sizes) == 2
-        if self.init == "rbm" and not linear and samples.are_binary():
-            return pretrained_start(logistic_units(samples), sizes, samples, plan, device, rng)
-        units = pca.units if linear else limited_units(samples)
-        if self.init == "rbm":
-            return pretrained_start(units, sizes, samples, plan, device, rng)
-        activation = "silu" if self.activation == "auto" else self.activation
-        random = random_start(units, sizes, activation, rng)
-        if self.init == "random":
-            return random
-        return pca if linear else beside_principal(random, pca)
-
-    def _no_gain(self, samples: Samples, errors: Array, pca_errors: Array) -> str:
-        n = len(samples.distinct)
-        reason = (
-            f"{counted(n, 'sample')} are probably too few for a network"
-            if n < FEW_SAMPLES
-            else "The data may have no curved structure, or too few samples to learn it from"
-        )
-        outcome = "This model is PCA, which" if self.init == "pca" else "Use PCA, which"
-        return (
-            f"The autoencoder did not clearly beat PCA on {len(errors):,} held-out samples "
-            f"(squared error {errors.mean():.3g} against {pca_errors.mean():.3g}). {reason}. "
-            f"{outcome} needs no training."
-        )
-
-
-def _pca(samples: Samples, rows: Array, n_components: int) -> Network:
-    units = plain_units(samples, rows)
-    return principal_network(units, *input_axes(samples, rows, units, n_components))
-
 
 def _clearly_lower(errors: Array, rival: Array, units: Units) -> bool:
     """Either the mean gain or the typical one must be sure, since one outlier can blur the mean."""
     gains, rounding = rival - errors, EXACT * np.sum(units.scale**2)
-    sure = _surely_positive(gains) or _surely_positive(gains / (rival + errors + rounding))
+    both = [gains, gains / (rival + errors + rounding)]
+    n = len(gains)
+    critical = stdtrit(n - 1, CONFIDENCE) / np.sqrt(n)  # Student's one-sided test of a mean.
+    sure = any(gain.mean() > critical * gain.std(ddof=1) for gain in both)
     return sure and gains.mean() > max(CLEAR_GAIN * rival.mean(), rounding)
-
-
-def _surely_positive(values: Array) -> bool:
-    """Student's one-sided test of the mean."""
-    n = len(values)
-    return values.mean() > stdtrit(n - 1, CONFIDENCE) * values.std(ddof=1) / np.sqrt(n)

@@ -3,16 +3,17 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import logit
 
 from nearfar._core.types import Array, Seed
-from nearfar._methods.neural.base import NetworkModel, held_out_errors
-from nearfar._methods.neural.code import with_natural_code
-from nearfar._methods.neural.network import Network
+from nearfar._methods.neural.base import NetworkModel, with_natural_code
+from nearfar._methods.neural.network import Network, Stack
 from nearfar._methods.neural.plan import plan_training
-from nearfar._methods.neural.samples import Samples, input_axes, logistic_units
-from nearfar._methods.neural.starts import logistic_start, principal_network
+from nearfar._methods.neural.samples import Samples, logistic_units, principal_network
 
 LEARNING_RATE = 0.1
+#: No feature starts with a probability nearer to 0 or 1 than this.
+RAREST = 0.001
 
 
 class LogisticPCA(NetworkModel):
@@ -71,7 +72,11 @@ class LogisticPCA(NetworkModel):
         sizes = [samples.X.shape[1], self.n_components]
         plan = plan_training(samples, sizes, self.max_epochs, LEARNING_RATE)
         units = logistic_units(samples)
-        axes, variances = input_axes(samples, samples.training, units, self.n_components)
-        start = logistic_start(principal_network(units, axes, variances))
+        pca = principal_network(samples, samples.training, units, self.n_components)
+        # PCA's outputs become log-odds by the logistic function's slope at its middle.
+        width = np.where(units.high > units.low, units.high - units.low, np.inf)
+        weights = pca.decoder.layers[0][0] * (4 * units.scale / width)
+        biases = logit(np.clip((units.mean - units.low) / width, RAREST, 1 - RAREST))
+        start = Network(units, pca.encoder, Stack([(weights, biases)]))
         network, self.n_epochs_ = train(start, samples, plan, device, rng)
-        return with_natural_code(network, samples), held_out_errors(network, samples)
+        return with_natural_code(network, samples), samples.held_out_errors(network)

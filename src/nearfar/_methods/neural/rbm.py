@@ -10,8 +10,8 @@ from nearfar._compute.progress import track
 from nearfar._core.types import Array
 from nearfar._methods.neural.network import Layer, Network, Stack, Units
 from nearfar._methods.neural.plan import Plan
-from nearfar._methods.neural.runtime import Feed, as_array, descend
 from nearfar._methods.neural.samples import Samples
+from nearfar._methods.neural.training import Feed, as_array, descend
 
 #: Each machine takes this share of the steps planned for fine-tuning. At equal time an
 #: eighth did far worse on validation images, and as many as fine-tuning did no better.
@@ -73,45 +73,31 @@ def pretrained_start(
     seen = Units(np.zeros(sizes[0]), np.ones(sizes[0]), units.low, units.high)
     feed = Feed(samples.X, seen if units.logistic else units, device)
     machines: list[Machine] = []
+    steps = max(1, round(STEP_SHARE * plan.steps))
+
+    def gradients(part: tuple[Array, np.random.Generator]) -> list[Tensor]:
+        """Return those of the top machine, which is the one in training."""
+        rows, draws = part
+        visible = feed.inputs(rows)
+        for lower in machines[:-1]:
+            visible = lower.up(visible)
+        return machines[-1].contrast(visible, draws)
+
     for depth, shape in enumerate(pairwise(sizes), start=1):
         machine = Machine(
             feed.tensor(FIRST_WEIGHTS * rng.standard_normal(shape)),
             gaussian_visible=depth == 1 and not units.logistic,
             gaussian_hidden=depth == len(sizes) - 1,
         )
-        _train(machine, machines, feed, samples, plan, rng)
         machines.append(machine)
-    return _unrolled(machines, units)
-
-
-def _train(
-    machine: Machine,
-    below: list[Machine],
-    feed: Feed,
-    samples: Samples,
-    plan: Plan,
-    rng: np.random.Generator,
-) -> None:
-    def gradients(part: tuple[Array, np.random.Generator]) -> list[Tensor]:
-        rows, draws = part
-        visible = feed.inputs(rows)
-        for lower in below:
-            visible = lower.up(visible)
-        return machine.contrast(visible, draws)
-
-    rate = PACE * plan.learning_rate / np.sqrt(max(machine.weights.shape))
-    optimiser = torch.optim.Adam(machine.parameters, fused=True)
-    steps = max(1, round(STEP_SHARE * plan.steps))
-    batches = samples.batches(plan.batch_size, rng)
-    for step in track(range(steps), f"Pretraining layer {len(below) + 1}", steps):
-        optimiser.param_groups[0]["lr"] = rate * min(1.0, 2 * (1 - step / steps))
-        parts = [
-            (rows, np.random.default_rng(rng.integers(2**63))) for rows in feed.parts(next(batches))
-        ]
-        descend(optimiser, machine.parameters, gradients, parts)
-
-
-def _unrolled(machines: list[Machine], units: Units) -> Network:
+        rate = PACE * plan.learning_rate / np.sqrt(max(shape))
+        optimiser = torch.optim.Adam(machine.parameters, fused=True)
+        batches = samples.batches(plan.batch_size, rng)
+        for step in track(range(steps), f"Pretraining layer {depth}", steps):
+            optimiser.param_groups[0]["lr"] = rate * min(1.0, 2 * (1 - step / steps))
+            parts = feed.parts(next(batches))
+            seeded = [(rows, np.random.default_rng(rng.integers(2**63))) for rows in parts]
+            descend(optimiser, machine.parameters, gradients, seeded)
     encoder: list[Layer] = [(as_array(m.weights), as_array(m.hidden_biases)) for m in machines]
     decoder = [(as_array(m.weights.T), as_array(m.visible_biases)) for m in reversed(machines)]
     if units.logistic:

@@ -1,7 +1,8 @@
-"""The training data: which rows train and which are held out, read in blocks and never copied."""
+"""The training data, split in two and read in blocks, and the networks that start from it."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self, TypeVar
 
 import numpy as np
@@ -14,7 +15,7 @@ from nearfar._compute.threads import serial_blas
 from nearfar._compute.validation import dense, require_variation
 from nearfar._core.errors import InputError, counted
 from nearfar._core.types import Array, Matrix
-from nearfar._methods.neural.network import Units
+from nearfar._methods.neural.network import Network, Stack, Units
 
 Result = TypeVar("Result")
 
@@ -35,6 +36,9 @@ SHARING_A_LIMIT = 3
 COPIED_VALUES = 2**23
 SPARE_AXES = 20
 REFINING_PASSES = 4
+
+#: The weights after a hidden layer make up for the spread that its activation loses.
+GAINS = {"silu": 1.8, "logistic": 4.0}
 
 
 @dataclass(frozen=True)
@@ -94,6 +98,9 @@ class Samples:
             lambda a, b: (np.minimum(a[0], b[0]), np.maximum(a[1], b[1])),
         )
 
+    def held_out_errors(self, network: Network) -> Array:
+        return network.map(network.squared_errors, self.X, self.held_out)
+
     def are_binary(self) -> bool:
         return self.merged(self.distinct, lambda block: bool(np.isin(block, (0, 1)).all()), min)
 
@@ -133,20 +140,52 @@ def input_axes(samples: Samples, rows: Array, units: Units, count: int) -> tuple
     values, axes = principal_axes(units.inputs(dense(samples.X[copied])), np.zeros(m), found)
     if len(copied) == len(rows):
         return axes.T, values**2 / len(rows)
-    return _refined(samples, rows, units, axes.T, count)
-
-
-def _refined(
-    samples: Samples, rows: Array, units: Units, axes: Array, count: int
-) -> tuple[Array, Array]:
-    """Subspace iteration, with one pass over the rows for each product."""
+    axes = axes.T
 
     def scatter(block: Array) -> Array:
         inputs = units.inputs(block)
         return inputs.T @ (inputs @ axes)
 
     with serial_blas():
-        for _ in range(REFINING_PASSES):
+        for _ in range(REFINING_PASSES):  # Subspace iteration.
             product: Array = samples.merged(rows, scatter, np.add)
             axes, squares, _ = np.linalg.svd(product, full_matrices=False)
     return with_fixed_signs(axes.T[:count]).T, squares[:count] / len(rows)
+
+
+def principal_network(samples: Samples, rows: Array, units: Units, count: int) -> Network:
+    """Return the PCA of ``rows`` as a network with no hidden layers, at a mean variance of 1."""
+    axes, variances = input_axes(samples, rows, units, count)
+    spread = np.sqrt(variances.mean()) or 1.0
+    encoder, decoder = (axes / spread, np.zeros(count)), (axes.T * spread, np.zeros(len(axes)))
+    return Network(units, Stack([encoder]), Stack([decoder]))
+
+
+def random_start(
+    units: Units, sizes: list[int], activation: str, rng: np.random.Generator
+) -> Network:
+    """Return a network whose layers each keep the spread of their inputs, more or less."""
+
+    def stack(sizes: list[int]) -> Stack:
+        layers = []
+        for depth, (inputs, outputs) in enumerate(pairwise(sizes)):
+            weights = rng.standard_normal((inputs, outputs)) / np.sqrt(inputs)
+            weights *= GAINS[activation] if 0 < depth < len(sizes) - 2 else 1.0
+            # Logistic units give a half at rest, which would push the next layer off centre.
+            resting = 0.5 if depth and activation == "logistic" else 0.0
+            layers.append((weights, -resting * weights.sum(axis=0)))
+        return Stack(layers, activation)
+
+    return Network(units, stack(sizes), stack(sizes[::-1]))
+
+
+def beside_principal(random: Network, principal: Network) -> Network:
+    """Return a network equal to ``principal``, with silent hidden layers that can correct it."""
+
+    def joined(stack: Stack, linear: Stack) -> Stack:
+        weights, biases = stack.layers[-1]
+        silent = (np.zeros_like(weights), np.zeros_like(biases))
+        return Stack([*stack.layers[:-1], silent], stack.activation, linear.layers[0][0])
+
+    encoder = joined(random.encoder, principal.encoder)
+    return Network(random.units, encoder, joined(random.decoder, principal.decoder))

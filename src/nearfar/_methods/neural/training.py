@@ -1,22 +1,36 @@
-"""Minibatch training of a whole network, stopped by the error on held-out rows."""
+"""Minibatch training with PyTorch, the same on any number of threads, stopped by held-out rows.
+
+PyTorch's own threads split sums differently as their number changes, and training magnifies the
+last digit. So it is held to one, and each batch is cut into fixed parts that our threads share.
+"""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from nearfar._compute.progress import track
-from nearfar._compute.threads import thread_map
+from nearfar._compute.threads import serial_blas, thread_map
+from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError
-from nearfar._core.types import Array
-from nearfar._methods.neural.network import Layer, Network, Stack
-from nearfar._methods.neural.plan import Plan
-from nearfar._methods.neural.runtime import Feed, as_array, descend
+from nearfar._core.types import Array, Matrix
+from nearfar._methods.neural.network import Layer, Network, Stack, Units
+from nearfar._methods.neural.plan import Plan, Schedule
 from nearfar._methods.neural.samples import Samples
-from nearfar._methods.neural.schedule import Schedule
+
+Part = TypeVar("Part")
+
+#: Rows in a part of a batch. Products of fewer rows leave much of a core idle.
+PART_ROWS = 128
+
+#: PyTorch's thread count belongs to the process, so fits take turns at setting it.
+_turn = threading.RLock()
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": torch.nn.functional.silu,
@@ -47,6 +61,66 @@ NOISY = 0.1
 DIVERGED_SPREAD = {False: 1e3, True: 1e5}
 #: At this rate a step is as large as a weight.
 RECKLESS_RATE = 1.0
+
+
+@dataclass(frozen=True)
+class Feed:
+    """Moves rows of ``X`` to the device, a batch at a time, as the network's inputs."""
+
+    X: Matrix
+    units: Units
+    device: torch.device
+
+    def tensor(self, values: Array) -> Tensor:
+        return torch.from_numpy(np.array(values, dtype=np.float32, order="C")).to(self.device)
+
+    def inputs(self, rows: Array) -> Tensor:
+        return self.tensor(self.units.inputs(dense(self.X[rows])))
+
+    def parts(self, rows: Array) -> list[Array]:
+        count = -(-len(rows) // PART_ROWS) if self.device.type == "cpu" else 1
+        return np.array_split(rows, count)
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        gpus = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+        return torch.device(next((gpu for gpu, found in gpus.items() if found), "cpu"))
+    try:
+        torch.zeros(1, device=torch.device(name)).item()
+    except Exception as error:  # Each kind of device fails with an error of its own.
+        raise InputError(
+            f'PyTorch cannot compute on device={name!r} here. Use "auto" or "cpu".'
+        ) from error
+    return torch.device(name)
+
+
+@contextmanager
+def serial_torch() -> Iterator[None]:
+    """Hold PyTorch to one thread, and undo a caller's ``no_grad`` or ``inference_mode``."""
+    with _turn, serial_blas(), torch.inference_mode(False), torch.enable_grad():
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
+
+
+def descend(
+    optimiser: torch.optim.Optimizer,
+    parameters: Sequence[Tensor],
+    gradients: Callable[[Part], Sequence[Tensor]],
+    parts: list[Part],
+) -> None:
+    """Take one step along the sum of the parts' gradients."""
+    for parameter, first, *others in zip(parameters, *thread_map(gradients, parts), strict=True):
+        parameter.grad = sum(others, first)
+    optimiser.step()
+
+
+def as_array(tensor: Tensor) -> Array:
+    return tensor.detach().cpu().numpy().astype(np.float64)
 
 
 class TrainedLayer:
@@ -166,13 +240,20 @@ def train(
     start: Network, samples: Samples, plan: Plan, device: torch.device, rng: np.random.Generator
 ) -> tuple[Network, float]:
     """Return the network that did best on the held-out rows, and the epochs that were run."""
-    feed = Feed(samples.X, start.units, device)
-    trainer = Trainer(start, feed, samples.training[:PROBE_ROWS], _reach(start, samples))
+    feed, reach = Feed(samples.X, start.units, device), 1.0
+    if start.decoder.shortcut is not None:
+        # Layers beside PCA have only its residual to learn, which for spectra is a thousandth.
+        residual = math.sqrt(samples.held_out_errors(start).mean() / np.sum(start.units.scale**2))
+        reach = float(np.clip(2 * residual, 1e-6, 1.0))
+    # Decay would make a linear network miss its optimum, and undo a logistic one's pretraining.
+    decays = len(start.encoder.layers) > 1 and start.encoder.activation != "logistic"
+    memory = plan.learning_rate * max(MEMORY_EPOCHS * plan.steps_per_epoch, SHORTEST_MEMORY)
+    trainer = Trainer(start, feed, samples.training[:PROBE_ROWS], reach)
     schedule = Schedule(plan.steps, plan.steps_per_epoch, trainer.error(samples.held_out))
     batches = samples.batches(plan.batch_size, rng)
     for _ in track(range(plan.steps), "Training steps", plan.steps):
-        rate = plan.learning_rate * schedule.advance()
-        trainer.step(next(batches), rate, _decay(start, plan, schedule.best))
+        decay = min(schedule.best / (NOISY * samples.X.shape[1]), 1.0) / memory if decays else 0.0
+        trainer.step(next(batches), plan.learning_rate * schedule.advance(), decay)
         if schedule.check_is_due and schedule.improves(trainer.error(samples.held_out)):
             trainer.keep()
         if schedule.turns_back():
@@ -192,20 +273,3 @@ def _diverged(sign: str) -> InputError:
         f"Training diverged: {sign}, so there is no model. Lower learning_rate (try a tenth of "
         "it), or use PCA."
     )
-
-
-def _reach(start: Network, samples: Samples) -> float:
-    """Layers beside PCA have only its residual to learn, which for spectra is a thousandth."""
-    if start.decoder.shortcut is None:
-        return 1.0
-    errors = start.map(start.squared_errors, samples.X, samples.held_out)
-    residual = math.sqrt(errors.mean() / np.sum(start.units.scale**2))
-    return float(np.clip(2 * residual, 1e-6, 1.0))
-
-
-def _decay(start: Network, plan: Plan, error: float) -> float:
-    """Decay would make a linear network miss its optimum, and undo a logistic one's pretraining."""
-    if len(start.encoder.layers) == 1 or start.encoder.activation == "logistic":
-        return 0.0
-    memory = max(MEMORY_EPOCHS * plan.steps_per_epoch, SHORTEST_MEMORY)
-    return min(error / (NOISY * len(start.units.mean)), 1.0) / (plan.learning_rate * memory)
