@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist, pdist
 from sklearn.datasets import make_swiss_roll
 
 from nearfar import intrinsic_dimension
-from nearfar._diagnose.dimension import bias, cloud
+from nearfar._diagnose.dimension import cloud, growth
 from nearfar._diagnose.dimension.estimate import METHODS
 
 LOCAL_METHODS = [method for method in METHODS if method != "gap"]
@@ -41,8 +41,12 @@ def test_the_predicted_bias_matches_simulation(d):
     X = normal(1500, d)
     inside = np.random.default_rng(1).random((1500, 1)) ** (1 / d)
     ball = X / np.linalg.norm(X, axis=1, keepdims=True) * inside
-    assert bias.reading(bias.gaussian, d, 1500) == pytest.approx(brute_force_reading(X), rel=0.04)
-    assert bias.reading(bias.ball, d, 1500) == pytest.approx(brute_force_reading(ball), rel=0.04)
+    assert growth.reading(growth.gaussian, d, 1500) == pytest.approx(
+        brute_force_reading(X), rel=0.04
+    )
+    assert growth.reading(growth.ball, d, 1500) == pytest.approx(
+        brute_force_reading(ball), rel=0.04
+    )
 
 
 @pytest.mark.parametrize("method", LOCAL_METHODS)

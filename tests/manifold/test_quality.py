@@ -11,7 +11,7 @@ from scipy.stats import ortho_group
 from sklearn.manifold import trustworthiness
 
 from nearfar import embedding_quality
-from nearfar._prove.quality import curve, space
+from nearfar._prove.quality import all_pairs, space
 
 
 @pytest.fixture(params=["exact tiles", "float32 tiles"])
@@ -65,7 +65,7 @@ def test_the_curve_equals_its_definition():
 def test_the_sampled_curve_is_near_the_exact_one(monkeypatch):
     X, Y = projected(1200)
     exact = embedding_quality(X, Y).rnx_area
-    monkeypatch.setattr(curve, "EXACT_SAMPLES", 100)
+    monkeypatch.setattr(all_pairs, "EXACT_SAMPLES", 100)
     assert embedding_quality(X, Y).rnx_area == pytest.approx(exact, abs=0.015)
 
 
@@ -179,3 +179,13 @@ def test_no_table_of_all_pairs_is_held():
 def test_bad_input_is_named(X, Y, options, cause):
     with pytest.raises(ValueError, match=cause):
         embedding_quality(X, Y, **options)
+
+
+@pytest.mark.parametrize("p", [0.5, 1, 2, 3])
+def test_any_power_of_minkowski_scores_as_its_table_of_distances(p):
+    X = np.random.default_rng(0).normal(size=(80, 5))
+    direct = embedding_quality(X, X[:, :2], metric="minkowski", p=p)
+    table = embedding_quality(
+        squareform(pdist(X, "minkowski", p=p)), X[:, :2], metric="precomputed"
+    )
+    assert direct.to_dict() == pytest.approx(table.to_dict())

@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from nearfar import infer_network
+from nearfar._data.dataset import Dataset, Roles
 from nearfar.datasets import make_gene_network
+from nearfar.preprocessing import DropMissing
 
 WAYS = {
     "panel": ({"replicates": 3, "batch_effect": 0.05, "n_batches": 2}, "auto"),
@@ -122,6 +124,11 @@ def test_a_repeated_name_is_numbered_unless_it_is_perturbed():
         ({"perturbed": [0, 1]}, "72 samples but perturbed has 2 entries"),
         ({"perturbed": [0, 1] * 36}, "nothing to compare"),
         ({"perturbed": [0, None] * 36, "regulators": [5]}, "None of the candidate"),
+        ({"perturbed": "ko"}, "names the column 'ko'"),
+        ({"control": "mock"}, "No sample is labelled mock"),
+        ({"perturbed": None, "control": "mock"}, "need perturbed"),
+        ({"perturbed": pd.Series(["g1"] * 3)}, "72 samples but perturbed has 3 entries"),
+        ({"batches": [0, 1] * 36, "method": "cs"}, "do not allow for batches"),
         ({"regulators": []}, "empty"),
         ({"batches": [None] * 72}, "batch is missing"),
         ({"batches": range(72)}, "in batch 0, 1"),
@@ -165,3 +172,47 @@ def test_any_small_table_gives_a_clean_result_or_a_refusal(seed, method, tied):
     assert np.isfinite(network.scores).all()
     assert not network.edges.isna().any(axis=None)
     assert np.all(network.edges.regulator != network.edges.target)
+
+
+def test_perturbations_and_batches_are_joined_by_name_or_named_as_columns():
+    anndata = pytest.importorskip("anndata")
+    X, perturbed, _ = case("panel")
+    labels = ["non-targeting" if gene is None else NAMES[gene] for gene in perturbed]
+    sheet = pd.DataFrame({"ko": labels, "day": np.arange(len(X)) % 3}).rename(index="s{}".format)
+    table, shuffled = pd.DataFrame(X, sheet.index, NAMES), sheet.sample(frac=1, random_state=0)
+    dataset = Dataset(X, sheet, pd.DataFrame(index=NAMES), Roles(batch="day"))
+    annotated = anndata.AnnData(X, sheet.astype("category"), pd.DataFrame(index=NAMES))
+    expected = infer_network(X, perturbed, batches=sheet.day.to_numpy())
+    for network in (
+        infer_network(table, shuffled.ko, batches=shuffled.day),
+        infer_network([table[:50], table[50:][NAMES[::-1]]], shuffled.ko, batches=shuffled.day),
+        infer_network(sheet.join(table), "ko", batches="day"),
+        infer_network(annotated, "ko", batches="day"),
+        infer_network(dataset, "ko"),
+    ):
+        assert network.genes == NAMES
+        np.testing.assert_allclose(network.scores, expected.scores)
+    assert "batches" not in infer_network(dataset, "ko", batches=False).design
+
+
+def test_a_gene_called_like_a_control_is_a_gene():
+    X, perturbed, _ = case("panel")
+    names = ["WT", *NAMES[1:]]
+    labels = ["control" if gene is None else names[gene] for gene in perturbed]
+    network = infer_network(X, labels, feature_names=names)
+    np.testing.assert_array_equal(network.scores, infer_network(X, perturbed).scores)
+
+
+def test_genes_keep_their_indices_when_a_step_drops_some():
+    X, perturbed, _ = case("few")
+    gappy = np.c_[np.full(len(X), np.nan), X]
+    shifted = [None if gene is None else gene + 1 for gene in perturbed]
+    network = infer_network(gappy, shifted, preprocessing=[DropMissing()])
+    assert network.genes[0] == "1"
+    np.testing.assert_allclose(network.scores, infer_network(X, perturbed).scores)
+
+
+def test_data_sets_with_other_genes_are_not_joined():
+    table = pd.DataFrame(case("few")[0], columns=NAMES)
+    with pytest.raises(ValueError, match="data set 1 and data set 2 has g0"):
+        infer_network([table, table.drop(columns="g0")])

@@ -6,10 +6,11 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from nearfar import infer_network
+from nearfar import infer_network, read
 from nearfar._cli.main import main
 from nearfar._networks.files import read_gene_list, read_known_edges
 from nearfar.datasets import make_gene_network
+from nearfar.preprocessing import Log
 
 NAMES = ["<script>alert(1)</script>", "=1+1", "$a_b$", *(f"g{k}" for k in range(3, 30))]
 
@@ -144,3 +145,40 @@ def test_edges_and_regulators_from_a_workbook(tmp_path):
     pd.DataFrame({"regulator": [7, 9], "target": [1, 0]}).to_excel(path := tmp_path / "book.xlsx")
     assert read_known_edges(path, ["0", "1", "7", "9"]) == [("7", "1"), ("9", "0")]
     assert read_gene_list(path) == ["7", "9"]
+
+
+def test_python_writes_what_the_command_writes(data):
+    for name in ("first", "second", "wild"):
+        table = pd.read_csv(f"{name}.csv").replace("Wild type", "mock")
+        table.insert(0, "day", np.resize(["Mon", "Tue", "Wed"], len(table)))
+        table.to_csv(f"{name}.csv", index=False)
+    table.assign(ko="mock").to_csv("third.csv", index=False)
+    Path("list.txt").write_text("\n".join(NAMES[3:20]))
+    line = (
+        "first.csv second.csv third.csv --wild-types wild.csv --perturbed ko --control mock "
+        "--batch day --log --regulators list.txt --gold gold.tsv --fdr 0.1 --out command"
+    )
+    assert run(line).exit_code == 0
+    files = ["first.csv", "second.csv", "third.csv"]
+    options = {"control": "mock", "preprocessing": [Log()], "regulators": "list.txt", "fdr": 0.1}
+    for load, batches in ((pd.read_csv, "day"), (lambda file: read(file, batch="day"), None)):
+        tables, wild = list(map(load, files)), load("wild.csv")
+        network = infer_network(tables, "ko", wild_types=wild, batches=batches, **options)
+        assert network.design.endswith("12 wild types, 3 batches")
+        network.save(
+            "python", "gold.tsv", title=", ".join(files), command=f"nearfar network {line}"
+        )
+        for name in ("edges.csv", "network.graphml", "report.html"):
+            assert Path("python", name).read_bytes() == Path("command", name).read_bytes(), name
+
+
+def test_a_network_of_unnamed_genes_is_saved_and_scored_from_a_file(data):
+    network = infer_network(data.X, data.perturbed)
+    np.savetxt("edges.csv", np.argwhere(data.network), "%d", ",")
+    assert network.evaluate("edges.csv").to_dict() == network.evaluate(data.network).to_dict()
+    with pytest.raises(ValueError, match="is an input"):
+        network.save(".", "edges.csv")
+    network.save("out")
+    assert len(pd.read_csv("out/edges.csv")) == len(network.edges)
+    assert "To repeat" not in Path("out/report.html").read_text(encoding="utf-8")
+    assert list(network.figures()) == ["network", "hubs"]

@@ -1,8 +1,5 @@
 """Links from co-variation alone: screening, then sparse regression, for each gene."""
 
-import math
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import special, stats
 
@@ -12,8 +9,9 @@ from nearfar._compute.memory import require_memory
 from nearfar._compute.progress import track
 from nearfar._core.errors import InputError, counted
 from nearfar._core.types import Array
+from nearfar._methods.selection.sizes import RULES
 from nearfar._networks.experiment import Experiment
-from nearfar._networks.result import Found
+from nearfar._networks.result import Inference
 from nearfar._networks.statistics import q_values, two_sided
 
 FEWEST_SAMPLES = 5
@@ -39,43 +37,59 @@ COLLINEAR = 1e-8
 BLOCK_TARGETS = 32
 
 
-@dataclass(frozen=True)
-class _Links:
-    rows: Array
-    targets: Array
-    signs: Array
-    p_values: Array
-
-
-def from_covariation(design: Experiment, rate: float, rng: np.random.Generator) -> Found:
-    n_samples, n_genes = design.X.shape
-    n_free = n_samples - max(len(design.batch_names), 1)
+def from_covariation(experiment: Experiment, rate: float, rng: np.random.Generator) -> Inference:
+    n_samples, n_genes = experiment.X.shape
+    n_free = n_samples - max(len(experiment.batch_names), 1)
     if n_free < FEWEST_SAMPLES - 1:
         raise InputError(
             f"Without known perturbations at least {FEWEST_SAMPLES} samples are needed, and one "
             f"more for each further batch; there are {n_samples}. Say which gene each sample "
             "lacks (--perturbed), or add samples."
         )
-    regulators = np.flatnonzero(design.candidates & design.varies)
+    regulators = np.flatnonzero(experiment.candidates & experiment.varies)
     require_memory(
         8 * (n_genes + 2 * n_samples) * len(regulators) + 8 * n_samples * n_genes,
         f"A network of {n_genes:,} genes with no known perturbations",
         "List the candidate regulators (--regulators), keep fewer genes",
     )
-    scores, links = _regress_all(_normal_scores(design), regulators, n_free, rng)
-    _favour_hubs(scores)
-    sources, targets, signs = _accept(design, regulators, scores, links, rate)
-    directed = ~design.candidates[targets]
-    return Found(
+    candidates = experiment.candidates
+    scores, links = _regress_all(_normal_scores(experiment), regulators, n_free, rng)
+    # A gene that explains many others is more likely their regulator than their common target.
+    influence = scores.sum(axis=1, keepdims=True)
+    if influence.any():
+        scores *= (
+            np.maximum(influence / np.quantile(influence[influence > 0], HUB_QUANTILE), 1) ** 2
+        )
+
+    # Each significant pair is kept once, written in the direction with the higher score.
+    p_values, n_tests = links.pop(), len(regulators) * (int(experiment.varies.sum()) - 1)
+    tested = np.flatnonzero(p_values < 1)
+    kept = tested[q_values(p_values[tested], n_tests) <= rate]
+    rows, targets, signs = (column[kept] for column in links)
+    sources = regulators[rows]
+    reverse_rows = np.searchsorted(regulators, targets).clip(max=len(regulators) - 1)
+    turn = candidates[targets] & (scores[reverse_rows, sources] > scores[rows, targets])
+    sources, targets = np.where(turn, targets, sources), np.where(turn, sources, targets)
+    unordered = np.minimum(sources, targets) * n_genes + np.maximum(sources, targets)
+    first = np.unique(unordered, return_index=True)[1]
+    direction = (
+        "Each link is listed once, with the likelier regulator first."
+        if candidates.all()
+        else "A link counts as directed only where just one of its genes is a candidate regulator."
+    )
+    return Inference(
         design=f"{counted(n_samples, 'sample')} with no known perturbation",
         regulators=regulators,
         scores=scores,
-        sources=sources,
-        targets=targets,
-        signs=signs,
-        directed=directed,
-        q_values=None,
-        notes=[_direction_note(design)],
+        sources=sources[first],
+        targets=targets[first],
+        signs=signs[first],
+        directed=~candidates[targets[first]],
+        notes=[
+            "No perturbations are known, so direction cannot be known from the data, and two "
+            "linked genes may only share a regulator. There are no q-values for regulation. "
+            + direction
+        ],
     )
 
 
@@ -105,12 +119,14 @@ def forward_selection(
     return chosen, parts
 
 
-def _normal_scores(design: Experiment) -> Array:
+def _normal_scores(experiment: Experiment) -> Array:
     """Return one unit row a gene: its ranks within each batch, as centred normal quantiles."""
-    profiles = np.zeros(design.X.shape[::-1])
-    batches = [np.flatnonzero(design.batches == batch) for batch in np.unique(design.batches)]
-    for columns in column_blocks(design.X):
-        block = design.columns(columns)
+    profiles = np.zeros(experiment.X.shape[::-1])
+    batches = [
+        np.flatnonzero(experiment.batches == batch) for batch in np.unique(experiment.batches)
+    ]
+    for columns in column_blocks(experiment.X):
+        block = experiment.columns(columns)
         for rows in batches:
             normal = special.ndtri(stats.rankdata(block[rows], axis=0) / (len(rows) + 1))
             profiles[columns, rows] = (normal - normal.mean(axis=0)).T
@@ -121,11 +137,10 @@ def _normal_scores(design: Experiment) -> Array:
 
 def _regress_all(
     profiles: Array, regulators: Array, n_free: int, rng: np.random.Generator
-) -> tuple[Array, _Links]:
+) -> tuple[Array, list[Array]]:
+    """Return the scores, and the tested links' rows in them, targets, signs and p-values."""
     n_genes, n_samples = profiles.shape
-    size = int(
-        min(np.clip(round(n_samples / math.log(n_samples)), *SCREEN_BOUNDS), len(regulators))
-    )
+    size = min(int(np.clip(RULES["n/log n"](n_samples), *SCREEN_BOUNDS)), len(regulators))
     halves = rng.random((REGRESSIONS, size)) < SHARE
     predictors = profiles[regulators]
     scores = np.empty((len(regulators), n_genes))
@@ -152,7 +167,7 @@ def _regress_all(
     for block, (weights, *links) in zip(blocks, results, strict=True):
         scores[:, block] = weights
         found.append(links)
-    return scores, _Links(*(np.concatenate(part).ravel() for part in zip(*found, strict=True)))
+    return scores, [np.concatenate(part).ravel() for part in zip(*found, strict=True)]
 
 
 def _test_links(gram: Array, correlations: Array, n_free: int) -> tuple[Array, Array, Array]:
@@ -170,39 +185,3 @@ def _test_links(gram: Array, correlations: Array, n_free: int) -> tuple[Array, A
     r = np.take_along_axis(correlations, chosen, axis=1)
     alone = two_sided(r * np.sqrt(dof[0] / np.maximum(1 - r**2, COLLINEAR)), dof[0])
     return chosen, np.sign(r), np.where(parts * r > 0, np.maximum(given_others, alone), 1)
-
-
-def _favour_hubs(scores: Array) -> None:
-    """A gene that explains many others is more likely their regulator than their common target."""
-    influence = scores.sum(axis=1, keepdims=True)
-    if influence.any():
-        ordinary = np.quantile(influence[influence > 0], HUB_QUANTILE)
-        scores *= np.maximum(influence / ordinary, 1) ** 2
-
-
-def _accept(
-    design: Experiment, regulators: Array, scores: Array, links: _Links, rate: float
-) -> tuple[Array, Array, Array]:
-    """Keep each significant pair once, written in the direction with the higher score."""
-    n_tests = len(regulators) * (int(design.varies.sum()) - 1)
-    tested = np.flatnonzero(links.p_values < 1)
-    kept = tested[q_values(links.p_values[tested], n_tests) <= rate]
-    rows, sources, targets = links.rows[kept], regulators[links.rows[kept]], links.targets[kept]
-    reverse_rows = np.searchsorted(regulators, targets).clip(max=len(regulators) - 1)
-    turn = design.candidates[targets] & (scores[reverse_rows, sources] > scores[rows, targets])
-    sources, targets = np.where(turn, targets, sources), np.where(turn, sources, targets)
-    unordered = np.minimum(sources, targets) * design.genes.count + np.maximum(sources, targets)
-    first = np.unique(unordered, return_index=True)[1]
-    return sources[first], targets[first], links.signs[kept][first]
-
-
-def _direction_note(design: Experiment) -> str:
-    rest = (
-        "Each link is listed once, with the likelier regulator first."
-        if design.candidates.all()
-        else "A link counts as directed only where just one of its genes is a candidate regulator."
-    )
-    return (
-        "No perturbations are known, so direction cannot be known from the data, and two linked "
-        f"genes may only share a regulator. There are no q-values for regulation. {rest}"
-    )

@@ -60,90 +60,63 @@ class Conditions:
         return self.gene[:, None] == np.arange(self.means.shape[1])[columns]
 
 
-def summarize(design: Experiment) -> Conditions:
-    mutants = np.flatnonzero(design.perturbed != WILD_TYPE)
-    keys = 2 * design.perturbed[mutants] + _weaker(design, mutants)
+def summarize(experiment: Experiment) -> Conditions:
+    """Compare each sample with its batch's baseline, and pool the replicates.
+
+    The baseline is the mean of the wild types. In a batch that has none, or that holds a panel, it
+    is the median of the perturbed samples, since few perturbations reach any one gene.
+    """
+    perturbed, batches, n_genes = experiment.perturbed, experiment.batches, experiment.genes.count
+    wild, mutants = np.flatnonzero(perturbed == WILD_TYPE), np.flatnonzero(perturbed != WILD_TYPE)
+    by_batch = pd.Series(perturbed).where(perturbed != WILD_TYPE).groupby(batches)
+    n_perturbed, n_mutants = by_batch.nunique().to_numpy(), by_batch.count().to_numpy()
+    n_wild = np.bincount(batches[wild], minlength=len(n_mutants))
+    if (lacking := (n_wild == 0) & (n_perturbed < FEWEST_WITHOUT_WILD_TYPE)).any():
+        names = experiment.batch_names
+        where = f"batch {examples(np.array(names)[lacking])}" if names else "the data"
+        raise InputError(
+            f"There is nothing to compare the perturbed samples in {where} with. Add wild types, "
+            f"or perturbations of at least {FEWEST_WITHOUT_WILD_TYPE} genes"
+            + (", or leave out the batches." if names else ".")
+        )
+    by_median = (n_wild == 0) | (n_perturbed >= PANEL)
+    median_rows = {batch: mutants[batches[mutants] == batch] for batch in np.flatnonzero(by_median)}
+    keys = 2 * perturbed[mutants] + _knockdowns(experiment, mutants)
     keys, condition, size = np.unique(keys, return_inverse=True, return_counts=True)
-    totals = _indicator(condition)
-    baselines = _Baselines(design)
-    means, squares = np.empty((2, len(keys), design.genes.count))
-    wild_squares = np.empty(design.genes.count)
+    totals, wild_totals = _indicator(condition), _indicator(batches)[:, wild]
+    (means, squares), wild_squares = np.empty((2, len(keys), n_genes)), np.empty(n_genes)
 
     def fill(columns: slice) -> None:
-        block = design.columns(columns)
-        centres, wild_squares[columns] = baselines.of(block, columns)
-        block = block[mutants] - centres[design.batches[mutants]]
+        block, genes = experiment.columns(columns), np.arange(columns.start, columns.stop)
+        centres = wild_totals @ block[wild] / np.maximum(n_wild, 1)[:, None]
+        gaps = block[wild] - centres[batches[wild]]
+        for batch, rows in median_rows.items():
+            centres[batch] = median_without(block[rows], perturbed[rows, None] == genes)
+        wild_squares[columns] = _unrounded(np.einsum("ij,ij->j", gaps, gaps), abs(centres).max(0))
+        block = block[mutants] - centres[batches[mutants]]
         means[:, columns] = totals @ block / size[:, None]
         block -= means[:, columns][condition]
         squares[:, columns] = _unrounded(totals @ block**2, means[:, columns])
 
-    thread_map(fill, column_blocks(design.X, BLOCK_VALUES))
-    per_batch = totals @ _indicator(design.batches).T.tocsr()[mutants]
-    baseline_variance = per_batch.power(2) @ baselines.variance / size**2
-    levels = np.asarray(design.X.mean(axis=0, dtype=np.float64)).ravel()
-    return Conditions(
-        keys // 2, size, means, squares, baseline_variance, wild_squares, baselines.dof, levels
-    )
+    thread_map(fill, column_blocks(experiment.X, BLOCK_VALUES))
+    per_batch = totals @ _indicator(batches).T.tocsr()[mutants]
+    of_batch = 1 / np.where(by_median, n_mutants * 2 / np.pi, n_wild)
+    variance = per_batch.power(2) @ of_batch / size**2
+    wild_dof = len(wild) - int(np.count_nonzero(n_wild))
+    levels = np.asarray(experiment.X.mean(axis=0, dtype=np.float64)).ravel()
+    return Conditions(keys // 2, size, means, squares, variance, wild_squares, wild_dof, levels)
 
 
-class _Baselines:
-    """The unperturbed level of each gene in each batch.
-
-    It is the mean of the wild types. In a batch that has none, or that holds a panel, it is the
-    median of the perturbed samples, since few perturbations reach any one gene.
-    """
-
-    def __init__(self, design: Experiment) -> None:
-        self.design = design
-        self.wild = np.flatnonzero(design.perturbed == WILD_TYPE)
-        mutants = pd.Series(design.perturbed).where(design.perturbed != WILD_TYPE)
-        by_batch = mutants.groupby(design.batches)
-        n_genes, n_mutants = by_batch.nunique().to_numpy(), by_batch.count().to_numpy()
-        self.n_wild = np.bincount(design.batches[self.wild], minlength=len(n_genes))
-        _require_baseline(design, (self.n_wild == 0) & (n_genes < FEWEST_WITHOUT_WILD_TYPE))
-        by_median = (self.n_wild == 0) | (n_genes >= PANEL)
-        self.median_rows = {
-            batch: np.flatnonzero((design.batches == batch) & (design.perturbed != WILD_TYPE))
-            for batch in np.flatnonzero(by_median)
-        }
-        self.variance = 1 / np.where(by_median, n_mutants * 2 / np.pi, self.n_wild)
-        self.dof = len(self.wild) - int(np.count_nonzero(self.n_wild))
-        self.totals = _indicator(design.batches)[:, self.wild]
-
-    def of(self, block: Array, columns: slice) -> tuple[Array, Array]:
-        """Return the baselines (batches, genes), and the wild types' sums of squares."""
-        wild = block[self.wild]
-        centres = self.totals @ wild / np.maximum(self.n_wild, 1)[:, None]
-        wild -= centres[self.design.batches[self.wild]]
-        genes = np.arange(columns.start, columns.stop)
-        for batch, rows in self.median_rows.items():
-            centres[batch] = median_without(block[rows], self.design.perturbed[rows, None] == genes)
-        return centres, _unrounded(np.einsum("ij,ij->j", wild, wild), np.abs(centres).max(axis=0))
-
-
-def _require_baseline(design: Experiment, lacking: Array) -> None:
-    if not lacking.any():
-        return
-    where = "the data"
-    if design.batch_names:
-        where = f"batch {examples(np.array(design.batch_names)[lacking])}"
-    raise InputError(
-        f"There is nothing to compare the perturbed samples in {where} with. Add wild types, or "
-        f"perturbations of at least {FEWEST_WITHOUT_WILD_TYPE} genes"
-        + (", or leave out the batches." if design.batch_names else ".")
-    )
-
-
-def _weaker(design: Experiment, mutants: Array) -> Array:
+def _knockdowns(experiment: Experiment, mutants: Array) -> Array:
     """Mark the knockdowns, where they stand beside knockouts of the same genes."""
-    weaker = np.zeros(len(design.perturbed), dtype=bool)
-    genes, counts = np.unique(design.perturbed[mutants], return_counts=True)
+    weaker = np.zeros(len(experiment.perturbed), dtype=bool)
+    genes, counts = np.unique(experiment.perturbed[mutants], return_counts=True)
     genes = genes[counts > 1]
     graded: list[int] = []
     for seen, gene in enumerate(genes):
         if seen == GRADED_GENES and np.mean(graded) <= GRADED_SHARE:
             break
-        values, own = design.columns(np.array([gene])).ravel(), design.perturbed == gene
+        values, own = experiment.columns(np.array([gene])).ravel(), experiment.perturbed == gene
         if own.all():
             break
         values -= np.median(values[~own])

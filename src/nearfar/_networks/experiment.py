@@ -1,23 +1,44 @@
 """What was done to each sample, checked against the genes that were measured."""
 
+import os
+import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.utils import get_tags
 
 from nearfar._compute.moments import column_moments
-from nearfar._compute.validation import Names, as_matrix, as_names, dense
+from nearfar._compute.stored import in_memory
+from nearfar._compute.validation import (
+    Names,
+    as_frame,
+    as_matrix,
+    dense,
+    require_finite,
+    require_variation,
+)
 from nearfar._core.errors import InputError, counted, examples
-from nearfar._core.types import Array, Matrix, MatrixLike, is_sparse
+from nearfar._core.types import Array, InMemory, is_sparse
+from nearfar._data.dataset import Dataset, is_numbering
+from nearfar._data.joining import aligned, row_index
+from nearfar._io.inputs import as_dataset
 from nearfar._io.names import made_unique
+from nearfar._methods.estimator import match_features
+from nearfar._networks.files import read_gene_list
 
 WILD_TYPE = -1
 #: What ``Genes.find`` gives for a value that is no gene.
 UNKNOWN = -2
+#: Labels that mean a wild type, whatever their case and punctuation, unless a gene is so named.
+CONTROLS = {"", "wt", "wildtype", "control", "ctrl", "none", "na", "nan", "nontargeting"}
 
 
 @dataclass(frozen=True)
@@ -38,8 +59,23 @@ class Genes:
         return np.array(made_unique(self.names), dtype=object)
 
     def find(self, values: Iterable[Any]) -> Array:
-        positions = {label: column for column, label in enumerate(self.labels().tolist())}
-        return np.array([self._find(value, positions) for value in values], dtype=np.intp)
+        positions = {str(label): column for column, label in enumerate(self.labels().tolist())}
+
+        def column(value: Any) -> int:
+            if isinstance(value, str):
+                return positions.get(value, UNKNOWN)
+            if (
+                isinstance(value, bool)
+                or not isinstance(value, Real)
+                or not float(value).is_integer()
+            ):
+                return UNKNOWN
+            number = int(float(value))
+            if self.numbered:
+                return positions.get(str(number), UNKNOWN)
+            return number if 0 <= number < self.count else UNKNOWN
+
+        return np.array([column(value) for value in values], dtype=np.intp)
 
     def require(self, values: list[Any], role: str, remedy: str) -> Array:
         """Return the columns of ``values``, each of which must be exactly one gene."""
@@ -65,22 +101,12 @@ class Genes:
             return f"The columns have no names, so genes are the indices 0 to {self.count - 1}."
         return f"The data's genes are {examples(self.names)}."
 
-    def _find(self, value: Any, positions: dict[Any, int]) -> int:
-        if isinstance(value, str):
-            return positions.get(value, UNKNOWN)
-        if not _is_whole(value):
-            return UNKNOWN
-        number = int(value)
-        if self.numbered:
-            return positions.get(str(number), UNKNOWN)
-        return number if 0 <= number < self.count else UNKNOWN
-
 
 @dataclass(frozen=True)
 class Experiment:
     """Checked input. ``perturbed`` holds a column or WILD_TYPE for each row of ``X``."""
 
-    X: Matrix
+    X: InMemory
     genes: Genes
     perturbed: Array
     #: For each gene, whether it may be a regulator, and whether it varies at all.
@@ -100,80 +126,160 @@ class Experiment:
 
 
 def read_experiment(
-    X: MatrixLike, perturbed: Any, regulators: Any, batches: Any, gene_names: Names
+    X: Any,
+    perturbed: Any,
+    wild_types: Any,
+    control: Any,
+    batches: Any,
+    regulators: Any,
+    preprocessing: Sequence[Any],
+    feature_names: Names,
 ) -> Experiment:
-    matrix = as_matrix(X, min_samples=2, finite=False)
-    n_samples, n_genes = matrix.shape
-    if n_genes < 2:
+    """Join the data sets, the wild types last, and find each sample's gene and batch."""
+    several = isinstance(X, list | tuple) and len(X) > 0 and all(map(_is_table, X))
+    tables = {f"data set {at + 1}": part for at, part in enumerate(X if several else [X])}
+    tables = dict(X) if isinstance(X, Mapping) else tables
+    if perturbed is None and (control is not None or wild_types is not None):
+        raise InputError("control and wild_types need perturbed, to say which genes were hit.")
+    parts = [_Part.of(*table, (perturbed, batches), feature_names) for table in tables.items()]
+    labels = None if perturbed is None else _sample_values("perturbed", perturbed, parts)
+    if wild_types is not None:
+        parts.append(_Part.of("the wild types", wild_types, (batches,), feature_names))
+    matrix, genes = _expression(parts, preprocessing)
+    if genes.count < 2:
         raise InputError("A network needs at least 2 genes. Genes are the columns.")
     varies = column_moments(matrix).squares > 0
-    genes = _genes(X, matrix, gene_names)
-    if not varies.any():
-        raise InputError("All samples are equal. At least 2 samples that differ are needed.")
-    return Experiment(
-        matrix.tocsc() if is_sparse(matrix) else matrix,
-        genes,
-        _perturbed_columns(perturbed, genes, n_samples),
-        _candidates(regulators, genes),
-        varies,
-        *_batch_codes(batches, n_samples),
-    )
+    require_variation(varies.any())
 
+    columns = np.full(matrix.shape[0], WILD_TYPE)
+    if labels is not None:
+        mutants = np.flatnonzero(~_are_wild_types(labels, control, genes))
+        remedy = "Name one gene for each sample, spelled as in the data; a wild type is None, an "
+        remedy += "empty cell, or the label given as control (--control)."
+        columns[mutants] = genes.require(labels[mutants].tolist(), "perturbed gene", remedy)
 
-def _is_whole(value: Any) -> bool:
-    if isinstance(value, int | np.integer):
-        return not isinstance(value, bool)
-    return isinstance(value, float | np.floating) and float(value).is_integer()
-
-
-def _genes(X: MatrixLike, matrix: Matrix, gene_names: Names) -> Genes:
-    labels = pd.Index(getattr(X, "columns", ()) if gene_names is None else list(gene_names))
-    numbered = labels.dtype.kind in "iu"
-    names = as_names(X, matrix, None, gene_names)[1]
-    if names is None or (numbered and np.array_equal(labels, np.arange(len(labels)))):
-        return Genes(matrix.shape[1])
-    return Genes(len(names), tuple(names), numbered)
-
-
-def _perturbed_columns(perturbed: Any, genes: Genes, n_samples: int) -> Array:
-    columns = np.full(n_samples, WILD_TYPE)
-    if perturbed is not None:
-        values = _one_for_each_sample("perturbed", perturbed, n_samples)
-        known = values.notna().to_numpy()
-        remedy = "Name one gene for each sample, spelled as in the data; a wild type is None "
-        remedy += "(in a file, an empty cell or the name given with --control)."
-        columns[known] = genes.require(values[known].tolist(), "perturbed gene", remedy)
-    return columns
-
-
-def _candidates(regulators: Any, genes: Genes) -> Array:
-    if regulators is None:
-        return np.ones(genes.count, dtype=bool)
-    listed = [regulators] if isinstance(regulators, str | Real) else list(regulators)
-    if not listed:
-        raise InputError("The list of candidate regulators is empty. Leave it out to allow all.")
-    remedy = "Spell them as in the data, and leave out those that were not measured."
-    return np.isin(np.arange(genes.count), genes.require(listed, "candidate regulator", remedy))
-
-
-def _batch_codes(batches: Any, n_samples: int) -> tuple[Array, list[str]]:
-    if batches is None:
-        return np.zeros(n_samples, dtype=np.intp), []
-    codes, names = pd.factorize(_one_for_each_sample("batches", batches, n_samples))
+    codes, batch_names = np.zeros(len(columns), dtype=np.intp), []
+    if batches is not False and (batches is not None or any(p.data.roles.batch for p in parts)):
+        codes, batch_names = pd.factorize(_sample_values("batches", batches, parts))
     if codes.min() < 0:
         raise InputError(
             f"The batch is missing for {counted(int(np.sum(codes < 0)), 'sample')}, the first in "
             f"row index {codes.argmin()}. Give every sample a batch."
         )
-    return codes, list(map(str, names))
+    matrix = matrix.tocsc() if is_sparse(matrix) else matrix
+    candidates = _candidates(regulators, genes)
+    return Experiment(matrix, genes, columns, candidates, varies, codes, [*map(str, batch_names)])
 
 
-def _one_for_each_sample(name: str, values: Any, n_samples: int) -> pd.Series:
-    single = isinstance(values, str | dict | set) or not isinstance(values, Iterable)
-    series = pd.Series([values] if single else list(values), dtype=object)
+@dataclass(frozen=True)
+class _Part:
+    """One data set, with the labels of its rows and columns as the user passed them."""
+
+    title: str
+    data: Dataset
+    rows: pd.Index | None
+    columns: pd.Index
+
+    @classmethod
+    def of(cls, title: object, X: Any, roles: tuple[Any, ...], names: Names) -> "_Part":
+        """The columns of a table that ``roles`` name are no genes, and join its sample table."""
+        known, columns = {}, X.feature_names if isinstance(X, Dataset) else None
+        if (frame := as_frame(X)) is not None:
+            known = {r: frame[r].to_numpy() for r in roles if isinstance(r, str) and r in frame}
+            X = frame.drop(columns=list(known))
+            columns = list(X.columns)
+            # Reading would number repeated names, and hide that a perturbed gene is ambiguous.
+            names = columns if names is None and X.columns.has_duplicates else names
+        data = as_dataset(X, feature_names=names).with_columns(known)
+        columns = (columns or data.features.index) if names is None else list(names)
+        return cls(str(title), data, row_index(X), pd.Index(columns))
+
+
+def _is_table(X: Any) -> bool:
+    return isinstance(X, Dataset) or len(getattr(X, "shape", ())) == 2
+
+
+def _expression(parts: list[_Part], steps: Sequence[Any]) -> tuple[InMemory, Genes]:
+    """Stack the parts, with their genes matched by name, and preprocess them as a whole."""
+    first, names = parts[0], parts[0].data.feature_names
+    blocks = [in_memory(part.data.X) for part in parts]
+    for at, part in enumerate(parts):
+        if (own := part.data.feature_names) == names:
+            continue
+        if odd := sorted(set(own) ^ set(names)):
+            raise InputError(
+                f"Only one of {first.title} and {part.title} has {examples(odd)}, but they must "
+                "hold the same genes. Leave those out of both."
+            )
+        blocks[at] = blocks[at][:, match_features(list(names), list(own))]
+    stack = sparse.vstack if any(map(is_sparse, blocks)) else np.vstack
+    X = as_matrix(stack(blocks) if len(blocks) > 1 else blocks[0], min_samples=2, finite=False)
+    samples = [name for part in parts for name in part.data.sample_names]
+    unnamed = is_numbering(first.columns)
+    names = list(map(str, first.columns)) if unnamed else names
+    for step in map(clone, steps):
+        if not get_tags(step).input_tags.allow_nan:
+            require_finite(X, samples, names)
+        X = as_matrix(step.fit_transform(X), finite=False)
+        names = list(step.get_feature_names_out(names))
+    require_finite(X, samples, names)
+    if unnamed and len(names) == len(first.columns):
+        return in_memory(X), Genes(len(names))
+    return in_memory(X), Genes(len(names), tuple(names), first.columns.dtype.kind in "iu")
+
+
+def _sample_values(role: str, given: Any, parts: list[_Part]) -> pd.Series:
+    """Return a value for each row, from the values or a column's name; for None, the batch role."""
+    n_samples = sum(len(part.data.samples) for part in parts)
+    if given is None or isinstance(given, str):
+        values: list[Any] = []
+        for part in parts:
+            columns = {**part.data.samples, **part.data.annotations}
+            if given is not None and given not in columns:
+                raise InputError(
+                    f"{role} names the column {given!r}, which is not among those on the samples "
+                    f"of {part.title}: {examples(columns) or 'there are none'}. Name one, or give "
+                    "the values. Data that holds only wild types is given as wild_types."
+                )
+            values.extend(
+                columns.get(given or part.data.roles.batch, [None] * len(part.data.samples))
+            )
+        return pd.Series(values, dtype=object)
+    rows = [part.rows for part in parts if part.rows is not None]
+    # A short Series is refused below, or the samples that it lacks would pass for wild types.
+    if isinstance(given, pd.Series) and len(given) >= n_samples and len(rows) == len(parts):
+        given = aligned(given, rows[0].append(rows[1:]), role)
+    single = isinstance(given, dict | set) or not isinstance(given, Iterable)
+    series = pd.Series([given] if single else list(given), dtype=object)
     if len(series) != n_samples:
         raise InputError(
-            f"There are {counted(n_samples, 'sample')} but {name} has "
+            f"There are {counted(n_samples, 'sample')} but {role} has "
             f"{counted(len(series), 'entry', 'entries')}. Give one for each row, in order."
         )
     return series
+
+
+def _are_wild_types(labels: pd.Series, control: Any, genes: Genes) -> Array:
+    controls = [] if control is None else [control] if np.isscalar(control) else list(control)
+    present = labels.dropna().tolist()
+    if unused := [label for label in controls if label not in present]:
+        raise InputError(
+            f"No sample is labelled {examples(unused)} (control, --control). The labels are "
+            f"{examples(dict.fromkeys(filter(None, map(str, present))))}."
+        )
+    texts = {label for label in present if isinstance(label, str)}.difference(genes.names or ())
+    controls += [text for text in texts if re.sub(r"[\W_]+", "", text.lower()) in CONTROLS]
+    return (labels.isna() | labels.isin(controls)).to_numpy()
+
+
+def _candidates(regulators: Any, genes: Genes) -> Array:
+    if regulators is None:
+        return np.ones(genes.count, dtype=bool)
+    is_file = isinstance(regulators, str) and genes.find([regulators])[0] == UNKNOWN
+    if isinstance(regulators, os.PathLike) or (is_file and Path(regulators).is_file()):
+        regulators = read_gene_list(Path(regulators))
+    listed = [regulators] if isinstance(regulators, str | Real) else list(regulators)
+    if not listed:
+        raise InputError("The list of candidate regulators is empty. Leave it out to allow all.")
+    remedy = "Spell them as in the data, and leave out those that were not measured."
+    return np.isin(np.arange(genes.count), genes.require(listed, "candidate regulator", remedy))

@@ -1,9 +1,8 @@
-"""Lists of genes and edges in, and networks out for Cytoscape and networkx."""
+"""Lists of genes and of known edges, read from files as people save them."""
 
 import re
 from pathlib import Path
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 
@@ -15,10 +14,6 @@ from nearfar._io.text.grid import Grid, split_text
 from nearfar._io.text.layout import without_comments
 from nearfar._io.text.numbers import interpret
 from nearfar._io.vocabulary import GENE_ID, REGULATED, REGULATOR, says
-from nearfar._networks.result import Network
-
-#: XML has no way to write these characters.
-NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def read_gene_list(path: Path) -> list[str]:
@@ -88,29 +83,3 @@ def _read_grid(path: Path, last_resort: str) -> Grid:
     lines = re.findall(r"^[^#\n].*", text, re.MULTILINE)
     common = (mark for mark in "\t;," if 2 * sum(mark in line for line in lines) > len(lines))
     return split_text(text, path, next(common, last_resort))
-
-
-def edge_table(network: Network) -> pd.DataFrame:
-    """Return the edges under the headings that Cytoscape assigns without being told."""
-    edges = network.edges.rename(columns={"regulator": "source"})
-    up = edges.sign > 0
-    verbs = np.where(up, "activates", "represses")
-    ties = np.where(up, "correlates", "anticorrelates")
-    edges.insert(2, "interaction", np.where(edges.directed, verbs, ties))
-    for column in edges.columns.intersection(["score", "q_value"]):
-        edges[column] = np.array([float(f"{value:.5g}") for value in edges[column]])
-    return edges
-
-
-def write_graphml(path: Path, network: Network) -> None:
-    """Write every gene and edge. The graph is undirected if no edge has a known direction."""
-    edges = edge_table(network)
-    undirected = len(edges) and not edges.directed.any()
-    graph = nx.Graph() if undirected else nx.DiGraph()
-    ids = {gene: NOT_IN_XML.sub(lambda c: repr(c[0])[1:-1], str(gene)) for gene in network.genes}
-    links = network.hubs.set_index("gene").links.to_dict()
-    for gene, name in ids.items():
-        graph.add_node(name, name=name, links=links.get(gene, 0))
-    for edge in edges.rename(columns={"directed": "direction_known"}).to_dict("records"):
-        graph.add_edge(ids[edge.pop("source")], ids[edge.pop("target")], **edge)
-    nx.write_graphml(graph, path, named_key_ids=True)

@@ -1,8 +1,8 @@
 """Scores of a network against a gold standard."""
 
-from __future__ import annotations
-
+import os
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,18 +13,31 @@ from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.records import BULKY, Record
 from nearfar._core.types import Array, is_sparse
 from nearfar._networks.experiment import UNKNOWN, Genes
+from nearfar._networks.files import read_known_edges
 
 if TYPE_CHECKING:
-    from nearfar._networks.result import Found
+    from nearfar._networks.result import Inference
+
+NO_EDGE = ("0", "0.0", "false", "no", "na", "n/a", "<na>")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Recovery(Record):
     """How well a network matches known edges.
 
-    ``sensitivity``, ``false_positive_rate`` and ``precision`` judge the edges; precision is 0 if
-    there are none. ``aupr`` (average precision) and ``auroc`` judge the scores of all pairs, and
-    ``chance`` is the AUPR of guessing. ``curve`` has rows of (recall, precision).
+    Attributes
+    ----------
+    sensitivity, false_positive_rate, precision : of the edges; precision is 0 if there are none
+    aupr, auroc : of the scores of all pairs; ``chance`` is the AUPR (average precision) of guessing
+    n_known, notes : how many known edges were judged, and what was left out
+    curve : rows of (recall, precision)
+
+    Examples
+    --------
+    >>> from nearfar import datasets, infer_network
+    >>> data = datasets.make_gene_network(30)
+    >>> infer_network(data.X, data.perturbed).evaluate(data.network).aupr > 0.9
+    True
     """
 
     sensitivity: float
@@ -38,26 +51,19 @@ class Recovery(Record):
     curve: Array = field(metadata=BULKY, repr=False)
 
 
-def read_gold(gold: Any, genes: Genes) -> tuple[Array, list[str]]:
-    """Return the known edges as rows of (regulator, target) indices, and notes."""
-    pairs = _listed_pairs(gold, genes)
+def score_recovery(found: "Inference", genes: Genes, candidates: Array, gold: Any) -> Recovery:
+    pairs, n_genes, notes = _listed_pairs(gold, genes), genes.count, []
     known = genes.find(pairs.ravel().tolist()).reshape(-1, 2)
-    strange = dict.fromkeys(map(str, pairs[known == UNKNOWN]))
     measured = (known != UNKNOWN).all(axis=1)
-    if strange and not measured.any():
-        raise InputError(
-            f"No edge of the gold standard joins two genes of the data. It names "
-            f"{examples(strange)}. {genes.describe()} Spell them alike."
-        )
-    left_out = (
-        f"Left out {counted(int(np.sum(~measured)), 'known edge')} of genes that are not in the "
-        f"data: {examples(strange)}."
-    )
-    return np.unique(known[measured], axis=0), [left_out] if strange else []
-
-
-def score_recovery(found: Found, candidates: Array, known: Array, notes: list[str]) -> Recovery:
-    n_genes = len(candidates)
+    if strange := dict.fromkeys(map(str, pairs[known == UNKNOWN])):
+        if not measured.any():
+            raise InputError(
+                f"No edge of the gold standard joins two genes of the data. It names "
+                f"{examples(strange)}. {genes.describe()} Spell them alike."
+            )
+        left_out = counted(int(np.sum(~measured)), "known edge")
+        notes.append(f"Left out {left_out} of genes that are not in the data: {examples(strange)}.")
+    known = np.unique(known[measured], axis=0)
     known = known[candidates[known[:, 0]] & (known[:, 0] != known[:, 1])]
     n_pairs = int(candidates.sum()) * (n_genes - 1)
     if not 0 < len(known) < n_pairs:
@@ -70,11 +76,10 @@ def score_recovery(found: Found, candidates: Array, known: Array, notes: list[st
     right = np.isin(forward, keys) | np.isin(backward, keys)
     tested = np.isin(known[:, 0], found.regulators)
     if not tested.all():
-        notes = [
-            *notes,
+        notes.append(
             f"The sensitivity cannot exceed {tested.mean():.2f}, since the other known edges start "
-            "at genes that could not be tested as regulators.",
-        ]
+            "at genes that could not be tested as regulators."
+        )
     scores = np.zeros(len(known))
     rows = np.searchsorted(found.regulators, known[tested, 0])
     scores[tested] = found.scores[rows, known[tested, 1]]
@@ -111,9 +116,11 @@ def _ranking_scores(scores: Array, of_known: Array, n_pairs: int) -> tuple[float
 def _listed_pairs(gold: Any, genes: Genes) -> Array:
     """Return the regulator and target of each edge as the user named them."""
     labels = genes.labels()
+    if isinstance(gold, str | os.PathLike):
+        gold = read_known_edges(Path(gold), list(map(str, labels)))
     if is_sparse(gold) and gold.shape == (genes.count,) * 2:
         return labels[np.column_stack(gold.nonzero())]
-    listed = not (hasattr(gold, "shape") or isinstance(gold, str)) and hasattr(gold, "__iter__")
+    listed = not hasattr(gold, "shape") and hasattr(gold, "__iter__")
     table = pd.DataFrame(list(gold) if listed else gold if np.ndim(gold) == 2 else None)
     square = table.shape[0] == table.shape[1] and set(table.index) == set(table.columns)
     numeric = table.select_dtypes(["number", "bool"]).shape == table.shape
@@ -131,9 +138,5 @@ def _listed_pairs(gold: Any, genes: Genes) -> Array:
             f"(regulator, target) pairs; got {' × '.join(map(str, table.shape))} values."
         )
     if table.shape[1] > 2:
-        table = table[~table.iloc[:, 2].map(_says_no_edge).astype(bool)]
+        table = table[~table.iloc[:, 2].map(lambda flag: str(flag).strip().lower()).isin(NO_EDGE)]
     return table.iloc[:, :2].to_numpy(dtype=object)
-
-
-def _says_no_edge(value: Any) -> bool:
-    return str(value).strip().lower() in ("0", "0.0", "false", "no", "na", "n/a", "<na>")

@@ -1,5 +1,6 @@
 """The entry point, and the choice of method."""
 
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -11,7 +12,7 @@ from nearfar._core.errors import InputError, require_choice
 from nearfar._core.seeds import generator
 from nearfar._core.types import MatrixLike, Seed
 from nearfar._networks.association import from_covariation
-from nearfar._networks.experiment import WILD_TYPE, Experiment, read_experiment
+from nearfar._networks.experiment import WILD_TYPE, read_experiment
 from nearfar._networks.perturbation import from_perturbations
 from nearfar._networks.result import Network, as_network
 from nearfar._networks.sensing import by_sensing
@@ -20,12 +21,15 @@ METHODS = ("auto", "sis-cs", "cs")
 
 
 def infer_network(
-    X: MatrixLike,
-    perturbed: Any,
+    X: MatrixLike | Sequence[MatrixLike] | Mapping[str, MatrixLike],
+    perturbed: Any = None,
     *,
     method: str = "auto",
     regulators: Any = None,
     batches: Any = None,
+    control: Any = None,
+    wild_types: MatrixLike | None = None,
+    preprocessing: Sequence[Any] = (),
     fdr: float = 0.05,
     n_features: int | str | None = None,
     noise_aware: bool = False,
@@ -39,18 +43,21 @@ def infer_network(
 
     Parameters
     ----------
-    X : array, DataFrame, sparse matrix or AnnData (samples, genes)
-        Normalised expression. Take logs of raw counts or intensities first.
-    perturbed : sequence (samples,) or None
-        The column index or name of the gene knocked out, knocked down or overexpressed in each
-        row, and None for a wild type. None in place of the list says that none is known.
+    X : Dataset, array, table, sparse matrix or AnnData (samples, genes); or a list or dict of them
+        Normalised expression. The samples of several are joined, with their genes matched by name.
+    perturbed : sequence (samples,), the name of a column on the samples, or None if none is known
+        The index or name of the gene knocked out, knocked down or overexpressed in each row. None,
+        "WT", "control" and the like mark a wild type. A Series is joined by sample name.
     method : "auto", "sis-cs" or "cs"
         "auto" suits the method to the design, and prunes indirect edges. The others are those of
         Kabán (2011), section 4.2.2: compressed sensing after screening, and on all genes.
-    regulators : sequence of indices or names, optional
+    regulators : sequence of indices or names, or the path of a list, optional
         The only genes at which an edge may start.
-    batches : sequence (samples,), optional
-        For "auto": the batch of each row. Samples are compared within their batch.
+    batches : as ``perturbed``, with the rows of ``wild_types`` last; or False for none
+        For "auto": samples are compared within their batch. By default, a Dataset's batch role.
+    control : further label, or labels, of wild types in ``perturbed``
+    wild_types : a further data set, all wild types
+    preprocessing : steps from ``nearfar.preprocessing``, fitted on all samples; counts need logs
     fdr : float
         The false discovery rate at which edges are cut off.
     n_features : int, "n/log n" (the default) or "n-1"
@@ -65,7 +72,7 @@ def infer_network(
     Returns
     -------
     Network
-        ``.edges``, ``.scores[regulator, target]``, ``.design``, ``.notes`` and ``.evaluate(gold)``.
+        ``.edges``, ``.scores``, ``.design``, ``.notes``, ``.evaluate(gold)`` and ``.save(folder)``.
 
     Examples
     --------
@@ -77,24 +84,6 @@ def infer_network(
     >>> network.evaluate(data.network).precision > 0.9
     True
     """
-    _check_options(method, batches, fdr, n_features, noise_aware)
-    rng = generator(random_state)
-    design = read_experiment(X, perturbed, regulators, batches, feature_names)
-    _require_regulators(design)
-    with serial_blas():
-        if method != "auto":
-            keep = "all" if method == "cs" else "n/log n" if n_features is None else n_features
-            found = by_sensing(design, keep, noise_aware, fdr)
-        elif np.any(design.perturbed != WILD_TYPE):
-            found = from_perturbations(design, fdr)
-        else:
-            found = from_covariation(design, fdr, rng)
-    return as_network(found, design, method)
-
-
-def _check_options(
-    method: str, batches: Any, fdr: float, n_features: Any, noise_aware: bool
-) -> None:
     require_choice("method", method, METHODS)
     if not (isinstance(fdr, Real) and 0 < fdr < 1):
         raise InputError(f"fdr must be a number between 0 and 1, such as 0.05; got {fdr!r}.")
@@ -102,20 +91,33 @@ def _check_options(
         raise InputError("The size of the screen (n_features, --keep) needs the method 'sis-cs'.")
     if noise_aware and method == "auto":
         raise InputError("The method 'auto' always allows for noise. Leave out noise_aware.")
-    if batches is not None and method != "auto":
-        raise InputError("The paper's methods do not allow for batches. Use the method 'auto'.")
-
-
-def _require_regulators(design: Experiment) -> None:
-    perturbed = np.setdiff1d(design.perturbed, WILD_TYPE)
-    if len(perturbed) and not design.candidates[perturbed].any():
+    rng = generator(random_state)
+    experiment = read_experiment(
+        X, perturbed, wild_types, control, batches, regulators, preprocessing, feature_names
+    )
+    if experiment.batch_names and method != "auto":
         raise InputError(
-            f"None of the candidate regulators ({design.named(design.candidates)}) is among the "
-            f"perturbed genes ({design.named(perturbed)}). Add those to the list, or leave out "
-            "the perturbations to get links from co-variation."
+            "The paper's methods do not allow for batches. Use the method 'auto', or leave the "
+            "batches out (batches=False)."
         )
-    if not len(perturbed) and not np.any(design.candidates & design.varies):
+    hit = np.setdiff1d(experiment.perturbed, WILD_TYPE)
+    if len(hit) and not experiment.candidates[hit].any():
         raise InputError(
-            f"All candidate regulators are constant ({design.named(design.candidates)}). "
+            f"None of the candidate regulators ({experiment.named(experiment.candidates)}) is "
+            f"among the perturbed genes ({experiment.named(hit)}). Add those to the list, or leave "
+            "out the perturbations to get links from co-variation."
+        )
+    if not len(hit) and not np.any(experiment.candidates & experiment.varies):
+        raise InputError(
+            f"All candidate regulators are constant ({experiment.named(experiment.candidates)}). "
             "List genes that vary."
         )
+    with serial_blas():
+        if method != "auto":
+            keep = "all" if method == "cs" else "n/log n" if n_features is None else n_features
+            found = by_sensing(experiment, keep, noise_aware, fdr)
+        elif len(hit):
+            found = from_perturbations(experiment, fdr)
+        else:
+            found = from_covariation(experiment, fdr, rng)
+    return as_network(found, experiment, method, fdr)

@@ -9,6 +9,7 @@ from nearfar._compute.blocks import column_blocks, row_blocks
 from nearfar._compute.threads import thread_map
 from nearfar._core.errors import InputError
 from nearfar._core.types import Array
+from nearfar._methods.selection.marginal import dof_of_spread, log_variance_bias, log_variance_noise
 from nearfar._networks import statistics as st
 from nearfar._networks.conditions import Conditions
 from nearfar._networks.hidden_batches import centre_panel
@@ -47,7 +48,7 @@ class Noise:
     #: How many times the variance that replicates explain the typical gene has over the panel.
     unexplained: float = 1.0
     #: The conditions whose variances were widened, because most genes moved in them.
-    restless: tuple[int, ...] = ()
+    inflated: tuple[int, ...] = ()
     exact: bool = False
 
 
@@ -81,8 +82,9 @@ def _from_panel(conditions: Conditions) -> Noise:
         spread, dof = st.moderate(scale**2 * inflation, dof, conditions.levels)
         sizes = conditions.size
         return Noise(np.tile(spread, (len(sizes), 1)), np.full(len(sizes), dof), n_patterns)
-    if not conditions.squares.any() and _mostly_still(conditions.means, scale):
-        # A simulation without noise. The effects set a least error of their own.
+    exact = not conditions.squares.any()
+    if exact and np.mean(np.median(np.abs(conditions.means), axis=0) <= st.TIED * scale) > 0.5:
+        # A simulation without noise: most genes lie still. The effects set a least error.
         tiny = np.tile((st.TIED**2 * scale) ** 2, (len(conditions.size), 1))
         return Noise(tiny, np.full(len(tiny), st.MOST_DOF), n_patterns, exact=True)
     replicates = _from_replicates(conditions, 0.0)
@@ -99,11 +101,6 @@ def _from_panel(conditions: Conditions) -> Noise:
     # Satterthwaite's rule: the replicates' uncertainty counts only for their share of the variance.
     share = np.mean(1 / np.maximum(ratio, 1))
     return Noise(variances, 1 / (share**2 / replicates.dof + 1 / dof), n_patterns, np.median(ratio))
-
-
-def _mostly_still(means: Array, scale: Array) -> bool:
-    """Tell whether most genes do not move at all in most conditions."""
-    return bool(np.mean(np.median(np.abs(means), axis=0) <= st.TIED * scale) > 0.5)
 
 
 def _from_replicates(conditions: Conditions, baseline_variance: Array | float) -> Noise:
@@ -130,11 +127,11 @@ def _tail_dof(conditions: Conditions, pooled: Array) -> float:
     dof = conditions.size[rows, None] - 1
     squares = conditions.squares[np.ix_(rows, genes)]
     squares = np.maximum(squares, TIED_SHARE * _least_positive(squares))
-    logs = np.log(squares / dof) - st.log_variance_bias(dof)
+    logs = np.log(squares / dof) - log_variance_bias(dof)
     others = conditions.gene[rows, None] != genes  # A gene that is knocked out has no spread.
     deviations = logs - np.mean(logs, axis=0, where=others)
     spread = np.sum(deviations**2, where=others) / (others.sum() - len(genes))
-    return st.dof_of_spread(spread - st.log_variance_noise(dof).mean())
+    return dof_of_spread(spread - log_variance_noise(dof).mean(), st.MOST_DOF)
 
 
 def _from_few(conditions: Conditions) -> Noise:
@@ -219,7 +216,7 @@ def _least_positive(values: Array) -> Array:
 
 def _calibrated(noise: Noise, conditions: Conditions, tolerance: float) -> Noise:
     """Widen the noise of a condition in which the typical gene moves more than it should."""
-    restless = []
+    inflated = []
     for row, variances in enumerate(noise.variances):
         genes = variances > 0
         if genes.sum() < FEWEST_TO_CALIBRATE:
@@ -228,8 +225,8 @@ def _calibrated(noise: Noise, conditions: Conditions, tolerance: float) -> Noise
         if excess > 1 + tolerance / genes.sum() ** 0.5:
             variances *= excess
         if excess > NOTABLE:
-            restless.append(row)
-    return replace(noise, restless=tuple(restless))
+            inflated.append(row)
+    return replace(noise, inflated=tuple(inflated))
 
 
 def _excess(t_squared: Array, dof: float, quantile: float = 0.5) -> float:

@@ -4,40 +4,50 @@ import numpy as np
 
 from nearfar._compute.memory import require_memory
 from nearfar._core.errors import counted
-from nearfar._core.types import Array
 from nearfar._networks.conditions import PANEL, Conditions, summarize
-from nearfar._networks.effects import CLEAR, Effects, combine_strengths
+from nearfar._networks.effects import CLEAR, Effects, combine_strengths, prune
 from nearfar._networks.experiment import WILD_TYPE, Experiment
 from nearfar._networks.noise import NOTABLE, Noise, estimate_noise
-from nearfar._networks.pruning import Pairs, prune
 from nearfar._networks.ranking import rank_pairs
-from nearfar._networks.result import Found
+from nearfar._networks.result import Inference
 from nearfar._networks.statistics import q_values
 
 #: Tables of perturbed genes × genes that are held at once, at the peak.
 TABLES = 7
 
 
-def from_perturbations(design: Experiment, rate: float) -> Found:
-    n_perturbed = len(np.setdiff1d(design.perturbed, WILD_TYPE))
+def from_perturbations(experiment: Experiment, rate: float) -> Inference:
+    n_perturbed = len(np.setdiff1d(experiment.perturbed, WILD_TYPE))
     require_memory(
-        8 * TABLES * n_perturbed * design.genes.count,
-        f"A network from {n_perturbed:,} perturbations of {design.genes.count:,} genes",
+        8 * TABLES * n_perturbed * experiment.genes.count,
+        f"A network from {n_perturbed:,} perturbations of {experiment.genes.count:,} genes",
         "Leave out the genes that are hardly expressed",
     )
-    conditions = summarize(design)
+    conditions = summarize(experiment)
     noise = estimate_noise(conditions)
-    effects = combine_strengths(conditions, noise, design.varies)
-    notes = _design_notes(design, conditions, noise)
+    effects = combine_strengths(conditions, noise, experiment.varies)
+    notes = _notes(experiment, conditions, noise, effects)
     del noise
     pairs = prune(effects, rate)
-    allowed = design.candidates[effects.genes]
+    allowed = experiment.candidates[effects.genes]
     wanted = np.flatnonzero(allowed[pairs.rows])
     q = q_values(pairs.p_values[wanted], int(np.isfinite(effects.errors).sum(axis=1) @ allowed))
     rows, targets = pairs.rows[wanted[q <= rate]], pairs.targets[wanted[q <= rate]]
+    untested = experiment.candidates & experiment.varies
+    untested[effects.genes] = False
+    if untested.any():
+        # Another moved gene, whose own targets are unknown, could be the go-between.
+        unknown = pairs.moved & untested[pairs.targets]
+        n_unknown = np.bincount(pairs.rows[unknown], minlength=len(effects.genes))
+        doubtful = int(np.sum(n_unknown[rows] > untested[targets]))
+        notes.append(
+            f"Only perturbed genes can appear as regulators, which leaves out "
+            f"{counted(int(untested.sum()), 'gene')}. {doubtful:,} of the "
+            f"{counted(len(rows), 'edge')} may be indirect, through one of those that moved too."
+        )
     scores = rank_pairs(conditions, effects, pairs)
-    return Found(
-        design=_describe(design, conditions),
+    return Inference(
+        design=_describe(experiment, conditions),
         regulators=effects.genes[allowed],
         scores=scores if allowed.all() else scores[allowed],
         sources=effects.genes[rows],
@@ -45,30 +55,28 @@ def from_perturbations(design: Experiment, rate: float) -> Found:
         signs=np.sign(effects.shifts[rows, targets]) * effects.direction[rows],
         directed=np.ones(len(rows), dtype=bool),
         q_values=q[q <= rate] if conditions.replicated else None,
-        notes=[
-            *notes,
-            *_own_gene_notes(design, effects),
-            *_path_notes(design, effects, pairs, rows, targets),
-        ],
+        notes=notes,
     )
 
 
-def _describe(design: Experiment, conditions: Conditions) -> str:
+def _describe(experiment: Experiment, conditions: Conditions) -> str:
     n_perturbed = len(np.unique(conditions.gene))
     low, high = conditions.size.min(), conditions.size.max()
     sizes = str(low) if low == high else f"{low} to {high}"
     parts = [
-        f"{n_perturbed:,} of {design.genes.count:,} genes perturbed"
+        f"{n_perturbed:,} of {experiment.genes.count:,} genes perturbed"
         + (" at two strengths" if len(conditions.gene) > n_perturbed else ""),
         f"{sizes} replicates" if conditions.replicated else "no replicates",
-        counted(int(np.sum(design.perturbed == WILD_TYPE)), "wild type"),
+        counted(int(np.sum(experiment.perturbed == WILD_TYPE)), "wild type"),
     ]
-    if design.batch_names:
-        parts.append(counted(len(design.batch_names), "batch", "batches"))
+    if experiment.batch_names:
+        parts.append(counted(len(experiment.batch_names), "batch", "batches"))
     return ", ".join(parts)
 
 
-def _design_notes(design: Experiment, conditions: Conditions, noise: Noise) -> list[str]:
+def _notes(
+    experiment: Experiment, conditions: Conditions, noise: Noise, effects: Effects
+) -> list[str]:
     notes = []
     if not conditions.replicated:
         notes.append(
@@ -86,52 +94,28 @@ def _design_notes(design: Experiment, conditions: Conditions, noise: Noise) -> l
             "experiments as its replicates explain, which hides weak edges. If the samples were "
             "processed in batches, give them (--batch)."
         )
-    if noise.restless:
-        genes = np.unique(conditions.gene[list(noise.restless)])
+    if noise.inflated:
+        genes = np.unique(conditions.gene[list(noise.inflated)])
         notes.append(
-            f"Most genes moved when {design.named(genes)} was perturbed. A batch effect or sick "
-            "cells do that too, so only shifts well beyond the typical gene's count there."
+            f"Most genes moved when {experiment.named(genes)} was perturbed. A batch effect or "
+            "sick cells do that too, so only shifts well beyond the typical gene's count there."
         )
-    if not conditions.panel and not np.any(design.perturbed == WILD_TYPE):
+    if not conditions.panel and not np.any(experiment.perturbed == WILD_TYPE):
         notes.append(
             f"With no wild types and under {PANEL} perturbed genes, the baseline is the median "
             "sample. It is wrong for any gene that most of the perturbations move."
         )
-    return notes
-
-
-def _own_gene_notes(design: Experiment, effects: Effects) -> list[str]:
     risen = effects.genes[effects.own_t > CLEAR]
-    unmoved = effects.genes[(np.abs(effects.own_t) <= CLEAR) & design.varies[effects.genes]]
-    notes = []
+    unmoved = effects.genes[(np.abs(effects.own_t) <= CLEAR) & experiment.varies[effects.genes]]
     if len(risen):
         notes.append(
             f"The transcript of {counted(len(risen), 'perturbed gene')} rose, which was read as "
-            f"overexpression: {design.named(risen)}. If any was a knockout, reverse its signs."
+            f"overexpression: {experiment.named(risen)}. If any was a knockout, reverse its signs."
         )
     if len(unmoved):
         notes.append(
             f"The transcript of {counted(len(unmoved), 'perturbed gene')} did not clearly fall: "
-            f"{design.named(unmoved)}. If it is well expressed, check the label. The signs "
+            f"{experiment.named(unmoved)}. If it is well expressed, check the label. The signs "
             "assume a loss of function."
-        )
-    return notes
-
-
-def _path_notes(
-    design: Experiment, effects: Effects, pairs: Pairs, rows: Array, targets: Array
-) -> list[str]:
-    notes = []
-    untested = design.candidates & design.varies
-    untested[effects.genes] = False
-    if untested.any():
-        # Another moved gene, whose own targets are unknown, could be the go-between.
-        unknown = pairs.moved & untested[pairs.targets]
-        n_unknown = np.bincount(pairs.rows[unknown], minlength=len(effects.genes))
-        doubtful = int(np.sum(n_unknown[rows] > untested[targets]))
-        notes.append(
-            f"Only perturbed genes can appear as regulators, which leaves out "
-            f"{counted(int(untested.sum()), 'gene')}. {doubtful:,} of the "
-            f"{counted(len(rows), 'edge')} may be indirect, through one of those that moved too."
         )
     return notes

@@ -10,8 +10,7 @@ from nearfar._compute.blocks import row_blocks, spans
 from nearfar._compute.threads import thread_map
 from nearfar._core.types import Array
 from nearfar._networks.conditions import Conditions
-from nearfar._networks.effects import CLEAR, Effects
-from nearfar._networks.pruning import Pairs
+from nearfar._networks.effects import CLEAR, Effects, Pairs
 
 #: Without replicates the tails of the noise are unknown, and are taken as Student's t with 4 dof.
 UNREPLICATED_DOF = 4.0
@@ -29,9 +28,16 @@ def rank_pairs(conditions: Conditions, effects: Effects, pairs: Pairs) -> Array:
     odds = effects.shifts / effects.errors
     odds[pairs.rows, pairs.targets] = pairs.t
     dof = effects.dof if conditions.replicated else np.full(len(odds), UNREPLICATED_DOF)
-    blocks = row_blocks(odds)
+    # The more pairs there are, the larger a shift must be before it counts as a target.
+    threshold = max(CLEAR**2, 2 * np.log(odds.shape[1]))
+    # Replicates give a true count of targets. Without them, a hub's weaker targets go uncounted.
+    hub_weight, blocks = 1 if conditions.replicated else HUB_WEIGHT, row_blocks(odds)
     for rows in blocks:
-        odds[rows] = _log_odds(odds[rows] ** 2, dof[rows, None], conditions.replicated)
+        t_squared, own_dof = odds[rows] ** 2, dof[rows, None]
+        surprise = (own_dof + 1) / 2 * np.log1p(t_squared / own_dof)
+        likely = special.expit((t_squared - threshold) / 2)
+        other_targets = likely.sum(axis=1, keepdims=True) - likely
+        odds[rows] = surprise + hub_weight * np.log((other_targets + 0.5) / odds.shape[1])
     untested = np.isinf(effects.errors)
     odds[untested] = -np.inf
     if conditions.panel:
@@ -39,18 +45,6 @@ def rank_pairs(conditions: Conditions, effects: Effects, pairs: Pairs) -> Array:
     for rows in blocks:
         odds[rows] = np.logaddexp(0, odds[rows])
     return odds
-
-
-def _log_odds(t_squared: Array, dof: Array, replicated: bool) -> Array:
-    """Add the surprise of each shift to a prior that favours regulators with other targets."""
-    surprise = (dof + 1) / 2 * np.log1p(t_squared / dof)
-    # The more pairs there are, the larger a shift must be before it counts as a target.
-    threshold = max(CLEAR**2, 2 * np.log(t_squared.shape[1]))
-    likely = special.expit((t_squared - threshold) / 2)
-    other_targets = likely.sum(axis=1, keepdims=True) - likely
-    prior = np.log((other_targets + 0.5) / t_squared.shape[1])
-    # Replicates give a true count of targets. Without them, a hub's weaker targets go uncounted.
-    return surprise + (1 if replicated else HUB_WEIGHT) * prior
 
 
 def _add_correlations(odds: Array, conditions: Conditions, effects: Effects) -> None:

@@ -1,22 +1,31 @@
 """What a method finds, and the network that the user gets."""
 
+import os
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from nearfar._compute.memory import require_memory
 from nearfar._compute.validation import read_only
+from nearfar._core.files import PathLike, require_writable, staged_folder
 from nearfar._core.records import BULKY, Record
 from nearfar._core.types import Array
+from nearfar._io.writing import write_table
 from nearfar._networks.experiment import Experiment, Genes
-from nearfar._networks.gold import Recovery, read_gold, score_recovery
+from nearfar._networks.gold import Recovery, score_recovery
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+OUTPUTS = "report.html", "edges.csv", "network.graphml"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Found:
+class Inference:
     """A method's answer, in column indices."""
 
     design: str
@@ -28,7 +37,7 @@ class Found:
     targets: Array
     signs: Array
     directed: Array
-    q_values: Array | None
+    q_values: Array | None = None
     notes: list[str]
 
 
@@ -36,18 +45,30 @@ class Found:
 class Network(Record):
     """An inferred gene network.
 
-    ``edges`` is a DataFrame, best first: ``regulator`` and ``target`` (names, or column indices
-    where the data has none), ``sign`` (1 activates, -1 represses), ``score``, ``directed``, and
-    ``q_value`` where the design supports one. ``design`` says how the experiment was understood,
-    and ``notes`` what limits the result.
+    Attributes
+    ----------
+    edges : DataFrame, best first
+        ``regulator`` and ``target`` (names, or column indices where the data has none), ``sign``
+        (1 activates, -1 represses), ``score``, ``directed``, and ``q_value`` where there is one.
+    genes, scores, hubs : the genes; (genes, genes) scores; a DataFrame of each gene's links
+    design, notes : how the experiment was understood, and what limits the result
+    method, fdr : as asked for
+
+    Examples
+    --------
+    >>> from nearfar import datasets, infer_network
+    >>> data = datasets.make_gene_network(30)
+    >>> list(infer_network(data.X, data.perturbed).figures(data.network))
+    ['network', 'hubs', 'precision_recall']
     """
 
     method: str
+    fdr: float
     design: str
     genes: list[Any]
     edges: pd.DataFrame = field(metadata=BULKY)
     notes: tuple[str, ...]
-    _found: Found = field(metadata=BULKY, repr=False)
+    _found: Inference = field(metadata=BULKY, repr=False)
     _genes: Genes = field(metadata=BULKY, repr=False)
     _candidates: Array = field(metadata=BULKY, repr=False)
 
@@ -78,20 +99,47 @@ class Network(Record):
     def evaluate(self, gold: Any) -> Recovery:
         """Score the network against known edges.
 
-        ``gold`` is a genes × genes matrix that is nonzero at ``[regulator, target]``, or a list or
-        table of (regulator, target) pairs, where a third column of 0 marks a pair as no edge.
+        ``gold`` is a genes × genes matrix that is nonzero at ``[regulator, target]``, or a list,
+        table or file of (regulator, target) pairs, where a third column of 0 marks no edge.
         The pairs judged are all those from a candidate regulator to another gene. An undirected
         link is right if either direction is known.
         """
-        known, notes = read_gold(gold, self._genes)
-        return score_recovery(self._found, self._candidates, known, notes)
+        if isinstance(gold, Recovery):
+            return gold
+        return score_recovery(self._found, self._genes, self._candidates, gold)
+
+    def figures(self, gold: Any = None) -> "dict[str, Figure]":
+        """Return the report's plots by name, as new matplotlib figures."""
+        from nearfar._report.network import plots
+
+        recovery = None if gold is None else self.evaluate(gold)
+        return {name: plot.figure for name, plot in plots(self, recovery).items()}
+
+    def save(
+        self, folder: PathLike, gold: Any = None, *, title: str = "", command: str = ""
+    ) -> None:
+        """Write report.html, edges.csv (for Cytoscape) and network.graphml: all, or none.
+
+        The report scores the network against ``gold``, which ``evaluate`` takes or has returned,
+        and quotes the ``title`` of the data and the ``command`` that repeats the run.
+        """
+        from nearfar._report.network import edge_table, network_report, write_graphml
+
+        inputs = [gold] if isinstance(gold, str | os.PathLike) else []
+        require_writable([Path(folder, name) for name in OUTPUTS], inputs)
+        page = network_report(self, None if gold is None else self.evaluate(gold), title, command)
+        with staged_folder(folder) as scratch:
+            report, edges, graph = (scratch / name for name in OUTPUTS)
+            report.write_text(page, encoding="utf-8")
+            write_table(edges, edge_table(self))
+            write_graphml(graph, self)
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"edges": self.edges.to_dict("records")}
 
 
-def as_network(found: Found, design: Experiment, method: str) -> Network:
-    labels = design.genes.labels()
+def as_network(found: Inference, experiment: Experiment, method: str, fdr: float) -> Network:
+    labels = experiment.genes.labels()
     edges = pd.DataFrame(
         {
             "regulator": labels[found.sources],
@@ -104,18 +152,11 @@ def as_network(found: Found, design: Experiment, method: str) -> Network:
     if found.q_values is not None:
         edges["q_value"] = found.q_values
     edges = edges.sort_values("score", ascending=False, kind="stable", ignore_index=True)
-    notes = (*found.notes, *_gene_notes(design))
+    notes, genes, candidates = list(found.notes), experiment.genes, experiment.candidates
+    if not experiment.varies.all():
+        notes.append(f"Constant genes get no edges: {experiment.named(~experiment.varies)}.")
+    if genes.names and (renamed := labels != np.array(genes.names, dtype=object)).any():
+        notes.append(f"Repeated gene names were numbered: {experiment.named(renamed)}.")
     return Network(
-        method, found.design, labels.tolist(), edges, notes, found, design.genes, design.candidates
+        method, fdr, found.design, labels.tolist(), edges, tuple(notes), found, genes, candidates
     )
-
-
-def _gene_notes(design: Experiment) -> list[str]:
-    notes = []
-    if not design.varies.all():
-        notes.append(f"Constant genes get no edges: {design.named(~design.varies)}.")
-    if design.genes.names is not None:
-        renamed = design.genes.labels() != np.array(design.genes.names, dtype=object)
-        if renamed.any():
-            notes.append(f"Repeated gene names were numbered: {design.named(renamed)}.")
-    return notes

@@ -10,10 +10,10 @@ from nearfar._compute.memory import require_memory
 from nearfar._compute.progress import track
 from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError, counted
-from nearfar._core.types import Array
+from nearfar._core.types import Array, is_sparse
 from nearfar._methods.selection.sizes import screen_size
 from nearfar._networks.experiment import WILD_TYPE, Experiment
-from nearfar._networks.result import Found
+from nearfar._networks.result import Inference
 
 #: Singular values and weights below this, on standardised data, are rounding error.
 NEGLIGIBLE = 1e-7
@@ -21,14 +21,18 @@ NEGLIGIBLE = 1e-7
 BLOCK_VALUES = 2**18
 
 
-def by_sensing(design: Experiment, keep: int | str, noise_aware: bool, rate: float) -> Found:
+def by_sensing(
+    experiment: Experiment, keep: int | str, noise_aware: bool, rate: float
+) -> Inference:
     """Regress each perturbed gene on the others, over its own mutants and as many wild types."""
-    blocks = _blocks(design)
-    regulators = np.intersect1d(design.perturbed, np.flatnonzero(design.candidates & design.varies))
-    n_genes = design.genes.count
+    blocks = _blocks(experiment)
+    regulators = np.intersect1d(
+        experiment.perturbed, np.flatnonzero(experiment.candidates & experiment.varies)
+    )
+    n_genes = experiment.genes.count
     job = f"A network from {len(regulators):,} perturbations of {n_genes:,} genes"
     require_memory(16 * len(regulators) * n_genes, job, "List fewer regulators (--regulators)")
-    X = design.X.tocsr() if hasattr(design.X, "tocsr") else design.X
+    X = experiment.X.tocsr() if is_sparse(experiment.X) else experiment.X
     weights = np.zeros((len(regulators), n_genes))
 
     def solve(block: tuple[Array, Array]) -> Array:
@@ -41,7 +45,12 @@ def by_sensing(design: Experiment, keep: int | str, noise_aware: bool, rate: flo
     for (genes, _), own in zip(blocks, solved, strict=True):
         weights[np.searchsorted(regulators, genes)] = own
     rows, targets = np.divmod(np.flatnonzero(weights), n_genes)
-    return Found(
+    fault = (
+        "Noise-aware recovery keeps few of a gene's targets, and prunes no indirect edges."
+        if noise_aware
+        else "Exact recovery fits the noise too, so most of these edges are likely to be false."
+    )
+    return Inference(
         design=f"{counted(len(regulators), 'perturbed gene')}, each beside its own wild types",
         regulators=regulators,
         sources=regulators[rows],
@@ -49,8 +58,7 @@ def by_sensing(design: Experiment, keep: int | str, noise_aware: bool, rate: flo
         signs=np.sign(weights[rows, targets]),
         scores=np.abs(weights),
         directed=np.ones(len(rows), dtype=bool),
-        q_values=None,
-        notes=[_caution(noise_aware)],
+        notes=[f"{fault} For edges to follow up, use the method 'auto'."],
     )
 
 
@@ -108,7 +116,8 @@ def _recover(values: Array, genes: Array, size: int, rate: float | None) -> Arra
     if rate is None:
         solved = _pursue_all(A, y)
     else:
-        chance = _chance_correlation(values.shape[1], values.shape[2], rate)
+        # The correlation that any of the other genes exceeds by chance at that rate.
+        chance = stats.beta.isf(rate / (values.shape[2] - 1), 0.5, (values.shape[1] - 2) / 2) ** 0.5
         solved = np.stack([basis_pursuit_denoising(*job, chance) for job in zip(A, y, strict=True)])
     weights = np.zeros(strength.shape)
     weights[each[:, None], kept] = np.where(np.abs(solved) > NEGLIGIBLE, solved, 0)
@@ -128,48 +137,34 @@ def _pursue_all(A: Array, y: Array) -> Array:
     return solved
 
 
-def _chance_correlation(n_samples: int, n_genes: int, rate: float) -> float:
-    """Return the correlation that any of the other genes exceeds by chance at ``rate``."""
-    return float(stats.beta.isf(rate / (n_genes - 1), 0.5, (n_samples - 2) / 2) ** 0.5)
-
-
-def _blocks(design: Experiment) -> list[tuple[Array, Array]]:
+def _blocks(experiment: Experiment) -> list[tuple[Array, Array]]:
     """Return blocks of genes (g,) and their rows (g, N): their mutants and as many wild types.
 
-    The wild types are dealt out in row order, and used again when they run out.
+    The wild types are taken in row order, and used again when they run out.
     """
-    wild = np.flatnonzero(design.perturbed == WILD_TYPE)
-    mutants = np.flatnonzero(design.perturbed != WILD_TYPE)
+    wild = np.flatnonzero(experiment.perturbed == WILD_TYPE)
+    mutants = np.flatnonzero(experiment.perturbed != WILD_TYPE)
     if not len(wild) or not len(mutants):
         raise InputError(
             "The paper's methods compare each gene's mutants with wild types, and the data has no "
             f"{'mutants' if len(wild) else 'wild types'}. Use the method 'auto'."
         )
-    mutants = mutants[np.argsort(design.perturbed[mutants], kind="stable")]
-    genes, starts, sizes = np.unique(design.perturbed[mutants], True, return_counts=True)
+    mutants = mutants[np.argsort(experiment.perturbed[mutants], kind="stable")]
+    genes, starts, sizes = np.unique(experiment.perturbed[mutants], True, return_counts=True)
     shares, order = np.minimum(np.maximum(sizes, 2), len(wild)), np.argsort(mutants[starts])
-    dealt = np.empty_like(shares)
-    dealt[order] = np.cumsum(shares[order]) - shares[order]
-    wanted = (design.candidates & design.varies)[genes]
+    first_wild = np.empty_like(shares)
+    first_wild[order] = np.cumsum(shares[order]) - shares[order]
+    wanted = (experiment.candidates & experiment.varies)[genes]
     if np.any(too_few := wanted & (sizes + shares < 3)):
         raise InputError(
             "The paper's methods need at least 3 mutants and wild types for each gene, but there "
-            f"are only 2 for {design.named(genes[too_few])}. Use the method 'auto'."
+            f"are only 2 for {experiment.named(genes[too_few])}. Use the method 'auto'."
         )
     blocks = []
     for size in np.unique(sizes[wanted]):
         alike = np.flatnonzero(wanted & (sizes == size))
-        own_wild = (dealt[alike, None] + np.arange(shares[alike[0]])) % len(wild)
+        own_wild = (first_wild[alike, None] + np.arange(shares[alike[0]])) % len(wild)
         rows = np.c_[mutants[starts[alike, None] + np.arange(size)], wild[own_wild]]
-        step = max(1, BLOCK_VALUES // (rows.shape[1] * design.genes.count))
+        step = max(1, BLOCK_VALUES // (rows.shape[1] * experiment.genes.count))
         blocks += [(genes[alike[part]], rows[part]) for part in spans(len(alike), step)]
     return blocks
-
-
-def _caution(noise_aware: bool) -> str:
-    fault = (
-        "Noise-aware recovery keeps few of a gene's targets, and prunes no indirect edges."
-        if noise_aware
-        else "Exact recovery fits the noise too, so most of these edges are likely to be false."
-    )
-    return f"{fault} For edges to follow up, use the method 'auto'."

@@ -1,9 +1,12 @@
 """Robust scales, variances that borrow strength, and false discovery rates."""
 
+from functools import partial
+
 import numpy as np
-from scipy import optimize, special, stats
+from scipy import special, stats
 
 from nearfar._core.types import Array
+from nearfar._methods.selection.marginal import variance_prior
 
 MAD_TO_SD = 1 / stats.norm.ppf(0.75)
 #: Values are clipped at this many standard deviations, which leaves 98% of a normal variance.
@@ -41,23 +44,6 @@ def median_without(values: Array, ignored: Array) -> Array:
     return (ordered[columns, (count - 1) // 2] + ordered[columns, count // 2]) / 2
 
 
-def log_variance_bias(dof: Array | float) -> Array:
-    """Return E[log(s²/σ²)] for a variance of normal values."""
-    return special.digamma(dof / 2) - np.log(dof / 2)
-
-
-def log_variance_noise(dof: Array | float) -> Array:
-    """Return Var[log s²] for a variance of normal values."""
-    return special.polygamma(1, dof / 2)
-
-
-def dof_of_spread(spread: float) -> float:
-    """Invert ``log_variance_noise``: how tightly true variances with this log spread cluster."""
-    if spread <= log_variance_noise(MOST_DOF):
-        return MOST_DOF
-    return optimize.brentq(lambda dof: log_variance_noise(dof) - spread, 1e-3, MOST_DOF)
-
-
 def moderate(variances: Array, dof: float, levels: Array) -> tuple[Array, float]:
     """Shrink the genes' variances towards their trend, as far as their spread warrants.
 
@@ -66,12 +52,9 @@ def moderate(variances: Array, dof: float, levels: Array) -> tuple[Array, float]
     usable = variances > 0
     if usable.sum() < 3:
         return variances, dof
-    logs = np.log(variances[usable]) - log_variance_bias(dof)
-    expected = trend(logs, levels[usable])
-    prior_dof = dof_of_spread(np.var(logs - expected, ddof=1) - float(log_variance_noise(dof)))
     # The prior is itself estimated, and is worth no more than all the genes together.
-    prior_dof = min(prior_dof, dof * (len(logs) - 1))
-    prior = np.exp(expected + log_variance_bias(prior_dof))
+    most, fit = min(MOST_DOF, dof * (usable.sum() - 1)), partial(trend, levels=levels[usable])
+    prior_dof, prior = variance_prior(variances[usable], dof, most, fit)
     posterior = np.zeros_like(variances)
     posterior[usable] = (prior_dof * prior + dof * variances[usable]) / (prior_dof + dof)
     return posterior, prior_dof + dof

@@ -67,12 +67,15 @@ def lower_by(tile: Array, row_errors: Array, column_errors: Array) -> None:
 
 
 @summing_kernel
-def product_sums(a: Array, b: Array, a_squared: bool, b_squared: bool) -> Array:
-    """Return Σa², Σab and Σb² for two flat arrays, either of which may be given squared."""
+def product_sums(a: Array, b: Array, a_power: float, b_power: float) -> Array:
+    """Return Σa², Σab and Σb² for two flat arrays, each of which is given to some power."""
+    # A call to pow cannot run in vector lanes, so it stays out of the loop.
+    a = a if a_power in (1.0, 2.0) else (a ** (1 / a_power)).astype(a.dtype)
+    b = b if b_power in (1.0, 2.0) else (b ** (1 / b_power)).astype(b.dtype)
     aa = ab = bb = 0.0
     for i in range(len(a)):
-        x = np.float64(np.sqrt(a[i]) if a_squared else a[i])
-        y = np.float64(np.sqrt(b[i]) if b_squared else b[i])
+        x = np.float64(np.sqrt(a[i]) if a_power == 2 else a[i])
+        y = np.float64(np.sqrt(b[i]) if b_power == 2 else b[i])
         aa += x * x
         ab += x * y
         bb += y * y

@@ -28,7 +28,7 @@ from nearfar._core.errors import InputError, counted, require_count
 from nearfar._core.types import Array, InMemory, Matrix, MatrixLike, is_sparse
 
 #: Keys and indices, each (queries, neighbours), nearest first.
-Found = tuple[Array, Array]
+Neighbors = tuple[Array, Array]
 
 #: The values in a batch of queries, for each of which stored data is read once.
 QUERY_VALUES = 2**22
@@ -108,7 +108,7 @@ def kneighbors(
     return kind.distances(np.maximum.accumulate(np.maximum(keys, 0, out=keys), axis=1)), indices
 
 
-def nearest(X: Matrix, Q: Matrix, k: int, metric: Metric, device: Device = NUMPY) -> Found:
+def nearest(X: Matrix, Q: Matrix, k: int, metric: Metric, device: Device = NUMPY) -> Neighbors:
     """Return the ``k`` rows of ``X`` that are nearest to each row of ``Q``."""
     if not isinstance(X, Stored) and not isinstance(Q, Stored):
         return _search(*Points.pair(Q[:] if Q is X else Q, X, metric), k, device)
@@ -122,7 +122,7 @@ def nearest(X: Matrix, Q: Matrix, k: int, metric: Metric, device: Device = NUMPY
 
 def nearest_others(
     X: Matrix, rows: Array | None, k: int, metric: Metric, device: Device = NUMPY
-) -> Found:
+) -> Neighbors:
     """Return the ``k`` nearest other rows for some ``rows`` of ``X``, or for all."""
     if rows is None and not isinstance(X, Stored):
         return _search(*Points.pair(X, X, metric), k, device)
@@ -134,16 +134,16 @@ def nearest_others(
     return _without_self(keys, indices, rows)
 
 
-def _without_self(keys: Array, indices: Array, rows: Array) -> Found:
+def _without_self(keys: Array, indices: Array, rows: Array) -> Neighbors:
     k = keys.shape[1] - 1
     itself_last = np.argsort(indices == rows[:, None], axis=1, kind="stable")[:, :k]
     return np.take_along_axis(keys, itself_last, 1), np.take_along_axis(indices, itself_last, 1)
 
 
-def _search(queries: Points, points: Points, k: int, device: Device) -> Found:
+def _search(queries: Points, points: Points, k: int, device: Device) -> Neighbors:
     """Search by tiles; or, in very few dimensions, among the candidates that a k-d tree gives."""
 
-    def by_tiles(some: Points, count: int) -> Found:
+    def by_tiles(some: Points, count: int) -> Neighbors:
         return Search(some, points, count, choose_bounds(some, points, count, device)).run()
 
     narrow = not is_sparse(points.X) and points.X.shape[1] <= TREE_DIMENSIONS
@@ -172,20 +172,20 @@ def _search(queries: Points, points: Points, k: int, device: Device) -> Found:
     return keys, indices
 
 
-def _among_slabs(X: Matrix, Q: Matrix, k: int, metric: Metric, device: Device) -> Found:
+def _among_slabs(X: Matrix, Q: Matrix, k: int, metric: Metric, device: Device) -> Neighbors:
     """Search stored data. ``Q`` holds the queries; for wide data it may hold their positions."""
     if isinstance(X, Stored) and X.wide:
         keys = wide_keys(X, Q, metric)
         return _best_of([(keys, np.indices(keys.shape)[1])], len(keys), k)
 
-    def search(values: InMemory, rows: slice, _: slice) -> Found:
+    def search(values: InMemory, rows: slice, _: slice) -> Neighbors:
         keys, indices = nearest(values, Q, min(k, values.shape[0]), metric, device)
         return keys, indices + rows.start
 
     return _best_of(each_slab(search, X, by_columns=False), Q.shape[0], k)
 
 
-def _best_of(candidates: Iterable[Found], n_queries: int, k: int) -> Found:
+def _best_of(candidates: Iterable[Neighbors], n_queries: int, k: int) -> Neighbors:
     best_keys, best = empty_heaps(n_queries, k)
     for keys, indices in candidates:
         rows = np.repeat(np.arange(n_queries), indices.shape[1])

@@ -6,19 +6,22 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from nearfar._compute.blocks import centred_product
+from nearfar._compute.moments import column_moments
 from nearfar._compute.neighbors.exact import kneighbors
+from nearfar._compute.principal_axes import principal_axes
 from nearfar._compute.validation import as_matrix
 from nearfar._core.errors import counted, require_choice
 from nearfar._core.records import Record
 from nearfar._core.seeds import generator
 from nearfar._core.types import Array, MatrixLike, Seed
-from nearfar._diagnose.dimension import bias, growth, spectra
-from nearfar._diagnose.dimension.cloud import TINY, Cloud
+from nearfar._diagnose.dimension import growth
+from nearfar._diagnose.dimension.cloud import FLOOR, MOST_COMPONENTS, TINY, Cloud, Gaps, local_gaps
 from nearfar._diagnose.dimension.growth import Estimate
 
 _BY_GROWTH: dict[str, Callable[[Cloud], Estimate]] = {
     "levina-bickel": lambda cloud: growth.levina_bickel(cloud.nearest),
-    "twonn": lambda cloud: growth.two_nn(cloud.nearest),
+    "twonn": lambda cloud: growth.levina_bickel(cloud.nearest, 2),
     "correlation": lambda cloud: growth.correlation_dimension(cloud.reach[:, 1:]),
 }
 METHODS = ("auto", "gap", *_BY_GROWTH)
@@ -40,11 +43,21 @@ MOST_TIES = 0.1
 
 @dataclass(frozen=True, repr=False, eq=False)
 class IntrinsicDimension(Record):
-    """An estimate, and the ``interval`` that allows for sampling and, for "auto", for shape.
+    """What ``intrinsic_dimension`` returns.
 
-    ``lower_bound`` is True where the samples are too few to show more; the interval then reaches
-    the most that the table could hold. ``curve[i]`` is the uncorrected dimension at the distance
-    ``scales[i]``: noise raises its start, and the edge of the data lowers its end.
+    Attributes
+    ----------
+    dimension, method, notes : the estimate, how it was made, and what to know of it
+    interval : allows for sampling and, for "auto", for shape
+    lower_bound : the samples are too few to show more; the interval then reaches the most possible
+    scales, curve : ``curve[i]`` is the uncorrected dimension at the distance ``scales[i]``
+        Noise raises its start, and the edge of the data lowers its end.
+
+    Examples
+    --------
+    >>> found = intrinsic_dimension(np.random.default_rng(0).random((500, 3)))
+    >>> found.dimension, found.lower_bound
+    (3.0, False)
     """
 
     dimension: float
@@ -57,7 +70,7 @@ class IntrinsicDimension(Record):
 
 
 @dataclass(frozen=True)
-class _Finding:
+class _Reading:
     estimate: Estimate
     ceiling: int
     lower_bound: bool
@@ -74,7 +87,7 @@ def intrinsic_dimension(
 
     Parameters
     ----------
-    X : array, sparse matrix or DataFrame
+    X : array, sparse matrix, table or Dataset
     method : str
         "auto" corrects the Levina-Bickel estimate for its bias at this N, and takes the dimension
         of the tangent space where the neighbourhoods' principal components show one nearby.
@@ -85,7 +98,7 @@ def intrinsic_dimension(
 
     Returns
     -------
-    A record with ``dimension``, ``interval``, ``lower_bound``, ``notes``, ``scales`` and ``curve``.
+    IntrinsicDimension : ``dimension``, ``interval``, ``lower_bound``, ``notes`` and ``curve``
 
     Examples
     --------
@@ -97,13 +110,22 @@ def intrinsic_dimension(
     cloud = Cloud.of(as_matrix(X, min_samples=2), generator(random_state))
     ceiling = min(cloud.n - 1, cloud.X.shape[1])
     if method in _BY_GROWTH:
-        found = _uncorrected(_BY_GROWTH[method](cloud), cloud, ceiling)
+        plain = _BY_GROWTH[method](cloud)
+        beyond_reach = math.log(cloud.n, PLAIN_BASE) < plain.value < cloud.X.shape[1]
+        found = _Reading(plain, ceiling, beyond_reach)
     else:
         found = (_corrected if method == "auto" else _by_gap)(cloud, ceiling)
     estimate = found.estimate
     value, low, high = np.minimum([estimate.value, estimate.low, estimate.high], found.ceiling)
     lower_bound = bool(found.lower_bound or value == cloud.n - 1 < cloud.X.shape[1])
-    notes = [*cloud.notes, *found.notes, *(() if method == "gap" else _ties(cloud))]
+    notes = [*cloud.notes, *found.notes]
+    ties = np.mean(cloud.nearest[:, 1] <= cloud.nearest[:, 0] * (1 + 1e-6))
+    if method != "gap" and ties > MOST_TIES:
+        notes.append(
+            f"For {ties:.0%} of the samples the two nearest neighbours are equally far, as on a "
+            "grid or in coarsely rounded values. The estimate is then rough, and tends to be too "
+            "high."
+        )
     if lower_bound:
         high = found.ceiling
         notes.append(
@@ -117,20 +139,23 @@ def intrinsic_dimension(
     )
 
 
-def _uncorrected(estimate: Estimate, cloud: Cloud, ceiling: int) -> _Finding:
-    beyond_reach = math.log(cloud.n, PLAIN_BASE) < estimate.value < cloud.X.shape[1]
-    return _Finding(estimate, ceiling, beyond_reach)
-
-
-def _corrected(cloud: Cloud, ceiling: int) -> _Finding:
+def _corrected(cloud: Cloud, ceiling: int) -> _Reading:
     plain = growth.levina_bickel(cloud.nearest)
-    gaps = spectra.local_gaps(cloud, plain.value)
+    gaps = local_gaps(cloud, plain.value)
     ceiling = gaps.span or ceiling
-    value, low, high = _between_shapes(plain, cloud.n, ceiling)
-    agreeing = gaps.after[
-        (gaps.after >= plain.value / AGREEMENT) & (gaps.after <= value * AGREEMENT)
-    ]
-    if len(agreeing):
+    # Correct as for a cloud with tails and as for one with an edge; real ones lie between.
+    tails = growth.corrected(plain.value, growth.gaussian, cloud.n, ceiling)
+    value = math.sqrt(tails * growth.corrected(plain.value, growth.ball, cloud.n, ceiling))
+    low = plain.low / CURVATURE
+    high = max(tails, growth.corrected(plain.high, growth.ball, cloud.n, ceiling))
+    noise, far_below = [], gaps.after < plain.value / AGREEMENT
+    if far_below.any():
+        strong = int(gaps.after[far_below][gaps.ratios[far_below].argmax()])
+        noise.append(
+            f"Within neighbourhoods the variance drops sharply after {counted(strong, 'direction')}"
+            f". If the rest is measurement noise, the dimension without it is {strong}."
+        )
+    if len(agreeing := gaps.after[~far_below & (gaps.after <= value * AGREEMENT)]):
         value = int(agreeing[0])
         note = f"Small neighbourhoods are nearly flat, with {counted(value, 'dimension')}."
     elif gaps.span and (high >= gaps.span or _fills_once_whitened(cloud, gaps.span, value)):
@@ -138,53 +163,30 @@ def _corrected(cloud: Cloud, ceiling: int) -> _Finding:
         note = f"The samples fill all of the {counted(value, 'dimension')} that they span."
     else:
         beyond_reach = plain.value > math.log(cloud.n, CORRECTED_BASE)
-        return _Finding(Estimate(value, low, high), ceiling, beyond_reach, _noise(gaps, plain))
+        return _Reading(Estimate(value, low, high), ceiling, beyond_reach, tuple(noise))
     estimate = Estimate(value, min(low, value), max(high, value))
-    return _Finding(estimate, ceiling, False, (note, *_noise(gaps, plain)))
-
-
-def _between_shapes(plain: Estimate, n: int, ceiling: int) -> tuple[float, float, float]:
-    """Correct as for a cloud with tails and as for one with an edge; real ones lie between."""
-    tails, edge = (bias.corrected(plain.value, s, n, ceiling) for s in (bias.gaussian, bias.ball))
-    high = max(tails, bias.corrected(plain.high, bias.ball, n, ceiling))
-    return math.sqrt(tails * edge), plain.low / CURVATURE, high
+    return _Reading(estimate, ceiling, False, (note, *noise))
 
 
 def _fills_once_whitened(cloud: Cloud, span: int, value: float) -> bool:
     """Stretching hides the short directions from the neighbours, and changes no dimension."""
     if span > MOST_HIDDEN * value:
         return False
-    nearest, _ = kneighbors(spectra.whitened(cloud.X, span), cloud.nearest.shape[1])
+    mean = column_moments(cloud.X).mean
+    spreads, axes = principal_axes(cloud.X, mean, span)
+    white = centred_product(cloud.X, mean, axes.T / np.maximum(spreads, FLOOR * spreads[0]))
+    nearest, _ = kneighbors(white, cloud.nearest.shape[1])
     plain = growth.levina_bickel(np.maximum(nearest, TINY))
-    return plain.high >= bias.reading(bias.ball, span, cloud.n)
+    return plain.high >= growth.reading(growth.ball, span, cloud.n)
 
 
-def _by_gap(cloud: Cloud, ceiling: int) -> _Finding:
-    gaps = spectra.global_gaps(cloud)
+def _by_gap(cloud: Cloud, ceiling: int) -> _Reading:
+    count = min(ceiling, MOST_COMPONENTS)
+    singular_values, _ = principal_axes(cloud.X, column_moments(cloud.X).mean, count)
+    gaps = Gaps.of(singular_values[None] ** 2, cloud.n, cloud.X.shape[1])
     if len(gaps.after):
         widest = gaps.after[gaps.ratios.argmax()]
-        return _Finding(Estimate(widest, gaps.after[0], gaps.after[-1]), ceiling, False)
-    seen = gaps.span or min(ceiling, spectra.MOST_COMPONENTS)
+        return _Reading(Estimate(widest, gaps.after[0], gaps.after[-1]), ceiling, False)
+    seen = gaps.span or count
     note = f"The variances of the first {counted(seen, 'principal component')} have no clear gap."
-    return _Finding(Estimate(seen, seen, seen), ceiling, gaps.span is None, (note,))
-
-
-def _noise(gaps: spectra.Gaps, plain: Estimate) -> tuple[str, ...]:
-    far_below = gaps.after < plain.value / AGREEMENT
-    if not far_below.any():
-        return ()
-    strong = int(gaps.after[far_below][gaps.ratios[far_below].argmax()])
-    return (
-        f"Within neighbourhoods the variance drops sharply after {counted(strong, 'direction')}. "
-        f"If the rest is measurement noise, the dimension without it is {strong}.",
-    )
-
-
-def _ties(cloud: Cloud) -> tuple[str, ...]:
-    share = np.mean(cloud.nearest[:, 1] <= cloud.nearest[:, 0] * (1 + 1e-6))
-    if share <= MOST_TIES:
-        return ()
-    return (
-        f"For {share:.0%} of the samples the two nearest neighbours are equally far, as on a grid "
-        "or in coarsely rounded values. The estimate is then rough, and tends to be too high.",
-    )
+    return _Reading(Estimate(seen, seen, seen), ceiling, gaps.span is None, (note,))

@@ -50,11 +50,13 @@ class Machine:
         hidden = self.up(visible)
         draw = rng.standard_normal if self.gaussian_hidden else rng.random
         noise = torch.from_numpy(draw(tuple(hidden.shape), dtype=np.float32)).to(hidden.device)
-        dreamt = self.down(hidden + noise if self.gaussian_hidden else (noise < hidden).float())
-        echo = self.up(dreamt)
-        weights = torch.addmm(self.weights, dreamt.T, echo, beta=WEIGHT_COST * len(visible))
+        rebuilt = self.down(hidden + noise if self.gaussian_hidden else (noise < hidden).float())
+        hidden_again = self.up(rebuilt)
+        weights = torch.addmm(
+            self.weights, rebuilt.T, hidden_again, beta=WEIGHT_COST * len(visible)
+        )
         weights.addmm_(visible.T, hidden, alpha=-1)
-        return [weights, (dreamt - visible).sum(dim=0), (echo - hidden).sum(dim=0)]
+        return [weights, (rebuilt - visible).sum(dim=0), (hidden_again - hidden).sum(dim=0)]
 
 
 def pretrained_start(

@@ -8,10 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from nearfar._compute.blocks import (
-    centred_cross_product,
-    spans,
-)
+from nearfar._compute.blocks import centred_cross_product, spans
 from nearfar._compute.moments import Moments
 from nearfar._compute.threads import thread_map
 from nearfar._core.errors import InputError
@@ -77,7 +74,8 @@ def class_association(moments: Moments) -> Association:
         with np.errstate(invalid="ignore", over="ignore"):  # Callers look for missing values.
             between = sizes @ class_deviations(moments.mean[:, columns], sizes / sizes.sum()) ** 2
             explained[columns] = between
-            residual[columns] = _floored(moments.squares[:, columns].sum(axis=0), between)
+            within = moments.squares[:, columns].sum(axis=0)
+            residual[columns] = np.maximum(within, LEAST_RESIDUAL * between)
 
     thread_map(fill, spans(len(explained), 4 * STRIP))
     return Association(explained, residual, len(sizes) - 1, int(sizes.sum()) - len(sizes))
@@ -96,7 +94,7 @@ def target_association(X: Matrix, moments: Moments, targets: Array) -> Associati
     if np.isfinite(explained).all():  # Callers look for missing values.
         products = centred_cross_product(X, moments.mean, basis)
         explained = np.minimum(np.sum(products**2, axis=0), moments.squares)
-    residual = _floored(moments.squares - explained, explained)
+    residual = np.maximum(moments.squares - explained, LEAST_RESIDUAL * explained)
     return Association(explained, residual, basis.shape[1], len(basis) - 1 - basis.shape[1])
 
 
@@ -106,7 +104,3 @@ def target_basis(targets: Array) -> Array:
     if not centred.any():
         raise InputError("The target is the same for every sample, so nothing can predict it.")
     return linalg.orth(ratio(centred, np.abs(centred).max(axis=0)), rcond=1e-10)
-
-
-def _floored(residual: Array, explained: Array) -> Array:
-    return np.maximum(residual, LEAST_RESIDUAL * explained)

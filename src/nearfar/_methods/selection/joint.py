@@ -6,12 +6,7 @@ from scipy import linalg
 from nearfar._compute.blocks import centred_cross_product
 from nearfar._compute.memory import require_memory
 from nearfar._compute.validation import dense
-from nearfar._core.types import Array
-from nearfar._methods.selection.association import (
-    class_deviations,
-    ratio,
-    target_basis,
-)
+from nearfar._methods.selection.association import class_deviations, ratio, target_basis
 from nearfar._methods.selection.residuals import Residuals, decorrelate
 from nearfar._methods.selection.response import Ranking, Response
 from nearfar._methods.selection.sizes import best_first
@@ -61,10 +56,16 @@ def iterated_correlation(response: Response, size: int) -> Ranking:
     is left to explain, the plain correlation fills the remaining places.
     """
     require_memory(24 * response.X.shape[0] * size, "Iterated screening", "Keep fewer features")
-    rest, scores = _Remainder(response), np.zeros(response.X.shape[1])
+    X, mean, scores = response.X, response.column_means(), np.zeros(response.X.shape[1])
+    total = response.association.explained + response.association.residual
+    # What is left of the responses and the features once those in ``basis`` are regressed out.
+    Y, squares, basis = target_basis(response.responses()), total.copy(), np.empty((X.shape[0], 0))
+    products = centred_cross_product(X, mean, Y)
     free, chosen = np.ones(len(scores), dtype=bool), list[int]()
     while len(chosen) < size:
-        partial = rest.partial_correlations()
+        left = np.vdot(Y, Y)
+        usable = (squares > EXHAUSTED * total) & (left > EXHAUSTED)
+        partial = np.sqrt(ratio(np.sum(products**2, axis=0), squares * left * usable))
         if not partial[free].any():
             break
         scores[free] = partial[free]
@@ -72,36 +73,15 @@ def iterated_correlation(response: Response, size: int) -> Ranking:
         batch = batch[partial[batch] > 0]
         chosen.extend(batch)
         free[batch] = False
-        rest.remove(batch)
+        new = (dense(X[:, batch]) - mean[batch]) / np.sqrt(total[batch])
+        for _ in range(2):  # The second pass removes what rounding left of the first.
+            new -= basis @ (basis.T @ new)
+        new = linalg.orth(new, rcond=np.sqrt(EXHAUSTED))
+        loadings, overlap = centred_cross_product(X, mean, new), new.T @ Y
+        basis, Y = np.hstack([basis, new]), Y - new @ overlap
+        products -= overlap.T @ loadings
+        squares -= np.sum(loadings**2, axis=0)
     marginal = np.where(free, response.association.signal_share(), -2.0)
     marginal[free & ~response.association.varies] = -1.0
     filling = np.argsort(-marginal, kind="stable")[: size - len(chosen)]
     return Ranking(scores, chosen=np.r_[chosen, filling].astype(np.intp))
-
-
-class _Remainder:
-    """What is left of the responses and the features once some features are regressed out."""
-
-    def __init__(self, response: Response):
-        self.X, self.mean = response.X, response.column_means()
-        self.responses = target_basis(response.responses())
-        self.products = centred_cross_product(self.X, self.mean, self.responses)
-        self.total = response.association.explained + response.association.residual
-        self.squares = self.total.copy()
-        self.basis = np.empty((self.X.shape[0], 0))
-
-    def partial_correlations(self) -> Array:
-        left = np.vdot(self.responses, self.responses)
-        usable = (self.squares > EXHAUSTED * self.total) & (left > EXHAUSTED)
-        return np.sqrt(ratio(np.sum(self.products**2, axis=0), self.squares * left * usable))
-
-    def remove(self, columns: Array) -> None:
-        new = (dense(self.X[:, columns]) - self.mean[columns]) / np.sqrt(self.total[columns])
-        for _ in range(2):  # The second pass removes what rounding left of the first.
-            new -= self.basis @ (self.basis.T @ new)
-        new = linalg.orth(new, rcond=np.sqrt(EXHAUSTED))
-        loadings, overlap = centred_cross_product(self.X, self.mean, new), new.T @ self.responses
-        self.basis = np.hstack([self.basis, new])
-        self.responses = self.responses - new @ overlap
-        self.products -= overlap.T @ loadings
-        self.squares -= np.sum(loadings**2, axis=0)

@@ -1,5 +1,8 @@
 """Scores that look at one feature at a time. Equation numbers are those of Kabán (2011)."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from scipy import optimize, special
 
@@ -61,16 +64,40 @@ def moderated_t(response: Response) -> Ranking:
     return Ranking(np.sqrt(statistics), (statistics, (association.explained_dof, total_dof)))
 
 
-def variance_prior(variances: Array, dof: int) -> tuple[float, float]:
-    """Fit an inverse chi-squared prior by the moments of the logs; return its dof and scale."""
+def variance_prior(
+    variances: Array,
+    dof: float,
+    most_dof: float = UNLIMITED_DOF,
+    trend: Callable[[Array], Any] = np.mean,
+) -> tuple[float, Any]:
+    """Fit Smyth's inverse chi-squared prior by the moments of the logs; return its dof and scale.
+
+    ``trend`` gives the expected logs: one for all variances, or one for each.
+    """
     if len(variances) < 2:
         return 0.0, 0.0
-    logs = np.log(variances) - special.digamma(dof / 2) + np.log(dof / 2)
-    excess = logs.var(ddof=1) - special.polygamma(1, dof / 2)
-    half = UNLIMITED_DOF / 2
-    if excess > special.polygamma(1, half):
-        half = optimize.brentq(lambda x: special.polygamma(1, x) - excess, 1e-4, half)
-    return 2 * half, float(np.exp(logs.mean() + special.digamma(half) - np.log(half)))
+    logs = np.log(variances) - log_variance_bias(dof)
+    expected = trend(logs)
+    spread = np.var(logs - expected, ddof=1) - log_variance_noise(dof)
+    prior_dof = dof_of_spread(float(spread), most_dof)
+    return prior_dof, np.exp(expected + log_variance_bias(prior_dof))
+
+
+def log_variance_bias(dof: Array | float) -> Array:
+    """Return E[log(s²/σ²)] for a variance of normal values."""
+    return special.digamma(dof / 2) - np.log(dof / 2)
+
+
+def log_variance_noise(dof: Array | float) -> Array:
+    """Return Var[log s²] for a variance of normal values."""
+    return special.polygamma(1, dof / 2)
+
+
+def dof_of_spread(spread: float, most: float) -> float:
+    """Invert ``log_variance_noise``: how tightly true variances with this log spread cluster."""
+    if spread <= log_variance_noise(most):
+        return most
+    return optimize.brentq(lambda dof: log_variance_noise(dof) - spread, 2e-4, most)
 
 
 def nonlinear_correlation(response: Response) -> Ranking:

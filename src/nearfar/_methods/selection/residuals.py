@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy import linalg
@@ -67,7 +67,12 @@ class Residuals:
     def _map(self, work: Callable[[Array, slice], Array]) -> Iterable[Array]:
         """Apply ``work`` to blocks of columns if ``Z`` is wide, and else to blocks of rows."""
         if len(self._spans) > 1 and isinstance(self.X, Stored):
-            of_slab = partial(_of_slab, work, self.wide, self.codes, self.means, self.scale)
+            wide, codes, means, scale = self.wide, self.codes, self.means, self.scale
+
+            def of_slab(values: InMemory, rows: slice, columns: slice) -> Array:
+                Z = dense(values) - means[:, columns][codes[rows]]
+                return work(np.multiply(Z, scale[columns], out=Z), columns if wide else rows)
+
             return each_slab(of_slab, self.X, by_columns=self.wide)
         if len(self._spans) == 1:
             return [work(self._whole, slice(None))]
@@ -85,20 +90,6 @@ class Residuals:
             return (dense(self.X[rows, columns]) - means[codes]) * scale
         X = read_only(self.X)
         return gather_residuals(X, self.rows[rows], self.columns[columns], codes, means, scale)
-
-
-def _of_slab(
-    work: Callable[[Array, slice], Array],
-    wide: bool,
-    codes: Array,
-    means: Array,
-    scale: Array,
-    values: InMemory,
-    rows: slice,
-    columns: slice,
-) -> Array:
-    Z = dense(values) - means[:, columns][codes[rows]]
-    return work(np.multiply(Z, scale[columns], out=Z), columns if wide else rows)
 
 
 def shrinkage_for(gram: Array, diagonal: Array, dof: int | Array) -> Array:

@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nearfar._compute.memory import require_memory
-from nearfar._compute.metrics import require_distance_table, require_symmetric
+from nearfar._compute.metrics import Metric
 from nearfar._compute.validation import as_matrix, require_variation
 from nearfar._core.errors import InputError, counted, require_count
 from nearfar._core.records import BULKY, Record
 from nearfar._core.seeds import generator
 from nearfar._core.types import Array, MatrixLike, Seed
-from nearfar._prove.quality.all_pairs import cross_ranks
-from nearfar._prove.quality.curve import area_under, rnx_curve
+from nearfar._prove.quality.all_pairs import cross_ranks, rnx_curve
 from nearfar._prove.quality.space import Space
 
 
@@ -29,6 +28,12 @@ class EmbeddingQuality(Record):
     rnx : (N - 2,) recall corrected for chance; ``rnx[K - 1]`` is for K neighbours.
     rnx_area : its mean over log K; 1 is perfect and 0 is chance.
     point_recall, point_trustworthiness, point_continuity : (N,) scores of each sample.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(30, 2))
+    >>> embedding_quality(X, 3 * X).point_recall.min().item()
+    1.0
     """
 
     recall: float
@@ -49,6 +54,7 @@ def embedding_quality(
     *,
     n_neighbors: int = 10,
     metric: str = "euclidean",
+    p: float = 2,
     embedding_metric: str = "euclidean",
     random_state: Seed = 0,
 ) -> EmbeddingQuality:
@@ -60,12 +66,17 @@ def embedding_quality(
 
     Parameters
     ----------
-    X : (N, m) array, sparse matrix or DataFrame; (N, N) if ``metric="precomputed"``
+    X : (N, m) array, sparse matrix, table or Dataset; (N, N) if ``metric="precomputed"``
     Y : (N, d), with the same samples in the same order
     n_neighbors : int
     metric, embedding_metric : str
         The metrics of ``X`` and of ``Y``, as in ``kneighbors``.
+    p : the power of ``metric="minkowski"``
     random_state : draws the samples for the curve.
+
+    Returns
+    -------
+    EmbeddingQuality : ``recall``, ``trustworthiness``, ``continuity``, ``stress`` and ``rnx_area``
 
     Examples
     --------
@@ -76,19 +87,37 @@ def embedding_quality(
     """
     k = require_count("n_neighbors", n_neighbors)
     rng = generator(random_state)
-    data, embedding = _space(X, metric), _space(Y, embedding_metric)
-    _require_comparable(len(data), len(embedding), k)
-    data_ranks, embedding_ranks, sums = cross_ranks(data, embedding, k)
+    data = Space(as_matrix(X, min_samples=3), Metric.named(metric, p))
+    embedding, n = Space(as_matrix(Y, min_samples=3), Metric.named(embedding_metric)), len(data)
+    if n != len(embedding):
+        raise InputError(
+            f"The data has {counted(n, 'sample')} and the embedding has {len(embedding):,}. "
+            "They must have the same samples, as rows in the same order."
+        )
+    if k >= n:
+        raise InputError(
+            f"n_neighbors={k} needs at least {k + 1:,} samples, and the data has {n:,}. "
+            "Ask for fewer neighbours; scores say most with well under half of the samples."
+        )
+    job = f"Scoring {counted(k, 'neighbour')} for each of {n:,} samples"
+    require_memory(80 * n * k, job, "Ask for fewer neighbours")
+    data_ranks, embedding_ranks, (dd, de, ee) = cross_ranks(data, embedding, k)
     recall = (data_ranks <= k).mean(axis=1)
     trustworthiness, continuity = _rank_scores(data_ranks), _rank_scores(embedding_ranks)
-    stress = _scale_free_stress(*sums)
+    require_variation(dd)
+    if not ee:
+        raise InputError(
+            "All points of the embedding are equal, so it has no neighbours to score. "
+            "Check the method that made it."
+        )
     curve = rnx_curve(data, embedding, rng)
     return EmbeddingQuality(
         recall=float(recall.mean()),
         trustworthiness=float(trustworthiness.mean()),
         continuity=float(continuity.mean()),
-        stress=stress,
-        rnx_area=area_under(curve),
+        # The least of √(Σ(d - a·e)² / Σd²) over the scale a.
+        stress=float(np.sqrt(max(0.0, 1 - (de / dd) * (de / ee)))),
+        rnx_area=float(np.average(curve, weights=1 / np.arange(1, n - 1))),
         n_neighbors=k,
         rnx=curve,
         point_recall=recall,
@@ -97,42 +126,8 @@ def embedding_quality(
     )
 
 
-def _space(X: MatrixLike, metric: str) -> Space:
-    matrix = as_matrix(X, min_samples=3)
-    if metric == "precomputed":
-        require_distance_table(matrix)
-        require_symmetric(matrix, "distances")
-    return Space(matrix, metric)
-
-
-def _require_comparable(n_data: int, n_embedded: int, k: int) -> None:
-    if n_data != n_embedded:
-        raise InputError(
-            f"The data has {counted(n_data, 'sample')} and the embedding has {n_embedded:,}. "
-            "They must have the same samples, as rows in the same order."
-        )
-    if k >= n_data:
-        raise InputError(
-            f"n_neighbors={k} needs at least {k + 1:,} samples, and the data has {n_data:,}. "
-            "Ask for fewer neighbours; scores say most with well under half of the samples."
-        )
-    job = f"Scoring {counted(k, 'neighbour')} for each of {n_data:,} samples"
-    require_memory(80 * n_data * k, job, "Ask for fewer neighbours")
-
-
 def _rank_scores(ranks: Array) -> Array:
     """Return 1 - Σ(rank - k)₊ over the most that this sum can be."""
     n, k = ranks.shape
     worst = k * (2 * n - 3 * k - 1) / 2 if 2 * k < n else (n - k) * (n - k - 1) / 2
     return 1 - np.maximum(ranks - k, 0).sum(axis=1) / max(worst, 1)
-
-
-def _scale_free_stress(dd: float, de: float, ee: float) -> float:
-    """Return the least of √(Σ(d - a·e)² / Σd²) over the scale a."""
-    require_variation(dd)
-    if not ee:
-        raise InputError(
-            "All points of the embedding are equal, so it has no neighbours to score. "
-            "Check the method that made it."
-        )
-    return float(np.sqrt(max(0.0, 1 - (de / dd) * (de / ee))))

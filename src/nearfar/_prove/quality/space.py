@@ -4,7 +4,7 @@ import numpy as np
 
 from nearfar._compute.blocks import row_blocks, spans
 from nearfar._compute.kernels.ranks import squares_from_products
-from nearfar._compute.metrics import Metric, Points
+from nearfar._compute.metrics import Metric, Points, require_distance_table, require_symmetric
 from nearfar._compute.threads import thread_map
 from nearfar._core.types import Array, Matrix, is_sparse
 
@@ -21,12 +21,15 @@ FEW_SAMPLES, WIDEST_FLOAT32 = 2000, 4096
 class Space:
     """``tile`` gives ``unit`` times the keys, each to within the ``errors`` of its two samples."""
 
-    def __init__(self, X: Matrix, metric: str) -> None:
-        self.metric = Metric.named(metric)
+    def __init__(self, X: Matrix, metric: Metric) -> None:
+        if metric.name == "precomputed":
+            require_distance_table(X)
+            require_symmetric(X, "distances")
+        self.metric = metric
         self.points = Points.pair(X, X, self.metric)[0]
-        #: Whether a key is the square of the distance, rather than a multiple of it.
-        self.squared = metric == "euclidean"
-        dense_rows = metric != "precomputed" and not is_sparse(self.points.X)
+        #: The power of the distance that a key is a multiple of.
+        self.exponent = 1.0 if metric.angular else metric.power
+        dense_rows = metric.name != "precomputed" and not is_sparse(self.points.X)
         width = X.shape[1] if dense_rows else 1
         self.tile_side = int(np.clip(BLOCK_VALUES // width, 16, TILE_SIDE))
         self.unit, self.errors = 1.0, np.zeros(len(self))
