@@ -1,4 +1,4 @@
-"""Ranks found by counting, with no sort, and the sums that stress needs."""
+"""Ranks and shared neighbours found by counting, with no sort, and the sums that stress needs."""
 
 import numpy as np
 
@@ -67,12 +67,15 @@ def lower_by(tile: Array, row_errors: Array, column_errors: Array) -> None:
 
 
 @summing_kernel
-def product_sums(a: Array, b: Array, a_squared: bool, b_squared: bool) -> Array:
-    """Return Σa², Σab and Σb² for two flat arrays, either of which may be given squared."""
+def product_sums(a: Array, b: Array, a_power: float, b_power: float) -> Array:
+    """Return Σa², Σab and Σb² for two flat arrays, each of which is given to some power."""
+    # A call to pow cannot run in vector lanes, so it stays out of the loop.
+    a = a if a_power in (1.0, 2.0) else (a ** (1 / a_power)).astype(a.dtype)
+    b = b if b_power in (1.0, 2.0) else (b ** (1 / b_power)).astype(b.dtype)
     aa = ab = bb = 0.0
     for i in range(len(a)):
-        x = np.float64(np.sqrt(a[i]) if a_squared else a[i])
-        y = np.float64(np.sqrt(b[i]) if b_squared else b[i])
+        x = np.float64(np.sqrt(a[i]) if a_power == 2 else a[i])
+        y = np.float64(np.sqrt(b[i]) if b_power == 2 else b[i])
         aa += x * x
         ab += x * y
         bb += y * y
@@ -98,3 +101,29 @@ def entry_sizes(keys: Array, order: Array, other_order: Array, tie: float) -> Ar
         for position in range(1, len(rank)):
             entering[max(position, rank[other_order[i, position]])] += 1
     return entering[1:]
+
+
+@kernel
+def count_shared(own: Array, candidates: Array, lists: Array) -> Array:
+    """Count the members of ``own[i]`` in ``lists[candidates[i, j]]``, for each i and j."""
+    marked = np.zeros(len(lists), dtype=np.uint8)
+    shared = np.zeros(candidates.shape, dtype=np.int64)
+    for i in range(len(own)):
+        for member in own[i]:
+            marked[member] = 1
+        for j in range(candidates.shape[1]):
+            for member in lists[candidates[i, j]]:
+                shared[i, j] += marked[member]
+        for member in own[i]:
+            marked[member] = 0
+    return shared
+
+
+@kernel
+def count_below(values: Array, rows: Array, ascending: Array) -> Array:
+    """Count the entries of ``ascending[rows[i, j]]`` below ``values[i, j]``, for each i and j."""
+    below = np.zeros(values.shape, dtype=np.int64)
+    for i in range(values.shape[0]):
+        for j in range(values.shape[1]):
+            below[i, j] = np.searchsorted(ascending[rows[i, j]], values[i, j])
+    return below

@@ -2,19 +2,19 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
 from nearfar._compute.blocks import BLOCK_VALUES, spans
-from nearfar._compute.kernels.residuals import gather_residuals
+from nearfar._compute.kernels.moments import gather_residuals
 from nearfar._compute.memory import require_memory
 from nearfar._compute.slabs import each_slab
 from nearfar._compute.stored import Stored, rewritten
 from nearfar._compute.threads import serial_blas, thread_imap
 from nearfar._compute.validation import dense, read_only
-from nearfar._core.types import Array, Matrix
+from nearfar._core.types import Array, InMemory, Matrix, is_sparse
 
 #: Keeps a singular correlation matrix solvable, with half of float64's digits to spare.
 LEAST_SHRINKAGE = 1e-8
@@ -45,7 +45,7 @@ class Residuals:
         # A Z that fits one block is kept. Otherwise every thread holds a block, so they are small.
         values = BLOCK_VALUES if shape[0] * shape[1] <= BLOCK_VALUES else BLOCK_VALUES // 8
         self._spans = spans(max(shape), max(min(shape), values // min(shape)))
-        if sparse.issparse(self.X):
+        if is_sparse(self.X):
             self.X = self.X[self.rows][:, self.columns].asformat("csc" if self.wide else "csr")
         elif isinstance(self.X, Stored):
             # Made dense first, so that the slabs are sized as dense.
@@ -67,7 +67,12 @@ class Residuals:
     def _map(self, work: Callable[[Array, slice], Array]) -> Iterable[Array]:
         """Apply ``work`` to blocks of columns if ``Z`` is wide, and else to blocks of rows."""
         if len(self._spans) > 1 and isinstance(self.X, Stored):
-            of_slab = partial(_of_slab, work, self.wide, self.codes, self.means, self.scale)
+            wide, codes, means, scale = self.wide, self.codes, self.means, self.scale
+
+            def of_slab(values: InMemory, rows: slice, columns: slice) -> Array:
+                Z = dense(values) - means[:, columns][codes[rows]]
+                return work(np.multiply(Z, scale[columns], out=Z), columns if wide else rows)
+
             return each_slab(of_slab, self.X, by_columns=self.wide)
         if len(self._spans) == 1:
             return [work(self._whole, slice(None))]
@@ -85,20 +90,6 @@ class Residuals:
             return (dense(self.X[rows, columns]) - means[codes]) * scale
         X = read_only(self.X)
         return gather_residuals(X, self.rows[rows], self.columns[columns], codes, means, scale)
-
-
-def _of_slab(
-    work: Callable[[Array, slice], Array],
-    wide: bool,
-    codes: Array,
-    means: Array,
-    scale: Array,
-    values: Matrix,
-    rows: slice,
-    columns: slice,
-) -> Array:
-    Z = dense(values) - means[:, columns][codes[rows]]
-    return work(np.multiply(Z, scale[columns], out=Z), columns if wide else rows)
 
 
 def shrinkage_for(gram: Array, diagonal: Array, dof: int | Array) -> Array:
