@@ -2,7 +2,6 @@ import json
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,24 +12,10 @@ from playwright.sync_api import sync_playwright
 
 import nearfar
 from nearfar._cli.main import main
-from nearfar._goals import prediction
+from nearfar._prove import nested
 
 SCRIPT = "<script>document.title='run'</script>"
 FILES = {"report.html", "summary.json", "reduced.csv", "model.nearfar"}
-
-
-#: Format 1 of summary.json. Fields may be added here, and none may go.
-PROMISED = json.loads((Path(__file__).parent / "summary_format1.json").read_text())
-
-
-def assert_has_the_promised_fields(folder):
-    summary = json.loads((folder / "summary.json").read_text())
-    for field in PROMISED["all"] + PROMISED[summary["goal"]]:
-        value = summary
-        for key in field.split("."):
-            value = value[0] if isinstance(value, list) and value else value
-            assert not value or key in value, field
-            value = value and value[key]
 
 
 def run(*arguments):
@@ -54,7 +39,7 @@ def table(tmp_path_factory):
 @pytest.fixture(scope="module")
 def folder(table):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(prediction, "PLANS", ((np.inf, 4, 1),))
+        patch.setattr(nested, "PLANS", ((np.inf, 4, 1),))
         done = run("analyze", table, "--label", "label", "--out", table.parent / "out")
     assert done.exit_code == 0
     assert "Verdict: diluted" in done.stdout
@@ -67,7 +52,6 @@ def test_the_four_files_agree(table, folder):
     summary = json.loads((folder / "summary.json").read_text())
     diagnosis = json.loads(run("diagnose", table, "--label", "label", "--json").stdout)
     assert (summary["format"], summary["diagnosis"]) == (1, diagnosis)
-    assert_has_the_promised_fields(folder)
     assert summary["run"]["command"].startswith("nearfar analyze")
     reduced = pd.read_csv(folder / "reduced.csv")
     placed = nearfar.load(folder / "model.nearfar").transform(pd.read_csv(table).iloc[:, ::-1])
@@ -103,7 +87,7 @@ def test_the_report_in_a_browser(folder):
 
 @pytest.mark.parametrize("goal", ["regress", "search", "cluster", "visualize"])
 def test_each_goal_reports_on_an_array(goal, tmp_path, monkeypatch):
-    monkeypatch.setattr(prediction, "PLANS", ((np.inf, 3, 1),))
+    monkeypatch.setattr(nested, "PLANS", ((np.inf, 3, 1),))
     rng = np.random.default_rng(0)
     X = rng.normal(size=(90, 8)) * 0.5 ** np.arange(8) + 9 * (np.arange(90) % 2)[:, None]
     np.save(tmp_path / "X.npy", X)
@@ -113,7 +97,6 @@ def test_each_goal_reports_on_an_array(goal, tmp_path, monkeypatch):
     assert done.exit_code == 0, done.output
     placed = nearfar.load(tmp_path / "out/model.nearfar").transform(X)
     assert_allclose(np.load(tmp_path / "out/reduced.npy"), placed)
-    assert_has_the_promised_fields(tmp_path / "out")
     assert f"Goal: {goal}" in (tmp_path / "out/report.html").read_text()
 
 

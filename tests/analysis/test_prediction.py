@@ -2,19 +2,21 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import TruncatedSVD
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.svm import SVC, SVR
 
 import nearfar
-from nearfar._goals import prediction
-from nearfar._goals.folds import deal, joined_units
+from nearfar._prove import nested
 
 
-@pytest.fixture(autouse=True)
-def few_folds(monkeypatch, request):
-    if "public_data" not in request.fixturenames:
-        monkeypatch.setattr(prediction, "PLANS", ((np.inf, 4, 1),))
+@pytest.fixture
+def few_folds(monkeypatch):
+    """For tests of what is tried and stored. Those of the stated score run the real plan."""
+    monkeypatch.setattr(nested, "PLANS", ((np.inf, 4, 1),))
 
 
 def diluted(n, m, seed=0, shift=1.5):
@@ -50,26 +52,17 @@ def test_choosing_the_best_of_many_does_not_inflate_the_score_on_noise():
     assert all(result.worth.startswith("Nothing beats guessing") for result in results)
 
 
-def test_no_prediction_depends_on_the_label_of_its_own_fold():
-    X, y = diluted(48, 30, shift=0.7)
-    predicted = []
-
-    def spy(task, contest):
-        if predicted:
-            held = predicted[0].splits[0][1]
-            task.y[held] = task.problem.y[held] = task.y[held][::-1]
-        predicted.append(prediction.run_contest(task, contest))
-        return predicted[-1]
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(prediction.Task, "folds", lambda self, n, rng: np.arange(48) // 2 % n)
-        patch.setattr("nearfar._goals.supervised.run_contest", spy)
-        nearfar.analyze(X, y)
-        nearfar.analyze(X, y)
-    held = predicted[0].splits[0][1]
-    assert_array_equal(predicted[0].predicted[:, held], predicted[1].predicted[:, held])
+def test_no_prediction_depends_on_its_own_outcome():
+    X = np.random.default_rng(0).normal(size=(30, 4))
+    y = X[:, 0] + X[:, 1] ** 2
+    before = nearfar.analyze(X, y, time_budget=1e-9).details.predicted
+    y[y.argmax()] += 50  # Its rank, and so every fold, stays as it was.
+    after = nearfar.analyze(X, y, time_budget=1e-9).details.predicted
+    assert_allclose(after[y.argmax()], before[y.argmax()])
+    assert np.abs(after - before).max() > 1
 
 
+@pytest.mark.usefixtures("few_folds")
 def test_doing_nothing_wins_where_it_is_best_and_equals_scikit_learn():
     X = np.random.default_rng(0).uniform(-1, 1, size=(400, 3))
     y = X.prod(axis=1) > 0
@@ -79,14 +72,16 @@ def test_doing_nothing_wins_where_it_is_best_and_equals_scikit_learn():
     assert_array_equal(result.model.predict(X[300:]), peer.predict(X[300:]))
 
 
+@pytest.mark.usefixtures("few_folds")
 def test_a_patients_samples_stay_on_one_side():
     rng = np.random.default_rng(0)
     patient = np.arange(120) // 4
     X = rng.normal(size=(30, 60))[patient] + 0.1 * rng.normal(size=(120, 60))
-    assert nearfar.analyze(X, patient % 2).score > 0.9
+    assert nearfar.analyze(X, patient % 2, groups=False).score > 0.9
     assert not nearfar.analyze(X, patient % 2, groups=patient).details.beats_guessing
 
 
+@pytest.mark.usefixtures("few_folds")
 def test_copies_and_unlabelled_samples_change_no_score():
     X, y = diluted(40, 30)
     plain = nearfar.analyze(X, y)
@@ -96,15 +91,22 @@ def test_copies_and_unlabelled_samples_change_no_score():
     assert len(more.embedding) == 85
 
 
-def test_folds_are_balanced_and_keep_units_whole():
-    rng = np.random.default_rng(0)
-    assert_array_equal(joined_units(np.array([0, 1, 1, 2]), np.array([0, 0, 1, 2])), [0, 0, 0, 1])
-    units = np.arange(120) // 2
-    folds = deal(units % 3, units, 5, rng)
-    assert_array_equal(folds[::2], folds[1::2])
-    assert_array_equal(np.bincount(3 * folds + units % 3), [8] * 15)
+@pytest.mark.usefixtures("few_folds")
+@pytest.mark.parametrize("numeric", [False, True])
+def test_any_classifier_regressor_or_supervised_transformer_competes(numeric):
+    X = np.random.default_rng(0).normal(size=(260, 4))
+    y = np.sum(X[:, :2] ** 2, axis=1)
+    y = y if numeric else np.where(y > 1.4, "far", "near")
+    kernel = make_pipeline(StandardScaler(), (SVR if numeric else SVC)(C=30))
+    own = {"PLS": PLSRegression(2), "kernel": kernel, "wrong": (SVC if numeric else SVR)()}
+    result = nearfar.analyze(X[:200], y[:200], candidates=own)
+    assert [entry(result, name).status for name in own] == ["compared", "chosen", "failed"]
+    assert entry(result, "PLS").n_dimensions == 2
+    assert_array_equal(result.model.predict(X[200:]), kernel.fit(X[:200], y[:200]).predict(X[200:]))
+    assert result.table.shape == (200, 6)
 
 
+@pytest.mark.usefixtures("few_folds")
 def test_logs_are_tried_and_chosen_where_they_help():
     X, y = diluted(100, 40, shift=1.2)
     result = nearfar.analyze(np.exp(2.5 * X + 8), y)
@@ -112,6 +114,7 @@ def test_logs_are_tried_and_chosen_where_they_help():
     assert result.model.score(np.exp(2.5 * diluted(500, 40, 1, 1.2)[0] + 8), np.tile(y, 5)) > 0.8
 
 
+@pytest.mark.usefixtures("few_folds")
 def test_own_candidates_compete_and_a_failure_stops_nothing(tmp_path):
     X = np.random.default_rng(0).normal(size=(200, 40))
     own = {
@@ -130,6 +133,7 @@ def test_own_candidates_compete_and_a_failure_stops_nothing(tmp_path):
     }
 
 
+@pytest.mark.usefixtures("few_folds")
 def test_a_spent_budget_skips_candidates_and_says_so():
     result = nearfar.analyze(*diluted(60, 40), time_budget=1e-9)
     assert entry(result, "PCA, 10 components").reason == "The time budget ran out."
@@ -137,12 +141,13 @@ def test_a_spent_budget_skips_candidates_and_says_so():
 
 
 def test_weak_candidates_are_dropped_after_a_first_trial(monkeypatch):
-    monkeypatch.setattr(prediction, "FIRST_TRIAL", 150)
+    monkeypatch.setattr(nested, "FIRST_TRIAL", 150)
     result = nearfar.analyze(*diluted(1000, 150, shift=1.2))
     assert "dropped" in {candidate.status for candidate in result.candidates}
     assert result.score > 0.8
 
 
+@pytest.mark.usefixtures("few_folds")
 def test_preprocessing_is_part_of_the_model():
     X, y = diluted(60, 20)
     X[::7, 5] = np.nan
@@ -152,6 +157,7 @@ def test_preprocessing_is_part_of_the_model():
     assert result.model.score(X, y) > 0.85
 
 
+@pytest.mark.usefixtures("few_folds")
 def test_sparse_data_gives_the_dense_result():
     X, y = diluted(50, 200, shift=3)
     X[X < 1.3] = 0

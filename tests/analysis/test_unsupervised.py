@@ -5,6 +5,7 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, make_blobs, make_swiss_roll
 from sklearn.decomposition import PCA
+from sklearn.manifold import trustworthiness
 from sklearn.metrics import adjusted_rand_score
 
 import nearfar
@@ -106,3 +107,11 @@ def test_a_table_of_distances_is_mapped(tmp_path):
     result.save(tmp_path)
     placed = nearfar.load(tmp_path / "model.nearfar").transform(D)
     assert procrustes(points, placed)[2] < 1e-9
+
+
+def test_a_map_is_judged_in_the_users_metric():
+    X = np.random.default_rng(0).standard_t(3, size=(80, 6))
+    result = nearfar.analyze(X, metric="manhattan", time_budget=1e-9)
+    expected = trustworthiness(X, result.embedding, n_neighbors=10, metric="manhattan")
+    assert result.details.trustworthiness == pytest.approx(expected)
+    assert expected != pytest.approx(trustworthiness(X, result.embedding, n_neighbors=10))

@@ -10,10 +10,11 @@ from sklearn.model_selection import LeaveOneOut, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
 import nearfar
+from nearfar._data.outcome import Outcome
 from nearfar._diagnose import survey
 from nearfar._diagnose.agreement import FeatureParts
 from nearfar._diagnose.dependence import centred_ranks, dependence
-from nearfar._diagnose.signal import Outcome, permutation_p_value
+from nearfar._diagnose.signal import permutation_p_value
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +68,7 @@ def test_agreement_equals_its_definition():
         for i in range(20)
     ]
     rng = np.random.default_rng(0)
-    found = FeatureParts.of(X, np.arange(20), 2, rng).agreement(rng).mean()
+    found = FeatureParts.of(X, np.arange(20), np.arange(20), 2, rng).agreement(rng).mean()
     assert found == pytest.approx(1 - 2 * np.mean(ranks) / 18)
 
 
@@ -96,7 +97,11 @@ def test_permutation_p_values_are_uniform_without_signal():
     p_values = []
     for _ in range(150):
         ranks = centred_ranks(rng.normal(size=(24, 30)) + rng.normal(size=(24, 1)))
-        p_values.append(permutation_p_value(ranks, Outcome(np.arange(24) % 3), rng))
+        p_values.append(
+            permutation_p_value(
+                ranks, Design(np.arange(24), Outcome.of(np.arange(24) % 3, 24)), rng
+            )
+        )
     assert stats.kstest(p_values, "uniform").pvalue > 0.01
 
 

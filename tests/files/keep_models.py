@@ -14,7 +14,7 @@ from sklearn.base import is_regressor
 import nearfar
 from nearfar._compute.validation import dense
 from nearfar._io.model.archive import FORMAT
-from nearfar._methods.registry import HOMES, model_class
+from nearfar._methods.registry import STORED, stored_class
 
 KEPT = Path(__file__).parent / "kept_models"
 METHODS = ("transform", "predict", "predict_proba", "off_data")
@@ -40,7 +40,7 @@ def samples(name, count, seed):
 
 
 def keep(name, folder):
-    model = model_class(name)()
+    model = stored_class(name)()
     model.set_params(**{key: value for key, value in SMALL.items() if key in model.get_params()})
     # A network needs more samples to beat PCA, and stores none of them.
     X, classes, target = samples(name, 600 if name == "Autoencoder" else 60, seed=0)
@@ -54,7 +54,7 @@ def keep(name, folder):
 if __name__ == "__main__":
     folder = KEPT / f"format{FORMAT}"
     folder.mkdir(parents=True, exist_ok=True)
-    for name in sys.argv[1:] or HOMES:
+    for name in sys.argv[1:] or STORED:
         if not (folder / f"{name}.nearfar").exists():
             keep(name, folder)
             print(f"Kept {name}")

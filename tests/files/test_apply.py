@@ -8,9 +8,8 @@ from scipy import sparse
 
 import nearfar
 from nearfar._cli.main import main
-from nearfar._io.model import assemble_model
 from nearfar._io.writing import write_coordinates, write_table
-from nearfar._methods.steps import OffDataCheck
+from nearfar._methods.steps import OffDataCheck, assemble_model
 from nearfar.preprocessing import Log
 
 RNG = np.random.default_rng(0)

@@ -9,13 +9,13 @@ import pytest
 import nearfar
 from nearfar._compute.validation import dense
 from nearfar._io.model.archive import FORMAT
-from nearfar._methods.registry import HOMES
+from nearfar._methods.registry import STORED
 
 KEPT = Path(__file__).parent / "kept_models"
 
 
 def test_every_type_has_a_kept_model():
-    lacking = set(HOMES) - {path.stem for path in (KEPT / f"format{FORMAT}").glob("*.nearfar")}
+    lacking = set(STORED) - {path.stem for path in (KEPT / f"format{FORMAT}").glob("*.nearfar")}
     assert not lacking, "Run python tests/files/keep_models.py, and commit what it writes."
 
 

@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 import nearfar
 from nearfar._core.errors import InputError
 from nearfar._io.model.encoding import Decoder, Encoder
-from nearfar._methods.registry import HOMES, model_class
+from nearfar._methods.registry import STORED, stored_class
 from nearfar.preprocessing import StandardizeFeatures
 
 
@@ -32,9 +32,10 @@ def rewrite(path, name, change):
 
 
 def test_every_public_estimator_has_a_type():
-    public = {name: getattr(nearfar, name) for name in nearfar.__all__ if name[0].isupper()}
+    public = {name: getattr(nearfar, name) for name in nearfar.__all__}
+    public = {name: kind for name, kind in public.items() if hasattr(kind, "fit")}
     public |= {name: getattr(nearfar.preprocessing, name) for name in nearfar.preprocessing.__all__}
-    assert {name: model_class(name) for name in public if name in HOMES} == public
+    assert {name: stored_class(name) for name in public if name in STORED} == public
 
 
 def test_every_kind_of_value_comes_back():

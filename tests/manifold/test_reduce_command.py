@@ -10,7 +10,9 @@ from scipy.spatial.distance import cdist, pdist
 
 import nearfar
 from nearfar._cli.main import main
-from nearfar._cli.reduce import METHODS
+from nearfar._methods.registry import GRAPH, REDUCTIONS
+
+METHODS = {method.name: method for method in REDUCTIONS}
 
 
 @pytest.fixture(autouse=True)
@@ -37,7 +39,7 @@ def reduced():
 def test_every_public_reducer_has_a_method():
     public = {name: getattr(nearfar, name) for name in nearfar.__all__}
     reducers = {name for name, value in public.items() if hasattr(value, "transform")}
-    assert reducers == {method.estimator for method in METHODS.values()}
+    assert reducers == {method.class_name for method in METHODS.values()}
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -46,12 +48,12 @@ def test_the_saved_model_gives_the_written_data(table, method):
         pytest.skip("needs PyTorch")
     quick = ["--set", "max_epochs=2"] if method == "autoencoder" else []
     known = ["--label", "kind"]
-    if method == "screened-regressor":
+    if METHODS[method].needs == ("target",):
         table["kind"], known = table["gene3"] * 2, ["--target", "kind"]
         table.to_csv("data.csv", index_label="sample")
     run("--method", method, *known, *quick)
     expected = nearfar.load("out/model.nearfar").transform(table.drop(columns="kind"))
-    if METHODS[method].graph:
+    if METHODS[method].gives == GRAPH:
         np.testing.assert_allclose(sparse.load_npz("out/graph.npz").toarray(), expected.toarray())
         assert pd.read_csv("out/samples.csv")["sample"].tolist() == table.index.tolist()
     else:

@@ -11,7 +11,8 @@ from sklearn.metrics import balanced_accuracy_score, log_loss
 from sklearn.pipeline import make_pipeline
 
 from nearfar import BayesianLogisticRegression, FisherLDA, RandomProjection, ScreenedLDA, Screening
-from nearfar._methods.linear import blend, folds
+from nearfar._data import design
+from nearfar._methods.linear import blend
 from nearfar._methods.selection import residuals
 
 CLASSIFIERS = [FisherLDA, ScreenedLDA, BayesianLogisticRegression]
@@ -165,7 +166,7 @@ def test_probabilities_can_be_believed(effect):
 
 
 def test_tall_data_with_the_limits_in_force(monkeypatch):
-    monkeypatch.setattr(folds, "MOST_FOR_TUNING", 900)
+    monkeypatch.setattr(design, "MOST_FOR_TUNING", 900)
     monkeypatch.setattr(blend, "MOST_CORRELATED", 100)
     X, y = load_digits(return_X_y=True)
     noisy = np.c_[X, np.random.default_rng(0).normal(0, 8, (len(y), 300))]

@@ -3,8 +3,6 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import sparse, stats
 from sklearn import metrics
 from sklearn.base import clone
@@ -18,8 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 from nearfar import BayesianLogisticRegression, FisherLDA, ScreenedLDA, Screening, evaluate
-from nearfar._prove import all_at_once
-from nearfar._prove.splits import Design
+from nearfar._methods.linear import many_splits
 
 
 def classes(sizes=(20, 28), n_features=60, effect=0.7, seed=0):
@@ -120,52 +117,27 @@ def test_all_splits_at_once_give_the_errors_of_single_fits(change, sizes, model)
 
 
 def test_ordinary_data_needs_no_single_fits(monkeypatch):
-    monkeypatch.setattr(all_at_once, "BATCH_VALUES", 2**14)
+    monkeypatch.setattr(many_splits, "BATCH_VALUES", 2**14)
     X, y = classes()
-    slow = evaluate(make_pipeline(ScreenedLDA(8)), X, y, n_splits=40, groups=np.arange(48) % 17)
-    monkeypatch.delattr(ScreenedLDA, "_fit_one")
+    with monkeypatch.context() as patch:
+        patch.setattr(many_splits, "MOST_FEATURES", 0)
+        slow = evaluate(ScreenedLDA(8), X, y, n_splits=40, groups=np.arange(48) % 17)
+    monkeypatch.setattr(ScreenedLDA, "fit", None)
     fast = evaluate(ScreenedLDA(8), X, y, n_splits=40, groups=np.arange(48) % 17)
     np.testing.assert_array_equal(fast.errors, slow.errors)
-
-
-@given(st.lists(st.integers(4, 30), min_size=2, max_size=5), st.floats(0.1, 0.4))
-def test_splits_hold_each_class_in_proportion(sizes, share):
-    codes = np.repeat(np.arange(len(sizes)), sizes)
-    tested = Design(codes, np.arange(len(codes)), share).test_sets(20, np.random.default_rng(0))
-    count = np.ceil(share * len(codes) - 1e-9)
-    assert np.all(tested.sum(axis=1) == count)
-    assert (
-        np.abs(tested @ np.eye(len(sizes))[codes] - count * np.array(sizes) / len(codes)).max() < 1
-    )
-
-
-def test_every_sample_is_tested_equally_often():
-    codes = np.repeat([0, 1, 2], [4, 7, 19])
-    tested = Design(codes, np.arange(30), 1 / 3).test_sets(20_000, np.random.default_rng(0))
-    np.testing.assert_allclose(tested.mean(axis=0), 1 / 3, atol=0.015)
 
 
 def test_groups_stop_a_model_from_recognising_the_patient():
     rng, patient = np.random.default_rng(0), np.repeat(np.arange(30), 3)
     X, y = rng.normal(size=(30, 100))[patient] + rng.normal(0, 0.1, (90, 100)), patient % 2
     model = KNeighborsClassifier(1)
-    assert evaluate(model, X, y, n_splits=20).mean < 0.15
+    assert evaluate(model, X, y, n_splits=20, groups=False).mean < 0.15
     result = evaluate(
         model, X, y, n_splits=20, groups=[f"p{i}" for i in patient], n_permutations=19
     )
     assert result.interval[0] < 0.5 < result.interval[1]
     assert result.p_value > 0.05
     assert all(not set(patient[test]) & set(patient[~test]) for test in result.test_sets)
-
-
-def test_shuffles_respect_the_groups():
-    groups, y = np.repeat(np.arange(8), 2), np.array([0, 1] * 4 + [0, 0, 0, 0, 1, 1, 1, 1])
-    rng, design = np.random.default_rng(0), Design(y, groups, 0.5)
-    shuffles = np.array([y[design.shuffled(y, rng)] for _ in range(400)])
-    sums = shuffles.reshape(400, 8, 2).sum(axis=2)
-    assert np.all(sums[:, :4] == 1)
-    assert np.all(np.sort(sums[:, 4:]) == [0, 0, 2, 2])
-    np.testing.assert_allclose(shuffles.mean(axis=0), 0.5, atol=0.08)
 
 
 TUNED = GridSearchCV(

@@ -18,8 +18,7 @@ import nearfar
 from nearfar._core.errors import counted
 from nearfar._core.types import Array
 from nearfar._report.page import picture, render
-from nearfar._report.style import Plot
-from nearfar._report.style import BLACK, BLUE, GREY, RED, new_figure, shortened, styled
+from nearfar._report.style import BLACK, BLUE, GREY, RED, Plot, new_figure, shortened, styled
 
 if TYPE_CHECKING:
     from nearfar._networks import Network, Recovery
