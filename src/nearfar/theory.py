@@ -25,6 +25,7 @@ from nearfar._core.records import Record
 from nearfar._core.types import Array
 
 __all__ = [
+    "ProjectionBounds",
     "distortion_probability",
     "johnson_lindenstrauss_size",
     "leading_term",
@@ -65,9 +66,18 @@ def relative_variance(
 ) -> float:
     """Return the model's exact RV (Eq. 3), in O(m) for independent noise.
 
-    ``loadings`` has shape (m,). ``noise_scale`` multiplies independent draws from ``noise``: it
-    is a number, one for each feature, or an (m, r) matrix that mixes r draws into dependent noise.
+    Parameters
+    ----------
+    loadings, factor, noise : a, of shape (m,), and the distributions of y and of the noise's draws
+    noise_scale : multiplies the draws: a number, one a feature, or an (m, r) matrix that mixes r
+    pairs : of the distances between samples, or else of their norms
 
+    Returns
+    -------
+    float
+
+    Examples
+    --------
     >>> round(relative_variance(np.zeros(100)), 9)  # Gaussian noise alone gives 2/m.
     0.02
     """
@@ -98,6 +108,16 @@ def noise_to_signal(
 ) -> float:
     """Return E‖δ‖²/‖a‖². Distances concentrate if it grows with m without bound (Eq. 6).
 
+    Parameters
+    ----------
+    loadings, noise, noise_scale : as in ``relative_variance``
+
+    Returns
+    -------
+    float, infinite if there is no signal
+
+    Examples
+    --------
     >>> noise_to_signal([1, 1, 0, 0, 0, 0])
     3.0
     """
@@ -112,8 +132,17 @@ def leading_term(
 ) -> Any:
     """Return Var[y²]/(E[y²] + ratio)², the limit of the RV as m grows (Eqs. 4 and 5).
 
-    ``noise_to_signal`` is the ratio E‖δ‖²/‖a‖²: a number, or an array of them.
+    Parameters
+    ----------
+    noise_to_signal : the ratio E‖δ‖²/‖a‖², a number or an array
+    factor, pairs : as in ``relative_variance``
 
+    Returns
+    -------
+    A number or an array, like the ratio.
+
+    Examples
+    --------
     >>> float(leading_term(1.0)), float(leading_term(1.0, pairs=False))
     (0.25, 0.0)
     """
@@ -125,9 +154,17 @@ def leading_term(
 def leading_term_from_kurtosis(kurtosis: Any, signal_share: Any, *, pairs: bool = True) -> Any:
     """Return the leading term for a centred factor with this excess kurtosis (Eq. 31).
 
-    ``signal_share`` is the factor's share ρ of the total variance. The result is (kurt/2 + 2)·ρ²
-    for pairs and (kurt + 2)·ρ² for norms. Arrays broadcast.
+    Parameters
+    ----------
+    kurtosis, signal_share : kurt, and the factor's share ρ of the total variance; arrays broadcast
+    pairs : as in ``relative_variance``
 
+    Returns
+    -------
+    (kurt/2 + 2)·ρ² for pairs, and (kurt + 2)·ρ² for norms.
+
+    Examples
+    --------
     >>> float(leading_term_from_kurtosis(3, 0.5))  # A Laplace factor, as strong as the noise.
     0.875
     """
@@ -148,6 +185,17 @@ def projection_bounds(
     The projection changes ‖a‖² and E‖δ‖² by at most a factor 1 ± ``eps`` each, so it keeps a
     concentration that was there.
 
+    Parameters
+    ----------
+    noise_to_signal, factor, pairs : as in ``leading_term``
+    n_components, eps : as in ``distortion_probability``
+
+    Returns
+    -------
+    ProjectionBounds : ``low``, ``high`` and ``probability``
+
+    Examples
+    --------
     >>> projection_bounds(1.0, 2000, 0.2)
     ProjectionBounds(low=0.16, high=0.36, probability=1)
     """
@@ -164,6 +212,16 @@ def distortion_probability(n_components: int, eps: float) -> float:
     The bound is 2·exp(-k(ε²/4 - ε³/6)) (Dasgupta and Gupta). Eq. 10 lacks the cubic term, and
     fails for large k.
 
+    Parameters
+    ----------
+    n_components, eps : k, and the relative change ε, between 0 and 1
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
     >>> round(distortion_probability(200, 0.3), 3)
     0.055
     """
@@ -176,6 +234,16 @@ def johnson_lindenstrauss_size(n_samples: int, eps: float) -> int:
     This is the usual 4·ln(n)/(ε²/2 - ε³/3), rounded up. It proves only that a good projection
     exists; the bound is loose, and most draws of this size are good.
 
+    Parameters
+    ----------
+    n_samples, eps : n, and the relative error ε, between 0 and 1
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
     >>> johnson_lindenstrauss_size(1000, 0.5)
     332
     """

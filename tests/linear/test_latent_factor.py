@@ -8,7 +8,7 @@ from sklearn.decomposition import FactorAnalysis
 from sklearn.exceptions import ConvergenceWarning
 
 from nearfar import LatentFactor, relative_variance, theory
-from nearfar._methods.linear.factor_priors import PRIORS
+from nearfar._methods.linear.factor_fitting import PRIORS
 from nearfar.datasets import make_factor_data
 from nearfar.theory import STANDARD
 

@@ -11,13 +11,13 @@ from scipy.stats import ortho_group
 from sklearn.manifold import trustworthiness
 
 from nearfar import embedding_quality
-from nearfar._prove.quality import all_pairs, space
+from nearfar._prove.quality import all_pairs
 
 
 @pytest.fixture(params=["exact tiles", "float32 tiles"])
 def _either_precision(request, monkeypatch):
-    monkeypatch.setattr(space, "TILE_SIDE", 64)
-    monkeypatch.setattr(space, "FEW_SAMPLES", 0 if request.param == "float32 tiles" else 2000)
+    monkeypatch.setattr(all_pairs, "TILE_SIDE", 64)
+    monkeypatch.setattr(all_pairs, "FEW_SAMPLES", 0 if request.param == "float32 tiles" else 2000)
 
 
 def projected(n, seed=0, m=8):
@@ -40,8 +40,8 @@ def test_scores_equal_brute_force_across_tiles(n, k, seed, few_samples):
     k = min(k, (n - 1) // 2)
     X, Y = projected(n, seed)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(space, "TILE_SIDE", 17)
-        patch.setattr(space, "FEW_SAMPLES", few_samples)
+        patch.setattr(all_pairs, "TILE_SIDE", 17)
+        patch.setattr(all_pairs, "FEW_SAMPLES", few_samples)
         quality = embedding_quality(X, Y, n_neighbors=k)
     assert quality.trustworthiness == pytest.approx(trustworthiness(X, Y, n_neighbors=k))
     assert quality.continuity == pytest.approx(trustworthiness(Y, X, n_neighbors=k))

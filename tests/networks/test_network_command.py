@@ -156,11 +156,16 @@ def test_python_writes_what_the_command_writes(data):
     Path("list.txt").write_text("\n".join(NAMES[3:20]))
     line = (
         "first.csv second.csv third.csv --wild-types wild.csv --perturbed ko --control mock "
-        "--batch day --log --regulators list.txt --gold gold.tsv --fdr 0.1 --out command"
+        "--batch day --log-floor 0.01 --regulators list.txt --gold gold.tsv --fdr 0.1 --out command"
     )
     assert run(line).exit_code == 0
     files = ["first.csv", "second.csv", "third.csv"]
-    options = {"control": "mock", "preprocessing": [Log()], "regulators": "list.txt", "fdr": 0.1}
+    options = {
+        "control": "mock",
+        "preprocessing": [Log(floor=0.01)],
+        "regulators": "list.txt",
+        "fdr": 0.1,
+    }
     for load, batches in ((pd.read_csv, "day"), (lambda file: read(file, batch="day"), None)):
         tables, wild = list(map(load, files)), load("wild.csv")
         network = infer_network(tables, "ko", wild_types=wild, batches=batches, **options)

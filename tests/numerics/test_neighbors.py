@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 import nearfar
 from nearfar._compute.metrics import pairwise_distances
-from nearfar._compute.neighbors import bounds as neighbor_bounds
+from nearfar._compute.neighbors import search
 
 METRICS = [
     ("euclidean", 2),
@@ -42,10 +42,10 @@ def assert_exact(X, k, queries=None, metric="euclidean", p=2, form=np.asarray):
 @pytest.fixture
 def small_tiles(monkeypatch):
     """Bring tiling, boxes and principal axes into play on a few hundred rows."""
-    monkeypatch.setattr(neighbor_bounds, "LARGE_TILE", 32)
-    monkeypatch.setattr(neighbor_bounds, "SMALL_TILE", 16)
-    monkeypatch.setattr(neighbor_bounds, "PAIRS_TO_REPAY_AXES", 0)
-    monkeypatch.setattr(neighbor_bounds, "EXACT_COST", 1)
+    monkeypatch.setattr(search, "LARGE_TILE", 32)
+    monkeypatch.setattr(search, "SMALL_TILE", 16)
+    monkeypatch.setattr(search, "PAIRS_TO_REPAY_AXES", 0)
+    monkeypatch.setattr(search, "EXACT_COST", 1)
 
 
 @pytest.mark.usefixtures("small_tiles")

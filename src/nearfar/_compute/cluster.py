@@ -2,7 +2,6 @@
 
 import sys
 import warnings
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from itertools import chain
 from pickle import loads
 from typing import Any, TypeVar
 
-from nearfar._compute.threads import in_worker, one_thread, thread_imap
+from nearfar._compute.threads import in_order, in_worker, one_thread, thread_imap
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -82,18 +81,15 @@ def cluster_imap(
     from dask import delayed
     from distributed import KilledWorker
 
-    ahead, pending = TASKS_AHEAD * _thread_count(client), deque[Any]()
+    def submit(part: Part) -> Any:
+        apart = (dumps(Part(None, part.steps)), part.start) if part.lazy else (dumps(part),)
+        return client.compute(delayed(_task)(shared, *apart))
+
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             shared = client.submit(bytes, dumps(work), pure=False)
-        for part in parts:
-            apart = (dumps(Part(None, part.steps)), part.start) if part.lazy else (dumps(part),)
-            pending.append(client.compute(delayed(_task)(shared, *apart)))
-            if len(pending) > ahead:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield from in_order(map(submit, parts), TASKS_AHEAD * _thread_count(client))
     except (CancelledError, KilledWorker) as error:
         raise ConnectionError(
             f"The cluster could not finish the work ({error}). Check that its scheduler runs, and "

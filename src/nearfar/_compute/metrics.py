@@ -111,8 +111,6 @@ class Points:
             kernels.sparse_power_sums(a, b, A.shape[1], rows, columns, *norms, metric.power, out)
         elif metric.angular:
             kernels.normalised_squared_sums(A, B, rows, columns, self.norm, other.norm, out)
-        elif metric.power == 2:
-            kernels.squared_sums(A, B, rows, columns, out)
         else:
             kernels.power_sums(A, B, rows, columns, metric.power, out)
         if metric.angular:

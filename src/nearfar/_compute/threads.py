@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from itertools import islice
 from typing import Any, TypeVar
 
 import joblib
@@ -87,16 +88,18 @@ def thread_imap(
             return
         # A pool for each call is safe across a fork, which a shared one is not.
         pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_worker, "active", True))
-        pending: deque[Future[Result]] = deque()
         try:
-            for item in items:
-                pending.append(pool.submit(work, item))
-                if len(pending) > 2 * threads:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+            yield from in_order((pool.submit(work, item) for item in items), 2 * threads)
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def in_order(futures: Iterator[Future[Result]], ahead: int) -> Iterator[Result]:
+    """Yield the results of tasks that start as they are drawn, ``ahead`` of the one awaited."""
+    pending = deque(islice(futures, ahead))
+    while pending:
+        pending.extend(islice(futures, 1))
+        yield pending.popleft().result()
 
 
 def thread_map(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

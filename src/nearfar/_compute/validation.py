@@ -85,7 +85,15 @@ def require_finite(X: Matrix, sample_names: Names = None, feature_names: Names =
         return
     largest = float(np.abs(value_range(X)).max())
     if not np.isfinite(largest):
-        raise InputError(_describe_missing(X, sample_names, feature_names))
+        found = [slab for slab in each_slab(_missing, X) if slab[2]]
+        (row, column, _), count = min(found), sum(slab[2] for slab in found)
+        sample = f"index {row}" if sample_names is None else f"'{sample_names[row]}'"
+        feature = f"index {column}" if feature_names is None else f"'{feature_names[column]}'"
+        raise InputError(
+            f"The data has {counted(count, 'missing or infinite value')} (NaN or infinity); "
+            f"the first is in row {sample}, column {feature}. Remove them, or have missing values "
+            "filled in (--missing impute; in Python, nearfar.preprocessing.Impute)."
+        )
     if largest > LARGEST_MAGNITUDE or 0 < largest < SMALLEST_MAGNITUDE:
         raise InputError(
             f"The largest value has size {largest:.3g}; nearfar handles {SMALLEST_MAGNITUDE:g} to "
@@ -160,15 +168,3 @@ def _missing(values: InMemory, rows: slice, columns: slice) -> tuple[int, int, i
     else:
         row, column = divmod(first, values.shape[1])
     return rows.start + int(row), columns.start + int(column), int(bad.sum())
-
-
-def _describe_missing(X: Matrix, sample_names: Names, feature_names: Names) -> str:
-    found = [slab for slab in each_slab(_missing, X) if slab[2]]
-    (row, column, _), count = min(found), sum(slab[2] for slab in found)
-    sample = f"index {row}" if sample_names is None else f"'{sample_names[row]}'"
-    feature = f"index {column}" if feature_names is None else f"'{feature_names[column]}'"
-    return (
-        f"The data has {counted(count, 'missing or infinite value')} (NaN or infinity); "
-        f"the first is in row {sample}, column {feature}. Remove them, or have missing values "
-        "filled in (--missing impute; in Python, nearfar.preprocessing.Impute)."
-    )

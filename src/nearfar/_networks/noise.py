@@ -1,18 +1,32 @@
-"""How far each gene would move in each condition by chance."""
+"""How far each gene would move in each condition by chance.
+
+Patterns that run through most genes in many experiments of a panel are removed first. A batch that
+nobody recorded looks like this. A cascade does not: it moves a minority of genes.
+"""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage, special
+from sklearn.utils.extmath import randomized_svd
 
 from nearfar._compute.blocks import column_blocks, row_blocks
 from nearfar._compute.threads import thread_map
 from nearfar._core.errors import InputError
 from nearfar._core.types import Array
 from nearfar._methods.selection.marginal import dof_of_spread, log_variance_bias, log_variance_noise
-from nearfar._networks import statistics as st
-from nearfar._networks.conditions import Conditions
-from nearfar._networks.hidden_batches import centre_panel
+from nearfar._networks.conditions import BLOCK_VALUES, Conditions
+from nearfar._networks.statistics import (
+    CLIP,
+    CLIPPED_EFFICIENCY,
+    MAD_EFFICIENCY,
+    MAD_TO_SD,
+    MOST_DOF,
+    TIED,
+    centre_and_scale,
+    moderate,
+    trend,
+)
 
 #: Replicates that were rounded to one value had, on average in logs, this share of the least sum
 #: of squares that the rounding can show: 1/(2e)².
@@ -36,6 +50,20 @@ LIKE_GENES, SKEW_CLIP = 15, 3.0
 MOST_LEAN = 6.0
 #: Real effects alone give symmetric noise a skewness of up to about this.
 LEAST_SKEW = 0.25
+
+#: Patterns are sought in these numbers, until some are weak. If all are strong, the batches are
+#: so many that a gene's spread over the panel takes them in as noise.
+RANKS = (16, 100)
+#: A pattern must exceed the largest singular value of noise, √rows + √columns, by this factor.
+#: At 1.25 a hub was taken for a batch in 6 of 20 networks with large hubs; at 1.5, in one.
+MARGIN = 1.5
+#: One that rests on fewer experiments than this may be the work of a master regulator.
+FEWEST_EXPERIMENTS = 4
+#: With fewer genes, a cascade can easily move most of them.
+FEWEST_GENES = 50
+#: Each round uncovers weaker patterns. Two or three are usual.
+MOST_ROUNDS = 8
+HUBER_STEPS = 4
 
 
 @dataclass(frozen=True)
@@ -75,23 +103,23 @@ def estimate_noise(conditions: Conditions) -> Noise:
 def _from_panel(conditions: Conditions) -> Noise:
     scale, n_patterns = centre_panel(conditions)
     n_free = len(conditions.size) - 1 - n_patterns
-    dof = st.CLIPPED_EFFICIENCY * n_free
+    dof = CLIPPED_EFFICIENCY * n_free
     # A robust fit does not follow an outlier, so the fit's own error adds to it.
     inflation = 1 + (1 + n_patterns) / n_free
     if not conditions.replicated:
-        spread, dof = st.moderate(scale**2 * inflation, dof, conditions.levels)
+        spread, dof = moderate(scale**2 * inflation, dof, conditions.levels)
         sizes = conditions.size
         return Noise(np.tile(spread, (len(sizes), 1)), np.full(len(sizes), dof), n_patterns)
     exact = not conditions.squares.any()
-    if exact and np.mean(np.median(np.abs(conditions.means), axis=0) <= st.TIED * scale) > 0.5:
+    if exact and np.mean(np.median(np.abs(conditions.means), axis=0) <= TIED * scale) > 0.5:
         # A simulation without noise: most genes lie still. The effects set a least error.
-        tiny = np.tile((st.TIED**2 * scale) ** 2, (len(conditions.size), 1))
-        return Noise(tiny, np.full(len(tiny), st.MOST_DOF), n_patterns, exact=True)
+        tiny = np.tile((TIED**2 * scale) ** 2, (len(conditions.size), 1))
+        return Noise(tiny, np.full(len(tiny), MOST_DOF), n_patterns, exact=True)
     replicates = _from_replicates(conditions, 0.0)
     variances = replicates.variances
     within = variances.mean(axis=0)
     ratio = np.divide(scale**2, within, out=np.zeros_like(within), where=within > 0)
-    ratio, dof = st.moderate(ratio, dof, conditions.levels)
+    ratio, dof = moderate(ratio, dof, conditions.levels)
     spread = np.where(within > 0, ratio * within, scale**2)
     # What replicates share, as when they are processed together, shows only between conditions.
     # What they do not share can cancel, as when every condition has one replicate in each batch.
@@ -109,7 +137,7 @@ def _from_replicates(conditions: Conditions, baseline_variance: Array | float) -
     pooled_dof = float(own_dof.sum() + conditions.wild_dof)
     pooled = (conditions.squares.sum(axis=0) + conditions.wild_squares) / pooled_dof
     prior_dof = _tail_dof(conditions, pooled)
-    pooled, pooled_dof = st.moderate(pooled, pooled_dof, conditions.levels)
+    pooled, pooled_dof = moderate(pooled, pooled_dof, conditions.levels)
     variances = conditions.squares + prior_dof * pooled
     variances /= ((prior_dof + own_dof) * conditions.size)[:, None]
     for rows in row_blocks(variances):
@@ -122,7 +150,7 @@ def _tail_dof(conditions: Conditions, pooled: Array) -> float:
     rows = np.flatnonzero(conditions.size > 1)
     genes = np.flatnonzero(np.sum((conditions.squares == 0)[rows], axis=0) <= MOST_TIES * len(rows))
     if len(np.unique(conditions.gene[rows])) < 2 or len(genes) < 3:
-        return st.MOST_DOF
+        return MOST_DOF
     genes = genes[np.argsort(pooled[genes], kind="stable")][:: -(-len(genes) // TAIL_GENES)]
     dof = conditions.size[rows, None] - 1
     squares = conditions.squares[np.ix_(rows, genes)]
@@ -131,7 +159,7 @@ def _tail_dof(conditions: Conditions, pooled: Array) -> float:
     others = conditions.gene[rows, None] != genes  # A gene that is knocked out has no spread.
     deviations = logs - np.mean(logs, axis=0, where=others)
     spread = np.sum(deviations**2, where=others) / (others.sum() - len(genes))
-    return dof_of_spread(spread - log_variance_noise(dof).mean(), st.MOST_DOF)
+    return dof_of_spread(spread - log_variance_noise(dof).mean(), MOST_DOF)
 
 
 def _from_few(conditions: Conditions) -> Noise:
@@ -145,12 +173,12 @@ def _from_few(conditions: Conditions) -> Noise:
                 "from noise. Add replicates, or wild types."
             )
         typical = np.sqrt(np.sum(np.where(own, 0, means**2), axis=0))[moves]
-        spread, dof = np.zeros(np.size(moves)), st.MAD_EFFICIENCY * moves.sum()
-        spread[moves] = np.exp(2 * st.trend(np.log(typical), conditions.levels[moves]))
+        spread, dof = np.zeros(np.size(moves)), MAD_EFFICIENCY * moves.sum()
+        spread[moves] = np.exp(2 * trend(np.log(typical), conditions.levels[moves]))
     else:
-        scale = st.centre_and_scale(means, own)[1]
-        dof = st.MAD_EFFICIENCY * len(means)
-        spread, dof = st.moderate(scale**2, dof, conditions.levels)
+        scale = centre_and_scale(means, own)[1]
+        dof = MAD_EFFICIENCY * len(means)
+        spread, dof = moderate(scale**2, dof, conditions.levels)
     variances = np.outer(1 + conditions.baseline_variance, spread)
     informative = (variances > 0) & ~own & (means != 0)
     if informative.any():
@@ -234,3 +262,76 @@ def _excess(t_squared: Array, dof: float, quantile: float = 0.5) -> float:
     position = int(quantile * len(t_squared))
     expected = special.stdtrit(dof, (1 + quantile) / 2) ** 2
     return float(np.partition(t_squared, position)[position] / expected)
+
+
+def centre_panel(conditions: Conditions) -> tuple[Array, int]:
+    """Take each gene's centre and the hidden batches out of ``conditions.means``, in place.
+
+    Returns each gene's remaining spread over the panel, and the number of patterns removed.
+    """
+    means = conditions.means
+    scale = _recentre(conditions)
+    if np.count_nonzero(scale) < FEWEST_GENES:
+        return scale, 0
+    # The patterns found so far are scores @ loadings, in the units of the data.
+    scores, loadings = np.zeros((len(means), 0)), np.zeros((0, means.shape[1]))
+    for _ in range(MOST_ROUNDS):
+        found = _patterns(conditions, scale, scores, loadings)
+        if found.shape[1] == scores.shape[1] == 0:
+            break
+        # Removing only some of too many batches would leave heavy tails, so none are removed.
+        settled = found.shape[1] in (0, scores.shape[1])
+        means += scores @ loadings
+        scores, loadings = found, _robust_loadings(conditions, found)
+        means -= scores @ loadings
+        scale = _recentre(conditions)
+        if settled:
+            break
+    return scale, scores.shape[1]
+
+
+def _recentre(conditions: Conditions) -> Array:
+    def recentre(columns: slice) -> Array:
+        centre, scale = centre_and_scale(conditions.means[:, columns], conditions.own(columns))
+        conditions.means[:, columns] -= centre
+        return scale
+
+    return np.concatenate(thread_map(recentre, column_blocks(conditions.means, BLOCK_VALUES)))
+
+
+def _patterns(conditions: Conditions, scale: Array, scores: Array, loadings: Array) -> Array:
+    """Return orthonormal scores of the experiments on the patterns that are dense and strong."""
+    unit = np.where(scale > 0, scale, np.inf)
+    # Clipping the residuals hides the large, sparse effects of regulation.
+    table = conditions.means / unit
+    np.clip(table, -CLIP, CLIP, out=table)
+    table[np.arange(len(table)), conditions.gene] = 0
+    if len(loadings):
+        table += scores @ (loadings / unit)
+    table = table[:, scale > 0]
+    table -= table.mean(axis=0)
+    for rank in np.minimum(RANKS, min(table.shape) // 2):
+        left, strength, right = randomized_svd(table, int(rank), n_iter=3, random_state=0)
+        # The length of each pattern, had all genes the loading of the typical one.
+        dense = strength * MAD_TO_SD * np.median(np.abs(right), axis=1) * table.shape[1] ** 0.5
+        strong = dense > MARGIN * np.sqrt(table.shape).sum()
+        if not strong[-1]:
+            return left[:, strong & (1 / np.sum(left**4, axis=0) >= FEWEST_EXPERIMENTS)]
+    return left[:, :0]
+
+
+def _robust_loadings(conditions: Conditions, scores: Array) -> Array:
+    """Regress each gene on the scores, by Huber's method of modified residuals."""
+
+    def regress(columns: slice) -> Array:
+        own = conditions.own(columns)
+        values = np.where(own, 0, conditions.means[:, columns])
+        loadings = scores.T @ values
+        for _ in range(HUBER_STEPS):
+            residuals = values - scores @ loadings
+            centre, scale = centre_and_scale(residuals, own)
+            clipped = np.clip(residuals - centre, -CLIP * scale, CLIP * scale)
+            loadings += scores.T @ np.where(own, 0, clipped)
+        return loadings
+
+    return np.hstack(thread_map(regress, column_blocks(conditions.means, BLOCK_VALUES)))

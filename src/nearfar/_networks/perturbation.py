@@ -5,10 +5,9 @@ import numpy as np
 from nearfar._compute.memory import require_memory
 from nearfar._core.errors import counted
 from nearfar._networks.conditions import PANEL, Conditions, summarize
-from nearfar._networks.effects import CLEAR, Effects, combine_strengths, prune
+from nearfar._networks.effects import CLEAR, Effects, combine_strengths, prune, rank_pairs
 from nearfar._networks.experiment import WILD_TYPE, Experiment
 from nearfar._networks.noise import NOTABLE, Noise, estimate_noise
-from nearfar._networks.ranking import rank_pairs
 from nearfar._networks.result import Inference
 from nearfar._networks.statistics import q_values
 
@@ -46,21 +45,6 @@ def from_perturbations(experiment: Experiment, rate: float) -> Inference:
             f"{counted(len(rows), 'edge')} may be indirect, through one of those that moved too."
         )
     scores = rank_pairs(conditions, effects, pairs)
-    return Inference(
-        design=_describe(experiment, conditions),
-        regulators=effects.genes[allowed],
-        scores=scores if allowed.all() else scores[allowed],
-        sources=effects.genes[rows],
-        targets=targets,
-        signs=np.sign(effects.shifts[rows, targets]) * effects.direction[rows],
-        directed=np.ones(len(rows), dtype=bool),
-        q_values=q[q <= rate] if conditions.replicated else None,
-        notes=notes,
-    )
-
-
-def _describe(experiment: Experiment, conditions: Conditions) -> str:
-    n_perturbed = len(np.unique(conditions.gene))
     low, high = conditions.size.min(), conditions.size.max()
     sizes = str(low) if low == high else f"{low} to {high}"
     parts = [
@@ -71,7 +55,17 @@ def _describe(experiment: Experiment, conditions: Conditions) -> str:
     ]
     if experiment.batch_names:
         parts.append(counted(len(experiment.batch_names), "batch", "batches"))
-    return ", ".join(parts)
+    return Inference(
+        design=", ".join(parts),
+        regulators=effects.genes[allowed],
+        scores=scores if allowed.all() else scores[allowed],
+        sources=effects.genes[rows],
+        targets=targets,
+        signs=np.sign(effects.shifts[rows, targets]) * effects.direction[rows],
+        directed=np.ones(len(rows), dtype=bool),
+        q_values=q[q <= rate] if conditions.replicated else None,
+        notes=notes,
+    )
 
 
 def _notes(

@@ -11,17 +11,6 @@ from nearfar._core.types import Array
 
 
 @summing_kernel
-def squared_sums(A: Array, B: Array, rows: Array, columns: Array, out: Array) -> None:
-    for pair in range(len(out)):
-        a, b = A[rows[pair]], B[columns[pair]]
-        total = 0.0
-        for j in range(len(a)):
-            step = np.float64(a[j]) - np.float64(b[j])
-            total += step * step
-        out[pair] = total
-
-
-@summing_kernel
 def normalised_squared_sums(
     A: Array, B: Array, rows: Array, columns: Array, a_norm: Array, b_norm: Array, out: Array
 ) -> None:
@@ -43,7 +32,11 @@ def power_sums(A: Array, B: Array, rows: Array, columns: Array, p: float, out: A
         a, b = A[rows[pair]], B[columns[pair]]
         total = 0.0
         # A loop for each common power, since a call to pow cannot run in vector lanes.
-        if p == 1.0:
+        if p == 2.0:
+            for j in range(len(a)):
+                step = np.float64(a[j]) - np.float64(b[j])
+                total += step * step
+        elif p == 1.0:
             for j in range(len(a)):
                 total += abs(np.float64(a[j]) - np.float64(b[j]))
         elif p == 0.5:

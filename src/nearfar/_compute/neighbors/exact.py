@@ -17,8 +17,7 @@ from nearfar._compute.metrics import (
     require_distance_table,
     row_norms,
 )
-from nearfar._compute.neighbors.bounds import choose_bounds
-from nearfar._compute.neighbors.search import Search
+from nearfar._compute.neighbors.search import Search, choose_bounds
 from nearfar._compute.pairs import wide_keys
 from nearfar._compute.slabs import each_slab
 from nearfar._compute.stored import Stored, gathered, in_memory

@@ -1,19 +1,24 @@
-"""Maximum likelihood for x = μ + A·y + δ, by expectation and maximisation (EM)."""
+"""Maximum likelihood for x = μ + A·y + δ by EM, under priors on y with mean 0 and variance 1."""
 
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg, optimize, sparse
+from scipy import linalg, optimize, sparse, special
 
 from nearfar._compute.blocks import centred_cross_product, centred_product
 from nearfar._compute.moments import column_moments
 from nearfar._compute.principal_axes import principal_axes
 from nearfar._compute.progress import track
 from nearfar._core.types import Array, InMemory, Matrix, is_sparse
-from nearfar._methods.linear.factor_priors import PRIORS, Posterior, Prior
 from nearfar._methods.linear.kurtosis_search import Index, pursue
+from nearfar._methods.selection.association import ratio
+
+#: A posterior is integrated until its logarithm has fallen this far, which leaves out 1e-11.
+#: The closed forms cancel all their digits where the signal is very weak or very strong.
+DEPTH = 25.0
+NODES, NODE_WEIGHTS = special.roots_legendre(32)
 
 #: A feature keeps at least this share of its variance as noise, or the likelihood has no maximum.
 LEAST_NOISE = 1e-6
@@ -23,6 +28,73 @@ LEAST_PRECISION = 1e-12
 TOLERANCE = 1e-4
 #: EM steps between two searches for the factors' scale and centre.
 STEPS_PER_ROUND = 5
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """For each row: its factors' part of the log-likelihood, and their moments, (n,) or (n, k)."""
+
+    log_evidence: Array
+    mean: Array
+    variance: Array
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The log density ``level + slope·y - precision·y²/2``, from ``low`` to ``high``."""
+
+    low: float
+    high: float
+    level: float
+    slope: float = 0.0
+    precision: float = 0.0
+
+    def posterior(self, pull: Array, precision: float) -> Posterior:
+        pull, precision = pull + self.slope, precision + self.precision
+        peak = np.clip(pull / precision, self.low, self.high)
+        tilt = pull - precision * peak
+        reach = 2 * DEPTH / (np.abs(tilt) + np.sqrt(tilt**2 + 2 * DEPTH * precision))
+        left, right = np.maximum(self.low - peak, -reach), np.minimum(self.high - peak, reach)
+        half = (right - left) / 2
+        offsets = (left + half)[:, None] + half[:, None] * NODES
+        mass = np.exp(offsets * (tilt[:, None] - precision / 2 * offsets)) * NODE_WEIGHTS
+        total = mass.sum(axis=1)
+        shift = np.einsum("ij,ij->i", mass, offsets) / total
+        variance = np.einsum("ij,ij,ij->i", mass, offsets, offsets) / total - shift**2
+        at_peak = self.level + peak * (pull - precision / 2 * peak)
+        return Posterior(at_peak + np.log(total * half), peak + shift, variance)
+
+
+@dataclass(frozen=True)
+class Prior:
+    kurtosis: float
+    pieces: tuple[Piece, ...]
+
+    def posterior(self, pull: Array, precision: float) -> Posterior:
+        """Combine with the likelihood exp(pull·y - precision·y²/2), for each ``pull`` (n,)."""
+        parts = [piece.posterior(pull, precision) for piece in self.pieces]
+        logs = np.array([part.log_evidence for part in parts])
+        shares = np.exp(logs - logs.max(axis=0))
+        total = shares.sum(axis=0)
+        mean = np.sum(shares * [part.mean for part in parts], axis=0) / total
+        spreads = [part.variance + (part.mean - mean) ** 2 for part in parts]
+        variance = np.sum(shares * spreads, axis=0) / total
+        return Posterior(logs.max(axis=0) + np.log(total), mean, variance)
+
+
+_ROOT_2, _ROOT_3 = math.sqrt(2), math.sqrt(3)
+
+PRIORS = {
+    "gaussian": Prior(0.0, (Piece(-math.inf, math.inf, -math.log(2 * math.pi) / 2, precision=1),)),
+    "laplace": Prior(
+        3.0,
+        (
+            Piece(-math.inf, 0, -math.log(_ROOT_2), slope=_ROOT_2),
+            Piece(0, math.inf, -math.log(_ROOT_2), slope=-_ROOT_2),
+        ),
+    ),
+    "uniform": Prior(-1.2, (Piece(-_ROOT_3, _ROOT_3, -math.log(2 * _ROOT_3)),)),
+}
 
 
 @dataclass(frozen=True)
@@ -42,7 +114,8 @@ class FactorModel:
 
     @cached_property
     def weights(self) -> Array:
-        return self.loadings * inverse(self.noise)[:, None]
+        """Ψ⁻¹A, with 0 for a constant feature, which then plays no part."""
+        return self.loadings * ratio(1, self.noise)[:, None]
 
     @cached_property
     def precision(self) -> Array:
@@ -56,7 +129,7 @@ class FactorModel:
         return -float(np.log(2 * np.pi * self.noise[self.noise > 0]).sum()) / 2
 
     def log_likelihood_without_factors(self, data: Data) -> float:
-        misfit = data.variance @ inverse(self.noise) + self.centre @ self.precision @ self.centre
+        misfit = data.variance @ ratio(1, self.noise) + self.centre @ self.precision @ self.centre
         return self.log_normaliser() - misfit / 2
 
 
@@ -66,11 +139,6 @@ class Fit:
     log_likelihood: float
     n_iter: int
     converged: bool
-
-
-def inverse(values: Array) -> Array:
-    """Return 1/values, and 0 for a constant feature, which then plays no part."""
-    return np.divide(1.0, values, out=np.zeros_like(values), where=values > 0)
 
 
 def infer(prior: Prior, pull: Array, precision: Array, start: Array | None = None) -> Posterior:
@@ -140,9 +208,9 @@ def _from_principal_axes(data: Data, count: int) -> FactorModel:
     """Start from the standardised data's axes, so that the features' units do not matter."""
     units = np.sqrt(data.variance)
     if is_sparse(data.X):
-        scaled = sparse.csr_array(data.X @ sparse.diags_array(inverse(units)))
+        scaled = sparse.csr_array(data.X @ sparse.diags_array(ratio(1, units)))
     else:
-        scaled = data.X * inverse(units)
+        scaled = data.X * ratio(1, units)
     singular_values, axes = principal_axes(scaled, column_moments(scaled).mean, count)
     loadings = units[:, None] * axes.T * singular_values / math.sqrt(data.X.shape[0])
     # Leaves every feature some noise, from which EM can move either way.

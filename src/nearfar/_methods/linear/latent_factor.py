@@ -15,16 +15,17 @@ from nearfar._core.errors import InputError, counted, require_choice, require_co
 from nearfar._core.seeds import generator
 from nearfar._core.types import Array, Matrix, MatrixLike, Seed
 from nearfar._methods.linear.factor_fitting import (
+    PRIORS,
     Data,
     FactorModel,
+    Posterior,
     fit_gaussian,
     infer,
-    inverse,
     refit,
 )
-from nearfar._methods.linear.factor_priors import PRIORS, Posterior
 from nearfar._methods.linear.pca import PCA
 from nearfar._methods.linear.projection import Projection
+from nearfar._methods.selection.association import ratio
 
 #: Passes over several factors when placing a row. It is fixed, so that the batch does not matter.
 SWEEPS = 30
@@ -148,7 +149,7 @@ class LatentFactor(Projection):
         Features that were constant in training are left out.
         """
         X = self._new_input(X)
-        misfit = radii(X, self.mean_, np.sqrt(inverse(self.noise_variance_))) ** 2
+        misfit = radii(X, self.mean_, np.sqrt(ratio(1, self.noise_variance_))) ** 2
         return self._model().log_normaliser() - misfit / 2 + self._posterior(X).log_evidence
 
     def score(self, X: MatrixLike, y: Any = None) -> float:
@@ -157,7 +158,7 @@ class LatentFactor(Projection):
 
     def _keep(self, model: FactorModel, data: Data) -> None:
         A = model.loadings[:, np.argsort(-model.precision.diagonal(), kind="stable")].T
-        self.components_ = A * leading_signs(A * np.sqrt(inverse(data.variance)))[:, None]
+        self.components_ = A * leading_signs(A * np.sqrt(ratio(1, data.variance)))[:, None]
         self.noise_variance_ = model.noise
         self.mean_ = data.mean - model.loadings @ model.centre
         shares = A @ A.T / (np.sum(A**2) + model.noise.sum())

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.sparse import csr_array
 
 from nearfar._compute.blocks import centred_product, radii
 from nearfar._compute.memory import require_memory
@@ -73,7 +72,7 @@ class RandomProjection(Projection):
 
     def fit(self, X: MatrixLike, y: Any = None) -> Self:
         """Draw the matrix for ``X``, of shape (N, m)."""
-        require_choice("kind", self.kind, _DRAWS)
+        require_choice("kind", self.kind, ("gaussian", "orthonormal", "sparse"))
         require_choice("center", self.center, (True, False))
         X = self._distinct_input(X)
         self.components_ = self._draw(*X.shape)
@@ -110,33 +109,22 @@ class RandomProjection(Projection):
         job = f"A random matrix of {k:,} × {m:,}"
         require_memory(size, job, 'Ask for fewer components, use kind="sparse"')
         # A stream of its own: data simulated from the same seed would be the matrix itself.
-        stream = generator(self.random_state).integers(2**63, size=4)
-        return _DRAWS[self.kind](k, m, np.random.default_rng(stream))
-
-
-def _gaussian(k: int, m: int, rng: np.random.Generator) -> Array:
-    return rng.normal(scale=1 / math.sqrt(k), size=(m, k)).T
-
-
-def _orthonormal(k: int, m: int, rng: np.random.Generator) -> Array:
-    if k > m:
-        raise InputError(
-            f"n_components={k} is too many: {m:,} feature(s) have only as many orthogonal "
-            "directions. Ask for fewer."
-        )
-    with serial_blas():
-        Q, R = linalg.qr(rng.standard_normal((k, m)).T, mode="economic", overwrite_a=True)
-    Q *= np.sign(R.diagonal()) * math.sqrt(m / k)
-    return Q.T
-
-
-def _sparse(k: int, m: int, rng: np.random.Generator) -> csr_array:
-    """Give each feature one random sign in each of √k bands of components."""
-    bands = math.ceil(math.sqrt(k))
-    edges = np.arange(bands + 1) * k // bands
-    rows = rng.integers(edges[:-1], edges[1:], size=(m, bands))
-    signs = rng.choice([-1.0, 1.0], size=m * bands) / math.sqrt(bands)
-    return sparse.csc_array((signs, rows.ravel(), np.arange(m + 1) * bands), shape=(k, m)).tocsr()
-
-
-_DRAWS = {"gaussian": _gaussian, "orthonormal": _orthonormal, "sparse": _sparse}
+        rng = np.random.default_rng(generator(self.random_state).integers(2**63, size=4))
+        if self.kind == "gaussian":
+            return rng.normal(scale=1 / math.sqrt(k), size=(m, k)).T
+        if self.kind == "sparse":  # One random sign for each feature in each of √k bands.
+            bands = math.ceil(math.sqrt(k))
+            edges = np.arange(bands + 1) * k // bands
+            rows = rng.integers(edges[:-1], edges[1:], size=(m, bands))
+            signs = rng.choice([-1.0, 1.0], size=m * bands) / math.sqrt(bands)
+            starts = np.arange(m + 1) * bands
+            return sparse.csc_array((signs, rows.ravel(), starts), shape=(k, m)).tocsr()
+        if k > m:
+            raise InputError(
+                f"n_components={k} is too many: {m:,} feature(s) have only as many orthogonal "
+                "directions. Ask for fewer."
+            )
+        with serial_blas():
+            Q, R = linalg.qr(rng.standard_normal((k, m)).T, mode="economic", overwrite_a=True)
+        Q *= np.sign(R.diagonal()) * math.sqrt(m / k)
+        return Q.T

@@ -179,7 +179,13 @@ class ClassicalMDS(Embedding):
         weight, k = X.shape[0] / len(table), self.n_components
         fit = classical_scaling(product, np.full(len(table), weight), count=k, used=k, noise=NOISE)
         self.eigenvalues_, self.projection_ = fit.eigenvalues, fit.projection
-        self.negative_eigenvalues_, self.negative_mass_ = _negative_part(table, X.shape[0])
+        kept = evenly(len(table), SPECTRUM_SAMPLES)
+        part = table[np.ix_(kept, kept)]
+        part -= part.mean(axis=0)
+        part -= part.mean(axis=1, keepdims=True)
+        values = linalg.eigvalsh(part) * (X.shape[0] / len(kept))
+        self.negative_eigenvalues_ = values[values < -NOISE * np.abs(values).max()]
+        self.negative_mass_ = float(np.abs(self.negative_eigenvalues_).sum() / np.abs(values).sum())
         return self._project(X, references) if weight > 1 else table @ self.projection_
 
     def _products(self, X: Matrix, references: Matrix) -> Array:
@@ -196,17 +202,6 @@ class ClassicalMDS(Embedding):
 
         step = max(1, BLOCK_VALUES // len(self.references_))
         return np.concatenate(thread_map(place, spans(X.shape[0], step)))
-
-
-def _negative_part(table: Array, n_samples: int) -> tuple[Array, float]:
-    """Return the negative eigenvalues, scaled to ``n_samples``, and their share of all."""
-    kept = evenly(len(table), SPECTRUM_SAMPLES)
-    part = table[np.ix_(kept, kept)]
-    part -= part.mean(axis=0)
-    part -= part.mean(axis=1, keepdims=True)
-    values = linalg.eigvalsh(part) * (n_samples / len(kept))
-    negative = values[values < -NOISE * np.abs(values).max()]
-    return negative, float(np.abs(negative).sum() / np.abs(values).sum())
 
 
 def _require_scalar_products(X: InMemory) -> None:

@@ -13,8 +13,7 @@ from nearfar._core.seeds import generator
 from nearfar._core.types import Array, InMemory, Seed
 from nearfar._methods.manifold.embedding import METRICS, GraphEmbedding
 from nearfar._methods.manifold.geodesics import Geodesics, exact_table_bytes
-from nearfar._methods.manifold.landmarks import graph_map, kmeans_rows
-from nearfar._methods.manifold.neighbor_count import CANDIDATES, choose_graph
+from nearfar._methods.manifold.graph_maps import CANDIDATES, choose_graph, graph_map, kmeans_rows
 from nearfar._methods.manifold.neighbor_graph import (
     members_of,
     on_one_map,

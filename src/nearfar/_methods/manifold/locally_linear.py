@@ -13,7 +13,7 @@ from nearfar._core.errors import InputError, counted, require_choice
 from nearfar._core.types import Array, InMemory
 from nearfar._methods.manifold import local_weights
 from nearfar._methods.manifold.embedding import GraphEmbedding
-from nearfar._methods.manifold.neighbor_count import (
+from nearfar._methods.manifold.graph_maps import (
     CANDIDATES,
     choose_graph,
     graph_losses,

@@ -30,6 +30,7 @@ class SharedNeighbors(SizedGraph):
 
     Attributes
     ----------
+    neighborhoods_ : array (distinct samples, size_)
     size_, n_candidates_, n_duplicates_ : int
 
     Examples

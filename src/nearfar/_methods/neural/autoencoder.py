@@ -107,6 +107,16 @@ class Autoencoder(NetworkModel):
         self.device = device
         self.random_state = random_state
 
+    def _hidden_sizes(self, samples: Samples) -> tuple[int, ...]:
+        asked = self.hidden_layer_sizes
+        if isinstance(asked, str) and asked == "auto":
+            return hidden_sizes(len(samples.training), samples.X.shape[1], self.n_components)
+        if isinstance(asked, str) or not np.iterable(asked):
+            raise InputError(
+                f'hidden_layer_sizes must be "auto" or sizes such as (256, 128); got {asked!r}.'
+            )
+        return tuple(require_count("Each of hidden_layer_sizes", size) for size in asked)
+
     def _train(
         self, samples: Samples, device: Any, rng: np.random.Generator
     ) -> tuple[Network, Array]:
@@ -153,16 +163,6 @@ class Autoencoder(NetworkModel):
         self.pca_error_ = float(pca_errors.mean())
         self.hidden_layer_sizes_ = tuple(network.sizes[1:-1])
         return with_natural_code(network, samples), errors
-
-    def _hidden_sizes(self, samples: Samples) -> tuple[int, ...]:
-        asked = self.hidden_layer_sizes
-        if isinstance(asked, str) and asked == "auto":
-            return hidden_sizes(len(samples.training), samples.X.shape[1], self.n_components)
-        if isinstance(asked, str) or not np.iterable(asked):
-            raise InputError(
-                f'hidden_layer_sizes must be "auto" or sizes such as (256, 128); got {asked!r}.'
-            )
-        return tuple(require_count("Each of hidden_layer_sizes", size) for size in asked)
 
 
 def _clearly_lower(errors: Array, rival: Array, units: Units) -> bool:

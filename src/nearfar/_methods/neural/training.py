@@ -196,14 +196,23 @@ class Trainer:
         )
 
     def step(self, rows: Array, learning_rate: float, decay: float) -> None:
+        def gradients(part: Array) -> Sequence[Tensor]:
+            outputs, residuals = self._forward(part)
+            return torch.autograd.grad(outputs, self.parameters, residuals)
+
         for group in self.optimiser.param_groups:
             group["lr"] = learning_rate
         self.optimiser.param_groups[0]["weight_decay"] = decay
-        descend(self.optimiser, self.parameters, self._gradients, self.feed.parts(rows))
+        descend(self.optimiser, self.parameters, gradients, self.feed.parts(rows))
 
     def error(self, rows: Array) -> float:
         """Return the mean squared error of a row, in the inputs' units."""
-        errors, squares = np.sum(thread_map(self._sums, self.feed.parts(rows)), axis=0) / len(rows)
+
+        @torch.no_grad()
+        def sums(part: Array) -> list[float]:
+            return [float(values.square().sum()) for values in self._forward(part)]
+
+        squares, errors = np.sum(thread_map(sums, self.feed.parts(rows)), axis=0) / len(rows)
         if not squares < DIVERGED_SPREAD[self.feed.units.logistic] ** 2 * len(self.low):
             raise _diverged("the network's outputs grew without limit")
         return float(errors)
@@ -216,24 +225,15 @@ class Trainer:
         for kept, parameter in zip(self.kept, self.parameters, strict=True):
             parameter.detach().copy_(kept)
 
-    def _gradients(self, rows: Array) -> Sequence[Tensor]:
-        """The residual is the outputs' gradient: of the cross-entropy if they are log-odds, and
-        else of a squared error that forgives overshooting a limit on which the sample lies.
+    def _forward(self, rows: Array) -> tuple[Tensor, Tensor]:
+        """Return the outputs, and the residuals, which are their gradient: of the cross-entropy for
+        log-odds, else of a squared error that forgives overshooting a limit that the sample is on.
         """
         inputs = self.feed.inputs(rows)
         outputs = self.decoder(self.encoder(inputs))
-        return torch.autograd.grad(outputs, self.parameters, self._residuals(outputs, inputs))
-
-    def _sums(self, rows: Array) -> tuple[float, float]:
-        inputs = self.feed.inputs(rows)
-        with torch.no_grad():
-            outputs = self.decoder(self.encoder(inputs))
-        return float(self._residuals(outputs, inputs).square().sum()), float(outputs.square().sum())
-
-    def _residuals(self, outputs: Tensor, inputs: Tensor) -> Tensor:
         if self.feed.units.logistic:
-            return torch.lerp(self.low, self.high, outputs.detach().sigmoid()) - inputs
-        return outputs.detach().clamp(self.low, self.high) - inputs
+            return outputs, torch.lerp(self.low, self.high, outputs.detach().sigmoid()) - inputs
+        return outputs, outputs.detach().clamp(self.low, self.high) - inputs
 
 
 def train(

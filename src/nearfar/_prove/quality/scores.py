@@ -11,8 +11,7 @@ from nearfar._core.errors import InputError, counted, require_count
 from nearfar._core.records import BULKY, Record
 from nearfar._core.seeds import generator
 from nearfar._core.types import Array, MatrixLike, Seed
-from nearfar._prove.quality.all_pairs import cross_ranks, rnx_curve
-from nearfar._prove.quality.space import Space
+from nearfar._prove.quality.all_pairs import Space, cross_ranks, rnx_curve
 
 
 @dataclass(frozen=True, repr=False, eq=False)

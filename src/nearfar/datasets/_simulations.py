@@ -1,19 +1,26 @@
-"""Knockout experiments on a simulated gene network."""
+"""Knockout experiments on a simulated gene network, and samples from the model x = a·y + δ."""
 
 import math
 from dataclasses import dataclass, field
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from nearfar._compute.blocks import row_blocks, spans
 from nearfar._compute.memory import require_memory
-from nearfar._compute.threads import thread_map
+from nearfar._compute.threads import serial_blas, thread_map
 from nearfar._core.errors import InputError, require_count
 from nearfar._core.records import BULKY, Record
 from nearfar._core.seeds import generator, sample_indices
 from nearfar._core.types import Array, Seed
+from nearfar.theory import (
+    Distribution,
+    as_distribution,
+    as_loadings,
+    as_noise_scale,
+)
 
 #: P(a gene has k targets) ∝ k^-2.5 for k = 1..4 gives 500 genes 657 edges; the paper's have 668.
 DEGREE_EXPONENT = 2.5
@@ -32,9 +39,12 @@ STATE_VALUES = 2**15
 
 @dataclass(frozen=True, repr=False, eq=False)
 class GeneExperiment(Record):
-    """Arrays ``X``, the gene ``perturbed`` in each (None for a wild type), and their ``batches``.
+    """What ``make_gene_network`` returns; see its example.
 
-    ``network[regulator, target]`` is 1 for activation, -1 for repression and 0 for no edge.
+    Attributes
+    ----------
+    X, perturbed, batches : the arrays, the gene perturbed in each (None if wild), and their batches
+    network : ``[regulator, target]`` is 1 for activation, -1 for repression and 0 for no edge
     """
 
     X: Array = field(metadata=BULKY)
@@ -91,6 +101,10 @@ def make_gene_network(
         noise it passes along the edges, so that they show without any perturbation.
     random_state : int, generator or None
 
+    Returns
+    -------
+    GeneExperiment : ``X``, ``perturbed``, ``batches`` and the true ``network``
+
     Examples
     --------
     >>> data = make_gene_network(50, replicates=2, n_wild_types=4)
@@ -103,7 +117,10 @@ def make_gene_network(
     n_mutants = n_perturbed * replicates
     n_wild = require_count("n_wild_types", n_mutants if n_wild_types is None else n_wild_types, 0)
     n_batches = require_count("n_batches", max(n_perturbed, 1) if n_batches is None else n_batches)
-    _check_amounts(noise=noise, batch_effect=batch_effect, variation=variation, remaining=remaining)
+    amounts = {"noise": noise, "batch_effect": batch_effect, "variation": variation}
+    for name, value in (*amounts.items(), ("remaining", remaining)):
+        if not (isinstance(value, Real) and 0 <= value < math.inf):
+            raise InputError(f"{name} must be a number, at least 0; got {value!r}.")
     if tail_df is not None and not (isinstance(tail_df, Real) and 2 < tail_df < math.inf):
         raise InputError(f"tail_df must be a number above 2, or None; got {tail_df!r}.")
     if n_mutants + n_wild == 0:
@@ -118,7 +135,10 @@ def make_gene_network(
     X = _expression(network, genes, remaining, variation, rng)
     batches = np.r_[_spread(n_perturbed, n_batches).repeat(replicates), _spread(n_wild, n_batches)]
     for rows in row_blocks(X):
-        X[rows] += noise * _unit_noise(X[rows].shape, tail_df, rng)
+        if tail_df is None:
+            X[rows] += noise * rng.standard_normal(X[rows].shape)
+        else:
+            X[rows] += noise * (rng.standard_t(tail_df, X[rows].shape) * math.sqrt(1 - 2 / tail_df))
     if batch_effect:
         offsets = rng.normal(scale=batch_effect, size=(n_batches, n_genes))
         for rows in row_blocks(X):
@@ -153,29 +173,21 @@ def _expression(
     stops = np.r_[firsts[1:], len(genes)]
 
     def settle(block: slice) -> None:
-        states = _steady_states(activators, regulators, np.ascontiguousarray(X[firsts[block]].T))
-        for first, stop, state in zip(firsts[block], stops[block], states.T, strict=True):
+        """Integrate one system for each column of transcription rates."""
+        rates = np.ascontiguousarray(X[firsts[block]].T)
+        x = BASAL * rates
+        for _ in range(MOST_STEPS):
+            velocity = rates * (BASAL + activators @ x) / (1 + regulators @ x) - x
+            x += TIME_STEP * velocity
+            if (np.abs(velocity) <= SETTLED * (1 + x)).all():
+                break
+        else:
+            raise InputError("The network does not settle to a steady state. Lower the variation.")
+        for first, stop, state in zip(firsts[block], stops[block], x.T, strict=True):
             X[first:stop] = state
 
     thread_map(settle, spans(len(firsts), max(1, STATE_VALUES // len(network))))
     return X
-
-
-def _steady_states(activators: Array, regulators: Array, rates: Array) -> Array:
-    """Integrate one system for each column of transcription ``rates``."""
-    x = BASAL * rates
-    for _ in range(MOST_STEPS):
-        velocity = rates * (BASAL + activators @ x) / (1 + regulators @ x) - x
-        x += TIME_STEP * velocity
-        if (np.abs(velocity) <= SETTLED * (1 + x)).all():
-            return x
-    raise InputError("The network does not settle to a steady state. Lower the variation.")
-
-
-def _unit_noise(shape: tuple[int, ...], tail_df: float | None, rng: np.random.Generator) -> Array:
-    if tail_df is None:
-        return rng.standard_normal(shape)
-    return rng.standard_t(tail_df, shape) * math.sqrt(1 - 2 / tail_df)
 
 
 def _spread(count: int, n_batches: int) -> Array:
@@ -188,7 +200,54 @@ def _at_most(name: str, value: int, n_genes: int) -> int:
     return int(value)
 
 
-def _check_amounts(**amounts: float) -> None:
-    for name, value in amounts.items():
-        if not (isinstance(value, Real) and 0 <= value < math.inf):
-            raise InputError(f"{name} must be a number, at least 0; got {value!r}.")
+def make_factor_data(
+    n_samples: int,
+    loadings: Any,
+    *,
+    factor: Distribution = "binary",
+    noise: Distribution = "gaussian",
+    noise_scale: Any = 1.0,
+    random_state: Seed = 0,
+) -> tuple[Array, Array]:
+    """Draw features, and the factor behind them, from model (1) of Kabán (2011).
+
+    Parameters
+    ----------
+    n_samples : int
+    loadings : array (m,)
+        How strongly the factor reaches each feature; 0 makes a feature pure noise.
+    factor, noise : "binary", "uniform", "gaussian", "laplace" or a frozen scipy.stats distribution
+        The named ones have mean 0 and variance 1. A "binary" factor gives two classes, -1 and 1,
+        of equal size and in random order. The noise is centred.
+    noise_scale : number, array (m,) or array (m, r)
+        Multiplies the noise. A matrix mixes r independent draws into dependent noise.
+    random_state : int, generator or None
+
+    Returns
+    -------
+    X, y : arrays (n_samples, m) and (n_samples,)
+
+    Examples
+    --------
+    >>> X, y = make_factor_data(200, [1, 1] + [0] * 48)
+    >>> X.shape, int(y.sum())
+    ((200, 50), 0)
+    """
+    n_samples = require_count("n_samples", n_samples)
+    a = as_loadings(loadings)
+    scale = as_noise_scale(noise_scale, len(a))
+    job = f"A table of {n_samples:,} × {len(a):,}"
+    require_memory(24 * n_samples * max(scale.shape), job, "Draw fewer samples at a time")
+    rng = generator(random_state)
+    if factor == "binary":
+        y = rng.permutation(np.resize(rng.permutation([-1, 1]), n_samples))
+    else:
+        y = as_distribution("factor", factor).rvs(size=n_samples, random_state=rng)
+    source = as_distribution("noise", noise)
+    # Noise with no mean, such as Cauchy's, is centred on its median.
+    centre = source.mean() if np.isfinite(source.mean()) else source.median()
+    draws = source.rvs(size=(n_samples, scale.shape[-1]), random_state=rng) - centre
+    with serial_blas():
+        X = draws * scale if scale.ndim == 1 else draws @ scale.T
+    X += np.outer(y, a)
+    return X, y
