@@ -49,7 +49,12 @@ STANDARD = {
 
 @dataclass(frozen=True, repr=False, eq=False)
 class ProjectionBounds(Record):
-    """The leading term lies from ``low`` to ``high`` with at least this ``probability``."""
+    """What ``projection_bounds`` returns; see its example.
+
+    Attributes
+    ----------
+    low, high, probability : the leading term lies between the two with at least that probability
+    """
 
     low: float
     high: float

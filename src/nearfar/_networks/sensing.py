@@ -114,7 +114,15 @@ def _recover(values: Array, genes: Array, size: int, rate: float | None) -> Arra
     kept = np.argpartition(-strength, size - 1, axis=1)[:, :size]
     A = (values[each[:, None], :, kept] / lengths[each[:, None], kept, None]).swapaxes(1, 2)
     if rate is None:
-        solved = _pursue_all(A, y)
+        # Independent columns leave one solution, so only the other problems need the LP solver.
+        solved, unique = np.zeros(kept.shape), np.zeros(len(A), dtype=bool)
+        if size < A.shape[1]:
+            Q, R = np.linalg.qr(A)
+            unique = np.abs(np.einsum("gkk->gk", R)).min(axis=1) > NEGLIGIBLE
+            projected = Q.swapaxes(1, 2) @ y[..., None]
+            solved[unique] = np.linalg.solve(R[unique], projected[unique])[..., 0]
+        for problem in np.flatnonzero(~unique):
+            solved[problem] = basis_pursuit(A[problem], y[problem])
     else:
         # The correlation that any of the other genes exceeds by chance at that rate.
         chance = stats.beta.isf(rate / (values.shape[2] - 1), 0.5, (values.shape[1] - 2) / 2) ** 0.5
@@ -122,19 +130,6 @@ def _recover(values: Array, genes: Array, size: int, rate: float | None) -> Arra
     weights = np.zeros(strength.shape)
     weights[each[:, None], kept] = np.where(np.abs(solved) > NEGLIGIBLE, solved, 0)
     return weights
-
-
-def _pursue_all(A: Array, y: Array) -> Array:
-    """Independent columns leave one solution, so only the other problems need the LP solver."""
-    solved, unique = np.zeros((len(A), A.shape[2])), np.zeros(len(A), dtype=bool)
-    if A.shape[2] < A.shape[1]:
-        Q, R = np.linalg.qr(A)
-        unique = np.abs(np.einsum("gkk->gk", R)).min(axis=1) > NEGLIGIBLE
-        projected = Q.swapaxes(1, 2) @ y[..., None]
-        solved[unique] = np.linalg.solve(R[unique], projected[unique])[..., 0]
-    for problem in np.flatnonzero(~unique):
-        solved[problem] = basis_pursuit(A[problem], y[problem])
-    return solved
 
 
 def _blocks(experiment: Experiment) -> list[tuple[Array, Array]]:

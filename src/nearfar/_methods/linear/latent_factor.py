@@ -129,7 +129,15 @@ class LatentFactor(Projection):
                 ConvergenceWarning,
                 stacklevel=2,
             )
-        self._keep(fit.model, data)
+        model = fit.model
+        A = model.loadings[:, np.argsort(-model.precision.diagonal(), kind="stable")].T
+        self.components_ = A * leading_signs(A * np.sqrt(ratio(1, data.variance)))[:, None]
+        self.noise_variance_ = model.noise
+        self.mean_ = data.mean - model.loadings @ model.centre
+        shares = A @ A.T / (np.sum(A**2) + model.noise.sum())
+        self.signal_share_ = float(shares.trace())
+        of_kurtosis = PRIORS[self.prior_].kurtosis / 2 * np.sum(shares.diagonal() ** 2)
+        self.leading_term_ = float(of_kurtosis + 2 * np.sum(shares**2))
         self.n_iter_ = fit.n_iter
         self.subspace_ = PCA(self.n_components).fit(data.X)
         return self
@@ -155,16 +163,6 @@ class LatentFactor(Projection):
     def score(self, X: MatrixLike, y: Any = None) -> float:
         """Return the mean log-likelihood, with which to compare models on held-out rows."""
         return float(self.score_samples(X).mean())
-
-    def _keep(self, model: FactorModel, data: Data) -> None:
-        A = model.loadings[:, np.argsort(-model.precision.diagonal(), kind="stable")].T
-        self.components_ = A * leading_signs(A * np.sqrt(ratio(1, data.variance)))[:, None]
-        self.noise_variance_ = model.noise
-        self.mean_ = data.mean - model.loadings @ model.centre
-        shares = A @ A.T / (np.sum(A**2) + model.noise.sum())
-        self.signal_share_ = float(shares.trace())
-        of_kurtosis = PRIORS[self.prior_].kurtosis / 2 * np.sum(shares.diagonal() ** 2)
-        self.leading_term_ = float(of_kurtosis + 2 * np.sum(shares**2))
 
     def _model(self) -> FactorModel:
         return FactorModel(

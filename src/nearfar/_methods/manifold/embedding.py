@@ -196,7 +196,8 @@ class GraphEmbedding(Embedding):
 
 def require_samples(option: str, value: int, n_distinct: int, alternative: str = "") -> None:
     if value >= n_distinct:
+        fewer = "dimensions" if option == "n_components" else "neighbours"
         raise InputError(
             f"{option}={value} needs at least {value + 1:,} samples that differ, and the data has "
-            f"{n_distinct:,}. Ask for at most {n_distinct - 1:,}{alternative}."
+            f"{n_distinct:,}. Ask for fewer {fewer}: at most {n_distinct - 1:,}{alternative}."
         )

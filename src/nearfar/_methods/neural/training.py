@@ -196,14 +196,10 @@ class Trainer:
         )
 
     def step(self, rows: Array, learning_rate: float, decay: float) -> None:
-        def gradients(part: Array) -> Sequence[Tensor]:
-            outputs, residuals = self._forward(part)
-            return torch.autograd.grad(outputs, self.parameters, residuals)
-
         for group in self.optimiser.param_groups:
             group["lr"] = learning_rate
         self.optimiser.param_groups[0]["weight_decay"] = decay
-        descend(self.optimiser, self.parameters, gradients, self.feed.parts(rows))
+        descend(self.optimiser, self.parameters, self._gradients, self.feed.parts(rows))
 
     def error(self, rows: Array) -> float:
         """Return the mean squared error of a row, in the inputs' units."""
@@ -224,6 +220,10 @@ class Trainer:
     def restore(self) -> None:
         for kept, parameter in zip(self.kept, self.parameters, strict=True):
             parameter.detach().copy_(kept)
+
+    def _gradients(self, rows: Array) -> Sequence[Tensor]:
+        outputs, residuals = self._forward(rows)
+        return torch.autograd.grad(outputs, self.parameters, residuals)
 
     def _forward(self, rows: Array) -> tuple[Tensor, Tensor]:
         """Return the outputs, and the residuals, which are their gradient: of the cross-entropy for
