@@ -1,6 +1,6 @@
 """From whatever users pass to a matrix that the numerics can trust."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,6 @@ from nearfar._compute.slabs import each_slab
 from nearfar._compute.sources import canonical, is_anndata, unloaded
 from nearfar._compute.stored import Stored, in_memory
 from nearfar._core.errors import InputError, counted, examples
-from nearfar._core.numbered import Numbered
 from nearfar._core.types import Array, InMemory, Matrix, MatrixLike, is_sparse
 
 #: Fourth powers of values in this range, summed over any table, stay inside float64.
@@ -64,20 +63,6 @@ def names_of(X: Any) -> tuple[list[str] | None, list[str] | None]:
     if isinstance(X, pd.DataFrame):
         return list(map(str, X.index)), list(map(str, X.columns))
     return getattr(X, "given_names", (None, None))
-
-
-def as_names(
-    X: MatrixLike, matrix: Matrix, sample_names: Names, feature_names: Names, *, finite: bool = True
-) -> tuple[list[str] | None, list[str] | None]:
-    """Return the names given, or else those that ``X`` carries, and check the values by them."""
-    samples, features = names_of(X)
-    if sample_names is not None:
-        samples = _as_texts("sample_names", sample_names, matrix.shape[0])
-    if feature_names is not None:
-        features = _as_texts("feature_names", feature_names, matrix.shape[1])
-    if finite:
-        require_finite(matrix, samples, features)
-    return samples, features
 
 
 def require_finite(X: Matrix, sample_names: Names = None, feature_names: Names = None) -> None:
@@ -148,13 +133,6 @@ def _checked(values: Any) -> InMemory:
     dtype = np.float32 if exact else np.float64
     matrix = check_array(values, "csr", dtype=dtype, ensure_all_finite=False, ensure_min_samples=0)
     return canonical(matrix) if is_sparse(matrix) else read_only(matrix)
-
-
-def _as_texts(option: str, names: Iterable[Any], count: int) -> list[str]:
-    texts: Any = names if isinstance(names, Numbered) else list(map(str, names))
-    if len(texts) != count:
-        raise InputError(f"{option} has {counted(len(texts), 'name')}; the data needs {count:,}.")
-    return texts
 
 
 def _missing(values: InMemory, rows: slice, columns: slice) -> tuple[int, int, int]:

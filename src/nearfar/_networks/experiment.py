@@ -12,8 +12,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import clone
-from sklearn.utils import get_tags
 
 from nearfar._compute.moments import column_moments
 from nearfar._compute.stored import in_memory
@@ -22,7 +20,6 @@ from nearfar._compute.validation import (
     as_frame,
     as_matrix,
     dense,
-    require_finite,
     require_variation,
 )
 from nearfar._core.errors import InputError, counted, examples
@@ -32,6 +29,7 @@ from nearfar._data.joining import aligned, row_index
 from nearfar._io.inputs import as_dataset
 from nearfar._io.names import made_unique
 from nearfar._methods.estimator import match_features
+from nearfar._methods.fitting import preprocessed
 from nearfar._networks.files import read_gene_list
 
 WILD_TYPE = -1
@@ -217,12 +215,9 @@ def _expression(parts: list[_Part], steps: Sequence[Any]) -> tuple[InMemory, Gen
     samples = [name for part in parts for name in part.data.sample_names]
     unnamed = is_numbering(first.columns)
     names = list(map(str, first.columns)) if unnamed else names
-    for step in map(clone, steps):
-        if not get_tags(step).input_tags.allow_nan:
-            require_finite(X, samples, names)
-        X = as_matrix(step.fit_transform(X), finite=False)
-        names = list(step.get_feature_names_out(names))
-    require_finite(X, samples, names)
+    joined = Dataset(X, pd.DataFrame(index=samples), pd.DataFrame(index=list(names)))
+    joined = preprocessed(joined, steps)
+    X, names = joined.X, joined.feature_names
     if unnamed and len(names) == len(first.columns):
         return in_memory(X), Genes(len(names))
     return in_memory(X), Genes(len(names), tuple(names), first.columns.dtype.kind in "iu")
