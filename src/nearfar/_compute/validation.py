@@ -1,6 +1,6 @@
 """From whatever users pass to a matrix that the numerics can trust."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,6 @@ from nearfar._compute.slabs import each_slab
 from nearfar._compute.sources import canonical, is_anndata, unloaded
 from nearfar._compute.stored import Stored, in_memory
 from nearfar._core.errors import InputError, counted, examples
-from nearfar._core.numbered import Numbered
 from nearfar._core.types import Array, InMemory, Matrix, MatrixLike, is_sparse
 
 #: Fourth powers of values in this range, summed over any table, stay inside float64.
@@ -66,26 +65,20 @@ def names_of(X: Any) -> tuple[list[str] | None, list[str] | None]:
     return getattr(X, "given_names", (None, None))
 
 
-def as_names(
-    X: MatrixLike, matrix: Matrix, sample_names: Names, feature_names: Names, *, finite: bool = True
-) -> tuple[list[str] | None, list[str] | None]:
-    """Return the names given, or else those that ``X`` carries, and check the values by them."""
-    samples, features = names_of(X)
-    if sample_names is not None:
-        samples = _as_texts("sample_names", sample_names, matrix.shape[0])
-    if feature_names is not None:
-        features = _as_texts("feature_names", feature_names, matrix.shape[1])
-    if finite:
-        require_finite(matrix, samples, features)
-    return samples, features
-
-
 def require_finite(X: Matrix, sample_names: Names = None, feature_names: Names = None) -> None:
     if getattr(X, "checked", False):
         return
     largest = float(np.abs(value_range(X)).max())
     if not np.isfinite(largest):
-        raise InputError(_describe_missing(X, sample_names, feature_names))
+        found = [slab for slab in each_slab(_missing, X) if slab[2]]
+        (row, column, _), count = min(found), sum(slab[2] for slab in found)
+        sample = f"index {row}" if sample_names is None else f"'{sample_names[row]}'"
+        feature = f"index {column}" if feature_names is None else f"'{feature_names[column]}'"
+        raise InputError(
+            f"The data has {counted(count, 'missing or infinite value')} (NaN or infinity); "
+            f"the first is in row {sample}, column {feature}. Remove them, or have missing values "
+            "filled in (--missing impute; in Python, nearfar.preprocessing.Impute)."
+        )
     if largest > LARGEST_MAGNITUDE or 0 < largest < SMALLEST_MAGNITUDE:
         raise InputError(
             f"The largest value has size {largest:.3g}; nearfar handles {SMALLEST_MAGNITUDE:g} to "
@@ -142,13 +135,6 @@ def _checked(values: Any) -> InMemory:
     return canonical(matrix) if is_sparse(matrix) else read_only(matrix)
 
 
-def _as_texts(option: str, names: Iterable[Any], count: int) -> list[str]:
-    texts: Any = names if isinstance(names, Numbered) else list(map(str, names))
-    if len(texts) != count:
-        raise InputError(f"{option} has {counted(len(texts), 'name')}; the data needs {count:,}.")
-    return texts
-
-
 def _missing(values: InMemory, rows: slice, columns: slice) -> tuple[int, int, int]:
     """Return the row and the column of a slab's first missing value, and how many it has."""
     bad = ~np.isfinite(values.data if is_sparse(values) else values)
@@ -160,15 +146,3 @@ def _missing(values: InMemory, rows: slice, columns: slice) -> tuple[int, int, i
     else:
         row, column = divmod(first, values.shape[1])
     return rows.start + int(row), columns.start + int(column), int(bad.sum())
-
-
-def _describe_missing(X: Matrix, sample_names: Names, feature_names: Names) -> str:
-    found = [slab for slab in each_slab(_missing, X) if slab[2]]
-    (row, column, _), count = min(found), sum(slab[2] for slab in found)
-    sample = f"index {row}" if sample_names is None else f"'{sample_names[row]}'"
-    feature = f"index {column}" if feature_names is None else f"'{feature_names[column]}'"
-    return (
-        f"The data has {counted(count, 'missing or infinite value')} (NaN or infinity); "
-        f"the first is in row {sample}, column {feature}. Remove them, or have missing values "
-        "filled in (--missing impute; in Python, nearfar.preprocessing.Impute)."
-    )
