@@ -13,6 +13,7 @@ from sklearn.decomposition import PCA
 
 torch = pytest.importorskip("torch")
 
+from nearfar._data.design import Design  # noqa: E402
 from nearfar._methods.neural import samples as sampling  # noqa: E402
 from nearfar._methods.neural.base import with_natural_code  # noqa: E402
 from nearfar._methods.neural.network import Network, Stack  # noqa: E402
@@ -33,7 +34,7 @@ CPU = torch.device("cpu")
 
 
 def split(X):
-    return sampling.Samples.split(X, 1, np.random.default_rng(0))
+    return sampling.Samples.split(X, Design(np.arange(len(X))), 1, np.random.default_rng(0))
 
 
 def any_network(units, hidden, activation, shortcut, rng):

@@ -166,7 +166,9 @@ def test_a_stop_midway_leaves_the_earlier_output(name, fault, status, tmp_path, 
         yield next(parts)
         raise fault
 
-    monkeypatch.setattr(writing, writer, lambda *given: write(*given[:-1], failing(given[-1])))
+    monkeypatch.setattr(
+        f"nearfar._prove.apply.{writer}", lambda *given: write(*given[:-1], failing(given[-1]))
+    )
     run(
         "apply",
         tmp_path / "model.nearfar",

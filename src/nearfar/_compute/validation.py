@@ -131,7 +131,12 @@ def _checked(values: Any) -> InMemory:
     types = set(values.dtypes) if hasattr(values, "columns") else {getattr(values, "dtype", None)}
     exact = all(isinstance(t, np.dtype) and np.can_cast(t, np.float32) for t in types)
     dtype = np.float32 if exact else np.float64
-    matrix = check_array(values, "csr", dtype=dtype, ensure_all_finite=False, ensure_min_samples=0)
+    try:
+        matrix = check_array(
+            values, "csr", dtype=dtype, ensure_all_finite=False, ensure_min_samples=0
+        )
+    except ValueError as error:  # Text, say, or one dimension.
+        raise InputError(str(error)) from error
     return canonical(matrix) if is_sparse(matrix) else read_only(matrix)
 
 

@@ -40,13 +40,18 @@ class Record:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Finding(Record):
-    """Something that a user should know of the data or a result. ``kind`` is its fixed code."""
+    """Something that a user should know of the data or a result.
+
+    Attributes
+    ----------
+    kind, message, next_step : its fixed code, such as "replicates"; what was found; what to do
+    count, names : how many samples or features it concerns, and the first few
+    """
 
     kind: str
     message: str
     next_step: str = field(default="", repr=False)
     count: int = field(default=0, repr=False)
-    #: The first few samples or features concerned.
     names: tuple[str, ...] = field(default=(), repr=False)
 
     def __str__(self) -> str:

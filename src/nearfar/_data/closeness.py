@@ -19,7 +19,7 @@ from nearfar._compute.neighbors.exact import nearest_others
 from nearfar._compute.stored import Stored, gathered
 from nearfar._core.errors import InputError
 from nearfar._core.seeds import sample_indices
-from nearfar._core.types import Array, Matrix
+from nearfar._core.types import Array, InMemory, Matrix, is_sparse
 from nearfar._data.outcome import Outcome
 
 #: Larger tight sets are clusters of the data, unless a column shows otherwise.
@@ -63,9 +63,10 @@ class Gaps:
         gap = possible & (p_values < LEVEL / j)
         depths = distances[:, :-1] / distances[:, 1:]
         for depth, share in DEPTHS:
-            # Of several gaps the last counts: scans of one specimen may come in closer pairs.
             deep = gap & (depths <= depth) & (p_values < (1 if share else LEVEL / n))
-            counts = np.max(deep * j, axis=1, initial=0)
+            # A later gap that is deep too marks a specimen whose scans come in closer pairs.
+            surest = j == 1 + np.where(deep, p_values, 1).argmin(axis=1)[:, None]
+            counts = np.max(j * (deep & (surest | (depths <= DEPTHS[1][0]))), axis=1)
             if np.mean(counts > 0) >= share:
                 break
         return cls(rows, neighbors, distances, shares, counts)
@@ -132,21 +133,27 @@ def share_outcome(outcome: Outcome | None, rows: Array, others: Array) -> Array:
     return np.asarray(sum((y[rows] - y[others]) ** 2 for y in varying)) <= len(varying)
 
 
-def _views(X: Matrix) -> Iterator[Matrix]:
+def _views(X: InMemory) -> Iterator[Matrix]:
     """Yield the data; then its rows' directions, with no feature or factor left to dominate.
 
     Scans of one specimen may differ in brightness or baseline, which a predictor sees through.
     """
     yield X
-    if sparse.issparse(X):
-        X = X[:, np.argsort(-np.bincount(X.indices, minlength=X.shape[1]))[:ALL_UP_TO]].toarray()
-    X = X[:, np.ptp(X, axis=0) > 0].astype(np.float64)
-    n_factors = min(10, min(X.shape) // 6)
-    if n_factors < 2:
+    values = some_columns(X)
+    values = values[:, np.ptp(values, axis=0) > 0].astype(np.float64, copy=False)
+    if (n_factors := min(10, min(values.shape) // 6)) < 2:
         return
-    X -= np.median(X, axis=0)
-    X = np.arcsinh(X / np.abs(X).mean(axis=0))  # Else two rows with one huge value seem alike.
-    X -= X.mean(axis=0)
-    axes, strengths, _ = randomized_svd(X, n_factors + 1, n_iter=2, random_state=0)
-    X -= axes * (1 - strengths[-1] / np.maximum(strengths, 1e-9)) @ (axes.T @ X)
-    yield X / np.maximum(np.linalg.norm(X, axis=1, keepdims=True), 1e-9)
+    values -= np.median(values, axis=0)
+    values = np.arcsinh(values / np.abs(values).mean(axis=0))  # Else one huge value joins two rows.
+    values -= values.mean(axis=0)
+    axes, strengths, _ = randomized_svd(values, n_factors + 1, n_iter=2, random_state=0)
+    values -= axes * (1 - strengths[-1] / np.maximum(strengths, 1e-9)) @ (axes.T @ values)
+    yield values / np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-9)
+
+
+def some_columns(X: InMemory) -> Array:
+    """Return at most ``ALL_UP_TO`` columns, dense: of sparse data, the fullest."""
+    if not is_sparse(X):
+        return X[:, :: -(-X.shape[1] // ALL_UP_TO)]
+    fullest = np.argsort(-np.bincount(X.indices, minlength=X.shape[1]))[:ALL_UP_TO]
+    return X[:, np.sort(fullest)].toarray()

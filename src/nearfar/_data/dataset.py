@@ -19,7 +19,13 @@ from nearfar._data.outcome import Outcome
 
 @dataclass(frozen=True)
 class Roles:
-    """Which columns of the sample table have a role. ``groups=False`` says that there are none."""
+    """Which columns of the sample table have a role.
+
+    Attributes
+    ----------
+    label, targets, batch, covariates : the names of those columns
+    groups : the same; None has replicates looked for, and False says that there are none
+    """
 
     label: str | None = None
     targets: tuple[str, ...] = ()

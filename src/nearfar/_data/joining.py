@@ -58,11 +58,7 @@ def aligned(values: Any, rows: pd.Index | None, role: str) -> Any:
 
 
 def with_roles(
-    data: Dataset,
-    rows: pd.Index | None,
-    y: Any = None,
-    numeric: bool | None = None,
-    **others: Any,
+    data: Dataset, rows: pd.Index | None, y: Any = None, numeric: bool | None = None, **others: Any
 ) -> Dataset:
     """Give the data an outcome, groups and a batch: each its values, or the name of a column.
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from scipy import sparse, special
 from scipy.sparse.csgraph import connected_components
 
 from nearfar._compute.distinct import Distinct, distinct_rows, nearly_distinct_rows
+from nearfar._compute.stored import Stored
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.records import Finding
 from nearfar._core.types import Array, Matrix
@@ -21,6 +22,7 @@ from nearfar._data.closeness import (
     find_gaps,
     most_replicates,
     share_outcome,
+    some_columns,
 )
 from nearfar._data.dataset import Dataset
 from nearfar._data.design import FEWEST_GROUPS, Design
@@ -106,9 +108,9 @@ def _joined(*partitions: Array) -> Array:
 
 def _are_coincidences(X: Matrix, distinct: Distinct) -> bool:
     """A few coarse features give equal rows by chance, as they then do with each one shuffled."""
-    if not distinct.n_copies or not isinstance(X, np.ndarray):
+    if not distinct.n_copies or isinstance(X, Stored):
         return False
-    some = X[:: 1 + len(X) // ALL_UP_TO, :ALL_UP_TO]
+    some = some_columns(X[:: 1 + X.shape[0] // ALL_UP_TO])
     by_chance = distinct_rows(np.random.default_rng(0).permuted(some, axis=0)).n_copies
     return 2 * by_chance > distinct_rows(some).n_copies
 
@@ -117,7 +119,7 @@ def _columns(data: Dataset, outcome: Outcome | None) -> Iterator[Column]:
     """Yield each way in which the sample table, the names or a target puts rows together."""
     index, known = data.samples.index, data.samples.drop(columns=data.y_names)
     most = most_replicates(len(index), outcome)
-    sources = [
+    sources: list[tuple[str, Any, Any, int]] = [
         (
             f"the column {name}",
             values.astype(str).where(values.notna()),

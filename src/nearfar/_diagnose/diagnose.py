@@ -59,6 +59,7 @@ def diagnose(
         Whether ``y`` is a quantity. By default this is told from its values.
     sample_names, feature_names : sequences, optional
         For findings and hubs. By default those of a DataFrame or an AnnData.
+    random_state : seeds the samples, halvings and permutations
 
     Examples
     --------

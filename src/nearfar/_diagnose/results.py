@@ -94,20 +94,25 @@ class Diagnosis(Record):
     """Whether the nearest neighbours can be trusted, and the evidence.
 
     Copies of a row count once in every figure. A figure that the data cannot give is NaN or None.
+
+    Attributes
+    ----------
+    verdict, explanation : "meaningful", "diluted" or "noise-like"; and its grounds in plain words
+    neighbor_agreement : 0 if neighbours by half of the features are strangers by the rest; up to 1
+    relative_contrast, hubness : mean over mean nearest distance; skewness of the k-occurrences
+    relative_variance, shuffled_relative_variance : Var(d²)/E[d²]²; with each column shuffled
+    findings : each ``Finding`` that distorts the distances
+    n_samples, n_groups, n_duplicates : rows, independent samples among them, and copies
+    n_queries, intervals : the samples that served as queries; if not all did, 95% intervals
+    n_features_sampled : for very wide data on disk, the features behind some figures; else None
     """
 
-    #: "meaningful", "diluted" or "noise-like".
     verdict: str
-    #: The verdict and its grounds, in plain words.
     explanation: str = field(repr=False)
-    #: Var(d²) / E[d²]² over pairs of samples, and its mean with each column shuffled.
     relative_variance: float
     shuffled_relative_variance: float = field(repr=False)
-    #: Mean distance over mean nearest-neighbour distance.
     relative_contrast: float
-    #: 0 if neighbours by half of the features are strangers by the other half, 1 at best.
     neighbor_agreement: float
-    #: The skewness of the k-occurrences; ``hubs`` has the rest.
     hubness: float
     findings: tuple[Finding, ...]
     instability: Instability = field(repr=False)
@@ -121,12 +126,8 @@ class Diagnosis(Record):
     metric: str = field(repr=False)
     n_samples: int = field(repr=False)
     n_features: int = field(repr=False)
-    #: Of independent samples: a sample and its replicates are one.
     n_groups: int = field(repr=False)
     n_duplicates: int = field(repr=False)
-    #: How many samples served as queries. If not all did, ``intervals`` holds 95% intervals.
     n_queries: int = field(repr=False)
     intervals: dict[str, Interval] = field(repr=False)
-    #: For very wide data that is not in memory, how many random features gave the dependence test,
-    #: the dimension, the histogram, the curve and the metrics. None if all did.
     n_features_sampled: int | None = field(repr=False)

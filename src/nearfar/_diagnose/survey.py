@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from nearfar._compute import hubness
 from nearfar._compute.device import Device
@@ -19,7 +18,7 @@ from nearfar._compute.validation import dense, require_variation
 from nearfar._core.errors import InputError, counted
 from nearfar._core.records import Finding
 from nearfar._core.seeds import sample_indices
-from nearfar._core.types import Array, Matrix
+from nearfar._core.types import Array, InMemory, Matrix, is_sparse
 from nearfar._data.dataset import Dataset
 from nearfar._data.design import Design
 from nearfar._diagnose import contrast, findings
@@ -28,14 +27,7 @@ from nearfar._diagnose.comparisons import compare_metrics, contrast_curve
 from nearfar._diagnose.dependence import centred_ranks, dependence
 from nearfar._diagnose.dimension import IntrinsicDimension, intrinsic_dimension
 from nearfar._diagnose.findings import Naming
-from nearfar._diagnose.results import (
-    ContrastCurve,
-    Dependence,
-    Hubs,
-    Interval,
-    MetricTrial,
-    Signal,
-)
+from nearfar._diagnose.results import ContrastCurve, Dependence, Hubs, Interval, MetricTrial, Signal
 from nearfar._diagnose.sample import Sample
 from nearfar._diagnose.signal import N_VOTERS, permutation_p_value, predict, score, signal
 
@@ -79,10 +71,10 @@ class Survey:
         if self.design.n_outside < 2:
             raise design.refusal("Nearly all samples are in one group, so they have no neighbours.")
         if self.has_features:
-            self.columns = distinct_rows(self.X.T.tocsr() if sparse.issparse(self.X) else self.X.T)
+            self.columns = distinct_rows(self.X.T.tocsr() if is_sparse(self.X) else self.X.T)
             self.sample = Sample.of_features(self.X, self.columns.first, rng)
         else:
-            self.sample = Sample.of_distances(self.X, rng)
+            self.sample = Sample.of_distances(np.asarray(self.X), rng)
         self.n = n = self.X.shape[0]
         self.queries = sample_indices(n, n if n <= ALL_QUERIES_UP_TO else SAMPLED_QUERIES, rng)
         self.probes = sample_indices(len(self.sample.rows), SAMPLED_QUERIES, rng)
@@ -260,7 +252,7 @@ class Survey:
         n, m = self.X.shape
         return self.metric == EUCLIDEAN and n * m * min(n, m) <= EXACT_RV_COST and min(n, m) <= 4000
 
-    def _all_features(self, metric: Metric) -> Stored | None:
+    def _all_features(self, metric: Metric) -> Matrix | None:
         """Return the sample's original, varying columns, where the dense sample has only some."""
         if self.sample.whole is None:
             return None
@@ -291,8 +283,8 @@ def _enough(rows: Distinct) -> Distinct:
     return rows
 
 
-def _medians(values: Matrix, *_: slice) -> Array:
-    return np.median(values.toarray() if sparse.issparse(values) else values, axis=0)
+def _medians(values: InMemory, *_: slice) -> Array:
+    return np.median(values.toarray() if is_sparse(values) else values, axis=0)
 
 
 def _resampled_agreement(

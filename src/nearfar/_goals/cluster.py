@@ -8,6 +8,7 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 from sklearn.pipeline import Pipeline
 
+from nearfar._compute.stored import in_memory
 from nearfar._compute.validation import dense
 from nearfar._core.records import Record
 from nearfar._core.types import Array, Matrix
@@ -238,7 +239,11 @@ class Cluster(Goal):
         return self.training.parts([(len(self.training) + 1) // 2], rng)
 
     def _curve(self, stage: Stage, counts: Array) -> _Curve:
-        X, results, rng = stage.train, np.zeros((3, len(counts), N_HALVINGS)), self.task.rng(1)
+        X, results, rng = (
+            dense(stage.train),
+            np.zeros((3, len(counts), N_HALVINGS)),
+            self.task.rng(1),
+        )
         both = np.vstack([X, stage.held])
         weight = self.both.effective_size(both) / len(both)  # Replicates are no further evidence.
         for halving in range(N_HALVINGS):
@@ -284,6 +289,6 @@ def _best_count(curves: list[_Curve]) -> int:
 
 
 def _nearest_centre(X: Matrix, count: int, seed: int) -> NeighborVote:
-    fit = _kmeans(X.astype(np.float64), count, seed, n_starts=20)
+    fit = _kmeans(in_memory(X).astype(np.float64), count, seed, n_starts=20)
     by_size = np.argsort(-np.bincount(fit.labels_, minlength=count), kind="stable")
     return NeighborVote(1).fit(fit.cluster_centers_[by_size], np.arange(1, count + 1))

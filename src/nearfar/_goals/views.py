@@ -19,7 +19,7 @@ MOST_POINTS = 10_000
 def plain_view(embedding: Matrix, rng: np.random.Generator) -> Scatter:
     rows = sample_indices(embedding.shape[0], MOST_POINTS, rng)
     sample = gathered(embedding[rows])
-    points = dense(_flat(Stage(sample, sample)).held)
+    points = _flat(Stage(sample, sample))[1]
     caption = f"Each point is a sample. {_flattening(embedding.shape[1])}"
     return Scatter("The reduced data", caption.strip(), rows, points)
 
@@ -32,9 +32,9 @@ def held_out_view(splits: Iterable[tuple[Array, Array, Stage]], n_rows: int) -> 
     """
     reference, rows, points = None, [], []
     for train, held, stage in splits:
-        width, flat = stage.train.shape[1], _flat(stage)
-        centre, scale = flat.train.mean(axis=0), flat.train.std() or 1.0
-        known, new = (flat.train - centre) / scale, (flat.held - centre) / scale
+        width, (known, new) = stage.train.shape[1], _flat(stage)
+        centre, scale = known.mean(axis=0), known.std() or 1.0
+        known, new = (known - centre) / scale, (new - centre) / scale
         if reference is None:
             reference = np.zeros((n_rows, known.shape[1]))
             reference[train] = known
@@ -49,11 +49,11 @@ def held_out_view(splits: Iterable[tuple[Array, Array, Stage]], n_rows: int) -> 
     return Scatter(title, caption.strip(), np.concatenate(rows), np.vstack(points))
 
 
-def _flat(stage: Stage) -> Stage:
+def _flat(stage: Stage) -> tuple[Array, Array]:
     if stage.train.shape[1] > 2:
         axes = PCA(2).fit(stage.train[:: 1 + stage.train.shape[0] // MOST_POINTS])
-        return Stage(axes.transform(stage.train), axes.transform(stage.held))
-    return Stage(dense(stage.train), dense(stage.held))
+        return axes.transform(stage.train), axes.transform(stage.held)
+    return dense(stage.train), dense(stage.held)
 
 
 def _flattening(width: int) -> str:

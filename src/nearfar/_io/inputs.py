@@ -13,7 +13,6 @@ from nearfar._compute.sources import is_anndata
 from nearfar._compute.stored import in_memory
 from nearfar._compute.validation import Names, as_frame, as_matrix
 from nearfar._core.errors import examples
-from nearfar._core.types import MatrixLike
 from nearfar._data.dataset import Dataset, is_numbering
 from nearfar._data.joining import column_names, row_index, with_roles
 from nearfar._data.replicates import ID
@@ -21,7 +20,7 @@ from nearfar._io.for_model import read_for_model
 
 
 def as_dataset(
-    X: MatrixLike,
+    X: Any,
     y: Any = None,
     *,
     numeric: bool | None = None,

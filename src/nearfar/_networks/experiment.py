@@ -15,13 +15,7 @@ from scipy import sparse
 
 from nearfar._compute.moments import column_moments
 from nearfar._compute.stored import in_memory
-from nearfar._compute.validation import (
-    Names,
-    as_frame,
-    as_matrix,
-    dense,
-    require_variation,
-)
+from nearfar._compute.validation import Names, as_frame, as_matrix, dense, require_variation
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.types import Array, InMemory, is_sparse
 from nearfar._data.dataset import Dataset, is_numbering

@@ -13,9 +13,12 @@ from nearfar._prove.intervals import overlap_error, overlap_interval
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Comparison(Record):
-    """The mean ``difference`` in error on the same splits: negative where the first is better.
+    """Two methods on the same splits.
 
-    ``interval`` (95%) and the two-sided ``p_value`` allow for the overlap of the splits.
+    Attributes
+    ----------
+    difference : in mean error; negative where the first is better
+    interval, p_value : 95%, and two-sided; both allow for the overlap of the splits
     """
 
     difference: float

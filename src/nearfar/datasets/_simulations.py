@@ -15,12 +15,7 @@ from nearfar._core.errors import InputError, require_count
 from nearfar._core.records import BULKY, Record
 from nearfar._core.seeds import generator, sample_indices
 from nearfar._core.types import Array, Seed
-from nearfar.theory import (
-    Distribution,
-    as_distribution,
-    as_loadings,
-    as_noise_scale,
-)
+from nearfar.theory import Distribution, as_distribution, as_loadings, as_noise_scale
 
 #: P(a gene has k targets) ∝ k^-2.5 for k = 1..4 gives 500 genes 657 edges; the paper's have 668.
 DEGREE_EXPONENT = 2.5

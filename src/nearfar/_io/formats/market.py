@@ -13,10 +13,7 @@ from nearfar._io.options import Options
 from nearfar._io.source import ending, read_bytes, read_text, require_room
 from nearfar._io.table import Axis, Table
 
-LISTS = {
-    "genes": r"(features|genes)\.(tsv|txt)|mtx_rows",
-    "cells": r"barcodes\.(tsv|txt)|mtx_cols",
-}
+LISTS = {"genes": r"(features|genes)\.(tsv|txt)|mtx_rows", "cells": r"barcodes\.(tsv|txt)|mtx_cols"}
 GENE_EXPRESSION = "Gene Expression"
 #: Its two indices and value, in both the coordinate and the compressed form.
 BYTES_PER_ENTRY = 28

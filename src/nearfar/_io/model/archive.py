@@ -57,8 +57,10 @@ def save(model: Any, path: PathLike) -> None:
 def load(path: PathLike) -> Any:
     """Read a model that ``save`` or a command wrote. No code from the file is run.
 
-    Raises ``ValueError`` for a newer format, a damaged file, or one that would unpack past the
-    memory limit (``NEARFAR_MEMORY``, 4 GB by default). See ``save`` for an example.
+    Raises ``InputError`` if ``path`` has a newer format, is damaged, or would unpack past the
+    memory limit (``NEARFAR_MEMORY``, 4 GB by default).
+
+    >>> load("result/model.nearfar").predict(new_samples)  # doctest: +SKIP
     """
     if not Path(path).is_file():
         raise InputError(f"There is no model file {path}. Give the path of a model.nearfar.")

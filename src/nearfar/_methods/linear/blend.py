@@ -10,7 +10,7 @@ import numpy as np
 
 from nearfar._compute.blocks import centred_product
 from nearfar._compute.stored import gathered
-from nearfar._core.types import Array
+from nearfar._core.types import Array, Matrix
 from nearfar._data.design import Design
 from nearfar._methods.linear.calibration import calibrate
 from nearfar._methods.linear.discriminant import Classes, Weights, discriminant_weights
@@ -129,7 +129,7 @@ def _fold(train: Classes, held_out: Array, members: list[Member]) -> tuple[Array
     return scores, own, np.broadcast_to(_mean_noise(train), scores.shape[1:])
 
 
-def _scores(X: Array, mean: Array, fitted: Weights) -> Array | float:
+def _scores(X: Matrix, mean: Array, fitted: Weights) -> Array | float:
     kept = fitted.columns
     return centred_product(X[:, kept], mean[kept], fitted.values.T) if len(kept) else 0.0
 

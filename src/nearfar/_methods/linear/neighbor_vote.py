@@ -10,6 +10,7 @@ from sklearn.utils.metaestimators import available_if
 
 from nearfar._compute.moments import column_moments
 from nearfar._compute.neighbors.exact import kneighbors
+from nearfar._compute.stored import in_memory
 from nearfar._compute.votes import count_votes
 from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._data.outcome import as_target
@@ -35,7 +36,7 @@ class NeighborVote(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self.p = p
 
     def fit(self, X: MatrixLike, y: Any) -> Self:
-        self.samples_ = self._fit_input(X, min_samples=1).copy()
+        self.samples_ = in_memory(self._fit_input(X, min_samples=1)).copy()
         if self.numeric:
             self.classes_, self.outcomes_ = None, as_target(y, self.samples_.shape[0])
         else:

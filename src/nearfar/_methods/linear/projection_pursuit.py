@@ -12,9 +12,12 @@ from nearfar._compute.moments import column_moments
 from nearfar._compute.principal_axes import leading_signs, principal_axes
 from nearfar._compute.progress import track
 from nearfar._compute.threads import serial_blas
+from nearfar._compute.validation import as_matrix
 from nearfar._core.errors import InputError, counted, require_choice, require_count
 from nearfar._core.seeds import generator
 from nearfar._core.types import Array, Matrix, MatrixLike, Seed
+from nearfar._data.design import Design
+from nearfar._methods.estimator import design_of
 from nearfar._methods.linear.kurtosis_search import Index, pursue
 from nearfar._methods.linear.pca import NULL_SPREAD, PCA
 from nearfar._methods.linear.projection import Projection
@@ -98,8 +101,8 @@ class ProjectionPursuit(Projection):
         self.noise_variance = noise_variance
         self.random_state = random_state
 
-    def fit(self, X: MatrixLike, y: Any = None) -> Self:
-        """Find the directions in ``X``, of shape (N, m)."""
+    def fit(self, X: MatrixLike, y: Any = None, groups: Any = None) -> Self:
+        """Find the directions in ``X``, of shape (N, m); whole ``groups`` are held out."""
         require_choice("objective", self.objective, OBJECTIVES)
         require_count("n_components", self.n_components)
         if self.n_axes != "auto":
@@ -109,12 +112,14 @@ class ProjectionPursuit(Projection):
             raise InputError('noise_variance applies to objective="noisy" only.')
         if noise is not None and not (isinstance(noise, Real) and 0 <= noise < math.inf):
             raise InputError(f"noise_variance must be a number, at least 0; got {noise!r}.")
-        X, rng = self._distinct_input(X), generator(self.random_state)
-        usual = max(self.n_components, min(MOST_AXES, X.shape[0] // SAMPLES_PER_AXIS))
+        given, X, rng = X, self._distinct_input(X), generator(self.random_state)
+        design = design_of(given, as_matrix(given), None, groups)
+        design = design.take(design.originals())
+        usual = max(self.n_components, min(MOST_AXES, design.n_groups // SAMPLES_PER_AXIS))
         with serial_blas():
             search = self._search_on(X, usual if self.n_axes == "auto" else int(self.n_axes))
             sizes = self._sizes(search)
-            self.n_axes_, self.held_out_kurtosis_ = self._validate(X, sizes, rng)
+            self.n_axes_, self.held_out_kurtosis_ = self._validate(X, design, sizes, rng)
             weights = search.weights(self.n_axes_, self.n_components, rng)
         self.mean_, self.components_ = search.mean, weights * leading_signs(weights)[:, None]
         self.kurtosis_ = np.mean(centred_product(X, self.mean_, weights.T) ** 4, axis=0) - 3
@@ -158,11 +163,17 @@ class ProjectionPursuit(Projection):
         doublings = range(math.ceil(math.log2(most / least)) if self.n_axes == "auto" else 0)
         return [*(least * 2**i for i in doublings), most]
 
-    def _validate(self, X: Matrix, sizes: list[int], rng: np.random.Generator) -> tuple[int, Array]:
+    def _validate(
+        self, X: Matrix, design: Design, sizes: list[int], rng: np.random.Generator
+    ) -> tuple[int, Array]:
         """Return the number of axes to use, and the held-out kurtosis of each component."""
-        n = X.shape[0]
-        count = min(MOST_SPLITS, max(1, ROWS_TO_DRAW // n)) if n >= FEWEST_TO_VALIDATE else 0
-        trials = (self._trial(X, sizes, rng) for _ in track(range(count), "Validating", count))
+        n = design.n_groups
+        count = (
+            min(MOST_SPLITS, max(1, ROWS_TO_DRAW // len(design))) if n >= FEWEST_TO_VALIDATE else 0
+        )
+        trials = (
+            self._trial(X, design, sizes, rng) for _ in track(range(count), "Validating", count)
+        )
         done = [trial for trial in trials if trial is not None]
         if not done:
             return sizes[0], np.full(self.n_components, np.nan)
@@ -173,11 +184,10 @@ class ProjectionPursuit(Projection):
         return sizes[_fewest_as_good(values.mean(axis=(0, 2)), margin)], scored.mean(axis=0)
 
     def _trial(
-        self, X: Matrix, sizes: list[int], rng: np.random.Generator
+        self, X: Matrix, design: Design, sizes: list[int], rng: np.random.Generator
     ) -> tuple[Array, Array] | None:
         """Return two held-out parts' objective (sizes, 2) and kurtosis (sizes, 2, components)."""
-        fifth = X.shape[0] // 5
-        *parts, training = np.split(rng.permutation(X.shape[0]), [fifth, 2 * fifth])
+        *parts, training = design.parts([len(design) // 5] * 2, rng)
         search, held_out = self._search_on(X[training], sizes[-1]), [X[rows] for rows in parts]
         if len(search.whitening) < self.n_components:
             return None

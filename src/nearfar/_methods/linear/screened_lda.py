@@ -10,11 +10,7 @@ from nearfar._core.types import Array, MatrixLike, Seed
 from nearfar._data.outcome import Outcome
 from nearfar._methods.estimator import design_of
 from nearfar._methods.linear.blend import blend
-from nearfar._methods.linear.discriminant import (
-    Discriminant,
-    as_shrinkage,
-    discriminant_weights,
-)
+from nearfar._methods.linear.discriminant import Discriminant, as_shrinkage, discriminant_weights
 from nearfar._methods.linear.many_splits import ManySplits
 from nearfar._methods.selection.sizes import best_first, screen_size
 

@@ -10,6 +10,7 @@ from nearfar._compute.threads import serial_blas, thread_imap
 from nearfar._core.errors import InputError, import_optional, require_count
 from nearfar._core.seeds import generator
 from nearfar._core.types import Array, Matrix, MatrixLike, Seed
+from nearfar._methods.estimator import design_of
 from nearfar._methods.neural.network import Network
 from nearfar._methods.neural.samples import Samples
 from nearfar._methods.reducer import Reducer
@@ -44,8 +45,8 @@ class NetworkModel(Reducer):
     device: str
     random_state: Seed
 
-    def fit(self, X: MatrixLike, y: Any = None) -> Self:
-        """Train on ``X``, of shape (N, m). After an error the estimator is as it was before."""
+    def fit(self, X: MatrixLike, y: Any = None, groups: Any = None) -> Self:
+        """Train on ``X``, holding out whole ``groups``. After an error nothing has changed."""
         import_optional("torch", "neural", f"Fitting {type(self).__name__}")
         from nearfar._methods.neural.training import choose_device, serial_torch
 
@@ -58,7 +59,9 @@ class NetworkModel(Reducer):
                     f"n_components={self.n_components} is too many for data with "
                     f"{matrix.shape[1]:,} feature(s). Ask for fewer."
                 )
-            samples = Samples.split(matrix, int(self.n_components), rng)
+            samples = Samples.split(
+                matrix, design_of(X, matrix, None, groups), int(self.n_components), rng
+            )
             with serial_torch():
                 network, errors = self._train(samples, device, rng)
             self.code_spread_, self.limits_ = extent(network, samples, errors)

@@ -8,13 +8,13 @@ from typing import Self, TypeVar
 import numpy as np
 
 from nearfar._compute.blocks import BLOCK_VALUES, map_merge, spans
-from nearfar._compute.distinct import nearly_distinct_rows
 from nearfar._compute.moments import Moments, group_moments
 from nearfar._compute.principal_axes import principal_axes, with_fixed_signs
 from nearfar._compute.threads import serial_blas
 from nearfar._compute.validation import dense, require_variation
 from nearfar._core.errors import InputError, counted
 from nearfar._core.types import Array, Matrix
+from nearfar._data.design import Design
 from nearfar._methods.neural.network import Network, Stack, Units
 
 Result = TypeVar("Result")
@@ -50,8 +50,8 @@ class Samples:
     held_out: Array
 
     @classmethod
-    def split(cls, X: Matrix, n_components: int, rng: np.random.Generator) -> Self:
-        distinct = nearly_distinct_rows(X).first
+    def split(cls, X: Matrix, design: Design, n_components: int, rng: np.random.Generator) -> Self:
+        distinct = design.originals()
         require_variation(len(distinct) > 1)
         held = int(np.clip(HELD_OUT_SHARE * len(distinct), FEWEST_HELD_OUT, MOST_HELD_OUT))
         needed = max(FEWEST_SAMPLES, n_components + 1 + held)
@@ -61,8 +61,8 @@ class Samples:
                 f"network with {counted(n_components, 'component')}, which needs at least "
                 f"{needed:,} and does well with hundreds. Use PCA instead."
             )
-        shuffled = rng.permutation(distinct)
-        return cls(X, shuffled[held:], shuffled[:held])
+        held_out, training = design.take(distinct).parts([held], rng)
+        return cls(X, rng.permutation(distinct[training]), distinct[held_out])
 
     @property
     def distinct(self) -> Array:

@@ -14,6 +14,7 @@ from nearfar._compute.slabs import each_slab
 from nearfar._compute.stored import Stored, rewritten
 from nearfar._compute.threads import serial_blas, thread_imap
 from nearfar._compute.validation import dense, read_only
+from nearfar._core.errors import InputError
 from nearfar._core.types import Array, InMemory, Matrix, is_sparse
 
 #: Keeps a singular correlation matrix solvable, with half of float64's digits to spare.
@@ -143,5 +144,5 @@ def _positive_solve(matrix: Array, vectors: Array) -> Array:
     # LAPACK is called directly because SciPy's checks cost more than a small solve.
     _, solution, failed = linalg.lapack.dposv(matrix.T, vectors, lower=True, overwrite_a=True)
     if failed:
-        raise linalg.LinAlgError("The correlations cannot be inverted. Use more shrinkage.")
+        raise InputError("The correlations cannot be inverted. Use more shrinkage.")
     return solution
