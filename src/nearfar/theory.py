@@ -47,7 +47,6 @@ STANDARD = {
 }
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class ProjectionBounds(Record):
     """What ``projection_bounds`` returns; see its example.
 

@@ -10,6 +10,7 @@ from sklearn.model_selection import LeaveOneOut, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
 import nearfar
+from nearfar._data.design import Design
 from nearfar._data.outcome import Outcome
 from nearfar._diagnose import survey
 from nearfar._diagnose.agreement import FeatureParts

@@ -4,7 +4,7 @@ import html
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, ClassVar, dataclass_transform
 
 import numpy as np
 
@@ -14,9 +14,14 @@ from nearfar._core.numbered import Numbered
 BULKY = {"bulky": True}
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(field,))
 class Record:
-    """A frozen result. Declare each with ``@dataclass(frozen=True, repr=False, eq=False)``."""
+    """Each subclass is a frozen dataclass."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, repr=False, eq=False)(cls)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the fields as values that strict JSON can hold; NaN and infinity become None."""
@@ -38,7 +43,6 @@ class Record:
         return f"<table><caption>{type(self).__name__}</caption>{rows}</table>"
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Finding(Record):
     """Something that a user should know of the data or a result.
 

@@ -34,7 +34,6 @@ class Roles:
     covariates: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Dataset(Record):
     """Measurements with their names and roles. ``read`` gives one, and every function takes one.
 

@@ -1,6 +1,6 @@
 """What ``diagnose`` returns. docs/diagnosis.md defines each figure."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from nearfar._core.records import Finding, Record
 from nearfar._core.types import Array
@@ -9,7 +9,6 @@ from nearfar._diagnose.dimension import IntrinsicDimension
 Interval = tuple[float, float]
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Instability(Record):
     """Queries whose farthest sample is less than (1 + epsilon) times as far as their nearest."""
 
@@ -19,7 +18,6 @@ class Instability(Record):
     chebyshev_bound: float
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Dependence(Record):
     """The test of whether the features depend on one another."""
 
@@ -27,7 +25,6 @@ class Dependence(Record):
     p_value: float
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Signal(Record):
     """Whether any features follow the labels or the target, and whether the neighbours do."""
 
@@ -42,7 +39,6 @@ class Signal(Record):
     neighbor_z: float
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Hubs(Record):
     """How often each sample is among the ``n_neighbors`` nearest of another."""
 
@@ -58,7 +54,6 @@ class Hubs(Record):
     histogram: Array = field(repr=False)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Histogram(Record):
     """The share of pairs in each bin of distance, as given and with each column shuffled."""
 
@@ -67,7 +62,6 @@ class Histogram(Record):
     shuffled: Array | None
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class ContrastCurve(Record):
     """Relative contrast as features are added in a random order."""
 
@@ -77,7 +71,6 @@ class ContrastCurve(Record):
     shuffled: Array
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class MetricTrial(Record):
     """One metric's figures, on the same samples as the other metrics."""
 
@@ -89,7 +82,6 @@ class MetricTrial(Record):
     neighbor_score: float | None
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Diagnosis(Record):
     """Whether the nearest neighbours can be trusted, and the evidence.
 

@@ -5,7 +5,7 @@ import json
 import platform
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -39,7 +39,6 @@ LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba")
 MOST_MADE_DENSE = 10**7
 
 
-@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Analysis(Choice):
     """A diagnosis, the candidates that were compared, and the winner.
 

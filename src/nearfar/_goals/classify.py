@@ -1,6 +1,5 @@
 """The goal ``classify``: the pipeline that best predicts the labels."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,6 @@ from nearfar._report.panels import Panel, Table
 MOST_CLASSES_LISTED = 30
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class ClassError(Record):
     name: str
     n_samples: int
@@ -31,7 +29,6 @@ class ClassError(Record):
     mistaken_for: str | None
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Classification(Record):
     error: float
     #: The mean of the classes' error rates.

@@ -39,7 +39,6 @@ FINER_WITHIN = 0.05
 LEVEL, TOLERANCE = 0.05, 0.02
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Clustering(Record):
     #: 0 if there are none.
     n_clusters: int

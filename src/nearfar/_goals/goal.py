@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -30,7 +30,6 @@ AUTOENCODER_SECONDS = 600
 NOTHING = Candidate("No reduction", (), "leave the data unreduced", unreduced=True, linear=True)
 
 
-@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Choice(Record):
     """The winner of a contest, fitted on all samples, and its worth."""
 

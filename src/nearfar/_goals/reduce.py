@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +32,6 @@ DEFAULT_DIMS = 2
 SCORED_SAMPLES = 5000
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Reduction(Record):
     """What ``reduce`` returns.
 

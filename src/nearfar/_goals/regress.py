@@ -1,6 +1,6 @@
 """The goal ``regress``: the pipeline that best predicts one or several quantities."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,6 @@ from nearfar._report.panels import Panel, Predictions
 MOST_TARGETS_DRAWN = 6
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Regression(Record):
     #: Of each target, held out.
     r2: Array

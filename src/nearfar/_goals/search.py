@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cache, partial
 from typing import Any
 
@@ -40,7 +40,6 @@ RERANK_FACTOR = 10
 N_CURVE_POINTS, N_WORST = 9, 10
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Retrieval(Record):
     n_neighbors: int
     target_recall: float

@@ -1,7 +1,7 @@
 """The goal ``visualize``: the map that keeps most neighbours, and can place new samples."""
 
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 from sklearn.manifold import TSNE
@@ -37,7 +37,6 @@ TSNE_CAPTION = (
 )
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Map(Record):
     """The chosen map, over the samples that are drawn."""
 

@@ -45,7 +45,6 @@ class Inference:
     notes: list[str]
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Recovery(Record):
     """How well a network matches known edges.
 
@@ -75,7 +74,6 @@ class Recovery(Record):
     curve: Array = field(metadata=BULKY, repr=False)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Network(Record):
     """An inferred gene network.
 

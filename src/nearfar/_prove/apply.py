@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -30,7 +30,6 @@ from nearfar._prove.scoring import auc
 from nearfar.preprocessing import Impute
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Application(Record):
     """What ``apply`` returns.
 

@@ -49,7 +49,6 @@ class Candidate:
         return replace(self, skipped=reason) if condition and not self.skipped else self
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class CandidateScore(Record):
     """How one candidate of ``analyze`` did on held-out samples.
 

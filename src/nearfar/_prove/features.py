@@ -1,7 +1,5 @@
 """Which features a predictor leans on, and whether other samples would pick the same."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from nearfar._compute.moments import column_moments
@@ -20,7 +18,6 @@ N_LISTED, N_REFITS = 20, 20
 MOST_ROWS = 1500
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Feature(Record):
     name: str
     #: A linear model's weight per standard deviation, or else a screening score; the first is 1.

@@ -1,6 +1,6 @@
 """What ``evaluate`` returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 from scipy import special
@@ -11,7 +11,6 @@ from nearfar._core.types import Array
 from nearfar._prove.intervals import overlap_error, overlap_interval
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Comparison(Record):
     """Two methods on the same splits.
 
@@ -26,7 +25,6 @@ class Comparison(Record):
     p_value: float
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Evaluation(Record):
     """Held-out errors: shares misclassified, or for a numeric target roots of mean squares.
 

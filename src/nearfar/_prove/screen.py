@@ -1,7 +1,7 @@
 """``screen``: the features that matter, and how steadily they are chosen."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,6 @@ from nearfar._prove.evaluate import labelled_design, map_splits
 USUAL_FDR = 0.05
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Screen(Record):
     """What ``screen`` returns.
 

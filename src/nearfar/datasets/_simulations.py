@@ -1,7 +1,7 @@
 """Knockout experiments on a simulated gene network, and samples from the model x = a·y + δ."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from numbers import Real
 from typing import Any
 
@@ -32,7 +32,6 @@ MOST_STEPS = 2000
 STATE_VALUES = 2**15
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class GeneExperiment(Record):
     """What ``make_gene_network`` returns; see its example.
 

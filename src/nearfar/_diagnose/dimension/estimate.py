@@ -41,7 +41,6 @@ PLAIN_BASE, CORRECTED_BASE = math.sqrt(10), 2.0
 MOST_TIES = 0.1
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class IntrinsicDimension(Record):
     """What ``intrinsic_dimension`` returns.
 

@@ -1,6 +1,6 @@
 """The scores of an embedding."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from nearfar._core.types import Array, MatrixLike, Seed
 from nearfar._prove.quality.all_pairs import Space, cross_ranks, rnx_curve
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class EmbeddingQuality(Record):
     """What ``embedding_quality`` returns. The arrays are left out of ``to_dict``.
 
