@@ -1,4 +1,4 @@
-"""The compiled splitter and number parser, against Python's own."""
+"""The splitter and the compiled number parser, against Python's own."""
 
 import csv
 import io
@@ -10,13 +10,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nearfar._compute.kernels.cells import WHOLE, _number
 from nearfar._io.text.grid import split_text
-from nearfar._io.text.numbers import interpret
+from nearfar._io.text.numbers import interpret, read_cells
 
 
 def parsed(texts):
-    return split_text("\n".join(texts), Path("test"), "\t").values[:, 0]
+    return split_text("\n".join(texts), Path("test"), "\t", ".").values[:, 0]
 
 
 @pytest.mark.parametrize("form", ["{!r}", "{:.18e}", "{:.6f}", "{:.15g}", "{:.25g}", "{:+.3E}"])
@@ -36,14 +35,14 @@ def test_numbers_at_and_beside_the_midpoint_of_two_floats_round_correctly():
     np.testing.assert_array_equal(parsed(texts), [float(text) for text in texts])
 
 
-def test_the_compiled_parser_agrees_with_the_plain_one_wherever_it_decides():
+@pytest.mark.parametrize("mark", ".,")
+def test_the_compiled_parser_agrees_with_the_plain_one_wherever_it_decides(mark):
     rng = np.random.default_rng(2)
     decided = 0
     for _ in range(5000):
-        text = "".join(rng.choice(list("00123456789+-.,eE"), rng.integers(1, 8)))
-        value, kind = _number(np.frombuffer(text.encode() + b"\n", np.uint8), 0, len(text))
-        if kind >= WHOLE:
-            assert (value, kind) == interpret(text), text
+        text = "".join(rng.choice(list("00123456789+-.,eE_"), rng.integers(1, 8)))
+        if not np.isnan(value := read_cells(text, "\t", mark)[0][0]):
+            assert value == interpret(text, mark)[0], text
             decided += 1
     assert decided > 1000
 
@@ -56,5 +55,5 @@ def test_the_compiled_parser_agrees_with_the_plain_one_wherever_it_decides():
 def test_what_the_csv_module_writes_is_split_into_the_same_cells(rows, separator, quoting):
     text = io.StringIO()
     csv.writer(text, delimiter=separator, quoting=quoting, lineterminator="\n").writerows(rows)
-    grid = split_text(text.getvalue(), Path("test"), separator)
+    grid = split_text(text.getvalue(), Path("test"), separator, ".")
     assert [grid.row(r) for r in range(len(grid.kinds))] == [[c.strip() for c in r] for r in rows]

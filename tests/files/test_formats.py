@@ -2,6 +2,8 @@
 
 import gzip
 from datetime import datetime
+from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -16,6 +18,7 @@ from nearfar._core.errors import InputError
 anndata = pytest.importorskip("anndata")
 h5py = pytest.importorskip("h5py")
 zarr = pytest.importorskip("zarr")
+pa = pytest.importorskip("pyarrow")
 
 
 def test_a_workbook_with_notes_a_title_and_gene_names_made_into_dates(tmp_path):
@@ -253,7 +256,7 @@ def test_a_declared_size_past_the_limit_is_never_allocated(tmp_path, file):
         nearfar.read(file(header, "huge.mtx"))
 
 
-@pytest.mark.parametrize(("name", "remedy"), [("a.xls", "as .xlsx"), ("a.rds", "write.csv")])
+@pytest.mark.parametrize(("name", "remedy"), [("a.pkl", "as .npy"), ("a.tar", "Unpack it")])
 def test_formats_that_are_not_read_name_a_way_out(name, remedy, file):
     with pytest.raises(InputError, match=remedy):
         nearfar.read(file("?", name))
@@ -270,3 +273,166 @@ def test_a_merged_cell_labels_all_that_it_spans(turned, tmp_path, frame, same_as
     data = nearfar.read(tmp_path / "book.xlsx", label="group")
     same_as(data, frame.round(3))
     assert list(data.y) == groups
+
+
+@pytest.mark.parametrize("cell", ["XFD20000", "XFD3000", "B1000000"])
+def test_a_stray_cell_far_from_the_table_is_named(cell, tmp_path):
+    book = openpyxl.Workbook()
+    for row in np.random.default_rng(0).random((40, 30)).tolist():
+        book.active.append(row)
+    book.active[cell].number_format = "0.0"
+    book.save(tmp_path / "formatted.xlsx")
+    assert nearfar.read(tmp_path / "formatted.xlsx").X.shape == (40, 30)
+    book.active[cell] = "x"
+    book.save(tmp_path / "stray.xlsx")
+    with pytest.raises(InputError, match=f"cell {cell}"):
+        nearfar.read(tmp_path / "stray.xlsx")
+
+
+def test_a_column_of_dates_in_a_workbook_keeps_its_years(tmp_path, frame):
+    frame.assign(day=pd.date_range("2024-03-01", periods=10)).to_excel(tmp_path / "book.xlsx")
+    assert nearfar.read(tmp_path / "book.xlsx").samples.day.iloc[1] == "2024-03-02"
+
+
+@pytest.mark.parametrize("form", ["dask.parquet", "spark"])
+def test_parts_are_read_in_the_order_of_their_numbers(form, tmp_path):
+    X, folder = np.random.default_rng(0).random((24, 3)), tmp_path / form
+    folder.mkdir()
+    (folder / "_SUCCESS").touch()
+    for part, rows in enumerate(np.split(X, 12)):
+        pd.DataFrame(rows, columns=list("abc")).to_parquet(folder / f"part.{part}.parquet")
+    np.testing.assert_array_equal(nearfar.read(folder).X, X)
+
+
+def test_decimals_are_numbers(tmp_path):
+    table = pd.DataFrame({"a": [Decimal("1.25"), None, Decimal("7")], "b": [Decimal(3)] * 3})
+    table.to_parquet(tmp_path / "t.parquet")
+    X = nearfar.read(tmp_path / "t.parquet").X
+    np.testing.assert_array_equal(X, [[1.25, 3], [np.nan, 3], [7, 3]])
+
+
+@pytest.mark.parametrize(
+    ("index", "second"),
+    [
+        (pd.Index(np.arange(10) / 4), "0.25"),
+        (pd.Index([7, 3, 3, 5, 9, 1, 2, 8, 4, 6], name="tube"), "3"),
+        (pd.MultiIndex.from_product([[1, 2], np.arange(5) / 2], names=["rat", "hour"]), "1_0.5"),
+    ],
+)
+def test_a_stored_index_is_never_a_feature(index, second, tmp_path, frame):
+    frame.set_axis(index).to_parquet(tmp_path / "t.parquet")
+    data = nearfar.read(tmp_path / "t.parquet", samples_in="rows")
+    np.testing.assert_array_equal(data.X, frame)
+    assert data.sample_names[1] == second
+
+
+def test_an_arrow_stream_and_arrows_own_lists(tmp_path, frame):
+    vectors = pd.array(frame.to_numpy().tolist(), pd.ArrowDtype(pa.list_(pa.float64())))
+    table = pd.DataFrame({"vector": vectors})
+    table.to_parquet(tmp_path / "t.parquet")
+    batch = pa.Table.from_pandas(table)
+    with pa.ipc.new_stream(tmp_path / "t.arrow", batch.schema) as stream:
+        stream.write_table(batch, max_chunksize=4)
+    for source in (table, tmp_path / "t.parquet", tmp_path / "t.arrow"):
+        np.testing.assert_array_equal(nearfar.read(source).X, frame)
+
+
+def test_a_layer_keeps_its_name_beside_raw_and_obsm(tmp_path, frame):
+    X, cells = frame.to_numpy(), anndata.AnnData(frame)
+    cells.raw = anndata.AnnData(2 * frame)
+    cells.layers.update(raw=3 * X, scaled=4 * X)
+    cells.obsm["scaled"] = 5 * X
+    cells.write_h5ad(tmp_path / "cells.h5ad")
+    for source in (cells, tmp_path / "cells.h5ad"):
+        for times, layer in enumerate([".raw", "raw", "scaled", "obsm/scaled"], 2):
+            np.testing.assert_array_equal(nearfar.read(source, layer=layer).X, times * X)
+
+
+@pytest.mark.parametrize("names", ["x_{} y_{}", "{}_images {}_labels", "{}/X {}/y", "X{} y{}"])
+def test_each_part_of_a_split_has_its_own_labels(names, tmp_path):
+    X, arrays = np.random.default_rng(0).random((2, 6, 3)), {}
+    for at, part in enumerate(["train", "test"]):
+        arrays |= dict(
+            zip(names.format(part, part).split(), [X[at], np.arange(6) % 2 + 2 * at], strict=True)
+        )
+    np.savez(tmp_path / "split.npz", **arrays)
+    data = nearfar.read(tmp_path / "split.npz", layer=names.split()[0].format("test"))
+    np.testing.assert_array_equal(data.X, X[1])
+    assert list(data.y) == ["2", "3"] * 3
+
+
+def test_arrays_that_could_each_be_meant_are_refused(tmp_path):
+    rng = np.random.default_rng(0)
+    np.savez(tmp_path / "a.npz", embeddings=rng.random((20, 8)), input_ids=np.ones((20, 16), int))
+    with pytest.raises(InputError, match="--layer: embeddings, input_ids"):
+        nearfar.read(tmp_path / "a.npz")
+    with h5py.File(tmp_path / "sets.hdf5", "w") as file:
+        file["train"], file["size_train"] = np.arange(30), np.full(10, 3)
+        file["distances"], file["neighbors"] = rng.random((4, 5)), np.ones((4, 5), int)
+    with pytest.raises(InputError, match="sets of varying size"):
+        nearfar.read(tmp_path / "sets.hdf5")
+
+
+def test_a_matlab_table_is_refused(tmp_path):
+    with h5py.File(path := tmp_path / "data.mat", "w", userblock_size=512) as file:
+        file["T"] = np.array([[0xDD000000, 2, 1, 1, 1, 1]], "u4")
+        file["T"].attrs.update(MATLAB_class=np.bytes_("table"), MATLAB_object_decode=3)
+    with path.open("r+b") as stream:
+        stream.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+    with pytest.raises(InputError, match="writetable"):
+        nearfar.read(path)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("version", [2, 3])
+def test_what_xarray_packed_is_unpacked(version, tmp_path, frame):
+    import xarray
+
+    frame.iloc[2, 3] = np.nan
+    array = xarray.DataArray(frame.rename_axis("sample").rename_axis(columns="gene"), name="level")
+    array.encoding = {"dtype": "int16", "scale_factor": 0.5, "add_offset": 3, "_FillValue": -9999}
+    array.to_zarr(tmp_path / "a.zarr", zarr_format=version)
+    data = nearfar.read(tmp_path / "a.zarr")
+    np.testing.assert_allclose(data.X, frame, atol=0.25)
+    assert (data.sample_names, data.feature_names) == (list(frame.index), list(frame))
+
+
+FROM_R = Path(__file__).parent / "from_r"
+COUNTS = np.r_[1:12, np.nan].reshape(3, 4)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("matrix.rds", {}),
+        ("sparse.rds", {}),
+        ("bare.rds", {}),
+        ("frame.rds", {"label": "kind"}),
+        ("expression_set.rds", {"label": "kind"}),
+        ("experiment.rds", {"label": "kind"}),
+        ("list.rds", {"label": "group"}),
+        ("workspace.RData", {"label": "y"}),
+    ],
+)
+def test_what_r_saved(name, options):
+    data = nearfar.read(FROM_R / name, **options)
+    np.testing.assert_array_equal(data.X.toarray() if name == "sparse.rds" else data.X, COUNTS)
+    if name != "bare.rds":
+        assert (data.sample_names, data.feature_names[2:]) == (["a", "b", "c"], ["ACTB", "Größe"])
+    assert not options or list(data.y) == ["sick", "well", "sick"]
+
+
+def test_an_experiments_other_assays_and_targets():
+    data = nearfar.read(FROM_R / "experiment.rds", layer="doubled", target="age")
+    np.testing.assert_array_equal(data.X, 2 * COUNTS)
+    np.testing.assert_array_equal(data.y, [31.5, np.nan, 60])
+
+
+@pytest.mark.parametrize("shape", [(10, 2 * 10**9), (2 * 10**9, 10)])
+def test_a_declared_shape_past_the_limit_is_refused(shape, tmp_path):
+    sparse.save_npz(tmp_path / "X.npz", sparse.coo_array(([1.0], ([0], [0])), shape=shape))
+    with h5py.File(tmp_path / "X.h5", "w") as file:
+        file.create_dataset("X", shape, "f4", chunks=(10, 10))
+    for name in ("X.npz", "X.h5"):
+        with pytest.raises(InputError, match=r"declares a matrix of .*2,000,000,000"):
+            nearfar.read(tmp_path / name)

@@ -164,3 +164,53 @@ def test_a_sparse_arff_row_omits_zeros_and_first_levels(file):
     data = nearfar.read(file(ARFF + "{0 1.5, 2 0}\n{1 3, 4 'it\\'s bad'}\n", "a.arff"))
     assert data.X.toarray().tolist() == [[1.5, 0, 0], [0, 3, -2]]
     assert list(data.y) == ["not sick", "it's bad"]
+
+
+def test_a_series_matrix_with_one_key_twice_and_a_stray_carriage_return(file):
+    twice = (
+        '!Sample_characteristics_ch1\t"age: old"\t"age: young"\t"age: old"\n!series_matrix_table_b'
+    )
+    text = GEO.replace("!series_matrix_table_b", twice).replace("liver B", "liver\rB")
+    known = nearfar.read(file(text)).samples
+    assert (list(known["age"]), list(known["age.1"])) == ([31, 40, 52.5], ["old", "young", "old"])
+    assert list(known.title) == ["liver A", "liver B", "liver C"]
+
+
+def test_gcts_code_for_a_gap_and_classes_that_are_named_by_digits(file):
+    path = file("#1.3\n1\t3\t0\t1\nid\ta\tb\tc\ndose\t5\t-666\t5\ng\t1\t2\t3\n", "a.gct")
+    np.testing.assert_array_equal(nearfar.read(path, target="dose").y, [5, np.nan, 5])
+    cls = file("3 2 1\n# 1 0\n0 0 1\n", "a.cls")
+    assert list(nearfar.read(path, labels_from=cls).y) == ["1", "1", "0"]
+
+
+def test_the_last_of_two_binary_attributes_is_the_class(file):
+    head = "@relation r\n@attribute a real\n@attribute b {0,1}\n@attribute c {0,1}\n@data\n"
+    data = nearfar.read(file(head + "1.5,0,1\n2.5,1,0\n", "a.arff"))
+    assert (data.X.tolist(), list(data.y)) == ([[1.5, 0], [2.5, 1]], ["1", "0"])
+
+
+@pytest.mark.parametrize(("share", "column"), [(0.5, 0), (0.95, 1), (0.05, 2)])
+@pytest.mark.parametrize("name", ["{}_ReadsPerGene.out.tab", "{}/ReadsPerGene.out.tab"])
+def test_a_folder_from_star_is_read_on_the_strand_that_has_the_reads(name, share, column, file):
+    both = np.array([[100, 200, 40], [300, 20, 60]])
+    strands = np.stack([both, share * both, (1 - share) * both], axis=2).round().astype(int)
+    head = "N_unmapped\t9\t9\t9\nN_multimapping\t8\t8\t8\nN_noFeature\t1\t70\t2\nN_ambiguous\t3\t1\t2\n"
+    for sample, counts in zip("ab", strands, strict=True):
+        lines = (f"G{gene}\t{a}\t{b}\t{c}\n" for gene, (a, b, c) in enumerate(counts))
+        folder = file("chr1\t1\t9\t1\n", f"star/{sample}_SJ.out.tab").parent
+        one = file(head + "".join(lines), f"star/{name.format(sample)}")
+    data = nearfar.read(folder)
+    np.testing.assert_array_equal(data.X, strands[:, :, column])
+    assert (data.sample_names, data.feature_names) == (["a", "b"], ["G0", "G1", "G2"])
+    np.testing.assert_array_equal(nearfar.read(folder, layer="unstranded").X, both)
+    np.testing.assert_array_equal(nearfar.read(one).X, strands[1:, :, column])
+
+
+def test_a_folder_from_salmon(file):
+    head = "Name\tLength\tEffectiveLength\tTPM\tNumReads\n"
+    file("{}", "quants/cmd_info.json")
+    file(head + "T1\t900\t750.2\t10.5\t3.000\nT2\t400\t250.1\t20.5\t4.500\n", "quants/a/quant.sf")
+    last = file(head + "T1\t900\t751\t30.5\t5.000\nT2\t400\t251\t0\t0.000\n", "quants/b/quant.sf")
+    data = nearfar.read(last.parent.parent)
+    assert (data.sample_names, data.X.tolist()) == (["a", "b"], [[3, 4.5], [5, 0]])
+    assert nearfar.read(last.parent.parent, layer="TPM").X.tolist() == [[10.5, 20.5], [30.5, 0]]

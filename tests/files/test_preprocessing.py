@@ -5,6 +5,7 @@ from scipy import sparse, stats
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import StandardScaler, normalize
 
+import nearfar
 from nearfar import preprocessing as steps
 from nearfar._cli.inputs import preprocessing_steps
 from nearfar._compute.validation import dense
@@ -119,3 +120,45 @@ def test_the_options_give_the_steps_in_the_order_that_makes_sense():
         "DropMissing() MedianOfRatios() Log(offset=0.0) StandardizeSamples() "
         "StandardizeFeatures() UnitLength()"
     )
+
+
+AMOUNTS = np.exp(RNG.normal(size=200) + RNG.normal(size=(30, 200)) / 2)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e-4, 1, 1e9])
+def test_a_log_gives_the_same_differences_in_any_units(unit):
+    logged = steps.Log().fit_transform(unit * AMOUNTS)
+    np.testing.assert_allclose(logged - logged[0], np.log2(AMOUNTS / AMOUNTS[0]), atol=0.27)
+    assert np.abs(logged - logged[0] - np.log2(AMOUNTS / AMOUNTS[0])).mean() < 0.02
+
+
+def test_proportions_with_zeros_stay_sparse_and_are_not_flattened(tmp_path):
+    shares = COUNTS / COUNTS.sum(axis=1, keepdims=True)
+    log = steps.Log().fit(sparse.csr_array(shares))
+    nearfar.save(log, tmp_path / "log")
+    logged = nearfar.load(tmp_path / "log").transform(sparse.csr_array(shares))
+    assert logged.nnz == np.count_nonzero(COUNTS)
+    np.testing.assert_allclose(dense(logged), steps.Log().fit_transform(shares / 1000))
+    assert np.corrcoef(dense(logged).ravel(), np.log2(COUNTS / DEPTH + 1).ravel())[0, 1] > 0.99
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_zeros_that_are_gaps_are_not_logged(whole):
+    X = 1e9 * AMOUNTS * (np.random.default_rng(1).random(AMOUNTS.shape) > 0.15)
+    with pytest.raises(InputError, match="--missing-value 0"):
+        steps.Log().fit(X.round() if whole else X)
+    np.testing.assert_allclose(steps.Log(offset=1).fit_transform(X), np.log2(X + 1))
+
+
+@pytest.mark.parametrize(
+    "X",
+    [
+        np.log2(COUNTS + 1).round(5),
+        np.log1p(1e4 * COUNTS / COUNTS.sum(axis=1, keepdims=True)).astype(np.float32),
+        8 + 2 * np.log(AMOUNTS).clip(-3),
+    ],
+    ids=["counts", "single cells", "arrays"],
+)
+def test_no_second_log(X):
+    with pytest.raises(InputError, match=r"logged already.*--log-offset"):
+        steps.Log().fit(X)

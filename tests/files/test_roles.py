@@ -93,6 +93,7 @@ def test_names_that_look_like_dates_numbers_or_missing_values_stay_text(
     wide.index = [f"{i:03}" for i in range(12)]
     text = wide.T.to_csv(index_label="gene") if turned else wide.to_csv(index_label="sample")
     same_as(nearfar.read(file(text)), wide)
+    assert said(nearfar.read(file(text)), "spreadsheet", "1-Mar, 2-Sep.")
 
 
 @pytest.mark.parametrize(
@@ -165,8 +166,10 @@ def test_several_targets(file):
     assert data.summary() == "2 samples × 1 feature; u: 2 to 8; t: 1 to 7"
 
 
-def test_labels_that_are_spelled_almost_alike_are_pointed_out(file):
-    assert said(nearfar.read(file("k,a\nwt,1\nWT,2\nko,3\n"), label="k"), "wt and WT")
+def test_labels_that_are_spelled_almost_alike_are_one_class(file):
+    data = nearfar.read(file("k,a\nwt,1\nWT,2\nko,3\n"), label="k")
+    assert list(data.y) == ["wt", "wt", "ko"]
+    assert said(data, "'wt' and 'WT'")
 
 
 @pytest.mark.parametrize(

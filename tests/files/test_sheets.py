@@ -154,3 +154,84 @@ def test_a_feature_named_as_the_sheets_label_is_left_out_with_a_note(file, frame
     data = nearfar.read(file(frame.assign(sick=[1, 0] * 5).to_csv()), labels_from=sheet)
     same_as(data, frame)
     assert any("Left out" in note and "sick" in note for note in data.notes)
+
+
+def sheet_for(file, names, heading="sample"):
+    """List the names in reverse; the class of each is its place."""
+    classes = pd.Series([f"c{at}" for at in range(len(names))], names, name="kind")
+    return file(classes[::-1].to_csv(index_label=heading), "sheet.csv")
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ("{}.mzML", "{}"),
+        ("{}", "C:\\runs\\{}.fcs"),
+        ("{}.spc", "{}.dx.gz"),
+        ("{}_S7_L001_R1_001.fastq.gz", "{}"),
+        ("Abundance: {}", "{}.raw"),
+        ("quants/{}/quant.sf", "{}"),
+    ],
+)
+def test_folders_endings_and_frames_are_seen_through(ours, theirs, file, frame):
+    table = frame.set_axis(map(ours.format, frame.index))
+    sheet = sheet_for(file, [theirs.format(name) for name in frame.index])
+    data = nearfar.read(file(table.to_csv()), labels_from=sheet)
+    assert list(data.y) == [f"c{at}" for at in range(10)]
+    assert any("spelled otherwise" in note for note in data.notes)
+
+
+def test_names_left_over_on_both_sides_are_refused(file, frame):
+    path = file(frame.rename({"s0": "Control_1", "s1": "Control_2"}).to_csv())
+    sheet = sheet_for(file, ["Ctrl_1", "Ctrl_2", *frame.index[2:]])
+    with pytest.raises(
+        InputError, match="sheet has Ctrl_2, Ctrl_1; the data has Control_1, Control_2"
+    ):
+        nearfar.read(path, labels_from=sheet)
+    assert len(nearfar.read(path, labels_from=sheet, ignore=["Control_1", "Control_2"]).y) == 8
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        [f"run{run}/s{at}.bam" for run in (1, 2) for at in range(5)],
+        [f"s{at}_{tissue}" for tissue in "TN" for at in range(5)],
+        ["S_0", "S-0", *(f"s{at}" for at in range(1, 9))],
+    ],
+)
+def test_names_that_collapse_into_one_are_refused(names, file, frame):
+    sheet = sheet_for(file, ["s.0" if "S_0" in names else "s0", "s1", "s2", "s3", "s4"])
+    with pytest.raises(InputError, match="which is meant"):
+        nearfar.read(file(frame.set_axis(names).to_csv()), labels_from=sheet)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize("more", [{}, {"site": "x"}])
+def test_shuffled_labels_are_joined_to_an_array_by_their_row_numbers(
+    first, more, file, tmp_path, frame, labels
+):
+    np.save(tmp_path / "X.npy", frame)
+    sheet = pd.DataFrame({"kind": labels, **more}, range(first, first + 10))
+    sheet = file(sheet.sample(frac=1, random_state=0).to_csv(), "sheet.csv")
+    assert list(nearfar.read(tmp_path / "X.npy", labels_from=sheet, label="kind").y) == labels
+    with pytest.raises(InputError, match=r"sheet\.csv"):
+        nearfar.read(file(frame.to_csv()), labels_from=sheet, label="kind")
+
+
+def test_a_clinical_sheet_from_cbioportal(file):
+    lines = [
+        "#Sample\tStage\tAge",
+        "#Its id\tIts stage\tYears",
+        "#STRING\tSTRING\tNUMBER",
+        "#1\t1\t1",
+    ]
+    lines += [
+        "SAMPLE_ID\tSTAGE\tAGE",
+        "c\tII\t[Not Available]",
+        "b\t[Not Available]\t50",
+        "a\tI\t[Unknown]",
+    ]
+    sheet, path = file("\n".join(lines), "clinical.txt"), file("gene,a,b,c\nG,1,2,4\nH,5,3,1\n")
+    assert list(nearfar.read(path, labels_from=sheet, label="stage").y) == ["I", None, "II"]
+    ages = nearfar.read(path, labels_from=sheet, target="age").y
+    np.testing.assert_array_equal(ages, [np.nan, 50, np.nan])

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,8 @@ from hypothesis import strategies as st
 
 import nearfar
 from nearfar._core.errors import InputError
+from nearfar._io import source
+from nearfar._io.writing import write_table
 
 NAN = np.nan
 
@@ -267,3 +270,60 @@ def test_the_row_numbers_of_a_filtered_table_are_neither_names_nor_data(
 def test_a_comment_with_about_as_many_words_as_columns_is_no_header(file):
     data = nearfar.read(file("# my data\n1.5 2.5 3.5\n4.5 5.5 0.5\n"))
     assert data.X.tolist() == [[1.5, 2.5, 3.5], [4.5, 5.5, 0.5]]
+
+
+@pytest.mark.parametrize("name", ["#10", "#A", "#"])
+def test_one_row_that_is_named_with_a_hash_is_kept(name, file):
+    data = nearfar.read(file(f"id,a,b\ns1,1,2\n{name},3,4\n#s2,9,9\n# 8,8,8\ns3,5,7\n"))
+    assert data.sample_names == ["s1", name, "s3"]
+
+
+@pytest.mark.parametrize("head", ["", "7 4\n"], ids=["GloVe", "word2vec"])
+def test_word_vectors_keep_every_word(head, file):
+    words = ["the", '"', "#", ". . .", "1990", "null", "a\u00a0b"]
+    X = np.random.default_rng(0).normal(size=(7, 4)).round(5)
+    text = "".join(
+        f"{word} {' '.join(map(str, row))}\n" for word, row in zip(words, X, strict=True)
+    )
+    data = nearfar.read(file(head + text, "vectors.txt"))
+    assert (data.sample_names, data.X.tolist()) == (words, X.tolist())
+    with pytest.raises(InputError, match="declares 9 × 4"):
+        nearfar.read(file("9 4\n" + text, "vectors.vec"))
+
+
+def test_counts_with_points_between_the_thousands_are_refused(file):
+    counts = np.random.default_rng(0).integers(100, 3000, (30, 4))
+    text = (
+        pd.DataFrame(counts)
+        .add_prefix("g")
+        .map(lambda v: f"{v:,}".replace(",", "."))
+        .to_csv(sep="\t")
+    )
+    with pytest.raises(InputError, match="--decimal comma for the second"):
+        nearfar.read(file(text))
+    np.testing.assert_array_equal(nearfar.read(file(text), decimal=",").X, counts)
+
+
+def test_numerals_of_other_scripts_are_names(file):
+    assert list(nearfar.read(file("k,a\nⅣ,1\nⅡ,2\n三,3\n"), label="k").y) == ["Ⅳ", "Ⅱ", "三"]
+
+
+def test_what_nearfar_wrote_as_text_reads_as_it_was(tmp_path):
+    names = ["-/-", "+/+", "=1+1", "'-x", "'plain", "@home"]
+    table = pd.DataFrame({"k": names, "-a": np.arange(6) / 2})
+    write_table(tmp_path / "t.csv", table)
+    data = nearfar.read(tmp_path / "t.csv", label="k")
+    assert (list(data.y), data.feature_names) == (names, ["-a"])
+
+
+@pytest.mark.parametrize("unit", [b"0,0,0,0\n", b"0", b"\0", b"\n"])
+def test_a_packed_file_is_refused_before_it_is_held(unit, file, monkeypatch):
+    monkeypatch.setenv("NEARFAR_MEMORY", "200MB")
+    monkeypatch.setattr(source, "CHUNK", 2**18)
+    path = file(gzip.compress(unit * (10**6 // len(unit))) * 50, "data.csv.gz")
+    tracemalloc.start()
+    with pytest.raises(InputError, match="over the limit"):
+        nearfar.read(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10**7

@@ -43,11 +43,25 @@ READING: dict[str, dict[str, Any]] = {
         "help": "The columns that are measurements, whatever their names; or 'all'.",
     },
     "--sheet": {"metavar": "NAME", "help": "The sheet of a workbook."},
-    "--layer": {"metavar": "NAME", "help": "The layer (h5ad) or array (npz, HDF5, Zarr, MATLAB)."},
+    "--layer": {"metavar": "NAME", "help": "The layer, array or block of columns to read."},
     "--header": {"type": click.Choice(["yes", "no"]), "help": "Whether a row names the columns."},
     "--decimal": {"type": click.Choice(["point", "comma"]), "help": "The decimal mark."},
     "--encoding": {"metavar": "NAME", "help": "The text encoding, such as cp1252."},
     "--similarities": {"is_flag": True, "help": "Turn a table of similarities into distances."},
+    "--missing-value": {
+        "metavar": "CODE",
+        "multiple": True,
+        "help": "A number or word that marks a gap in the measurements. Repeatable.",
+    },
+    "--missing-label": {
+        "metavar": "CODE",
+        "multiple": True,
+        "help": "The same for the label or target; 'none' takes every code for a value.",
+    },
+    "--below-limit": {
+        "type": click.Choice(["half", "limit", "zero", "missing"]),
+        "help": "The value of cells such as <0.01, <LOD and BDL.",
+    },
 }
 
 PREPROCESSING: dict[str, dict[str, Any]] = {
@@ -56,7 +70,7 @@ PREPROCESSING: dict[str, dict[str, Any]] = {
         "help": "Fill missing values with their feature's median, or drop those features.",
     },
     "--median-of-ratios": {"is_flag": True, "help": "Correct raw counts for sequencing depth."},
-    "--log": {"is_flag": True, "help": "Take log2(value + 1)."},
+    "--log": {"is_flag": True, "help": "Take log2(value + 1), or less than 1 in small units."},
     "--log-offset": {"type": float, "metavar": "N", "help": "Take logs, adding N instead of 1."},
     "--log-floor": {"type": float, "metavar": "N", "help": "Take logs, lifting lower values to N."},
     "--standardize": {
@@ -81,9 +95,11 @@ def data_options(command: Command) -> Command:
 def load_data(file: PathLike, options: Options, *, annotations: Sequence[str] = ()) -> Dataset:
     """Read FILE, and print on standard error what was read and what was left out."""
     from nearfar._compute.validation import require_finite
-    from nearfar._io import read
+    from nearfar._io.reading import Options as Reading
+    from nearfar._io.reading import read_dataset
 
-    dataset = read(file, annotations=annotations, **reading_arguments(options))
+    known = {"annotations": annotations, "known_features": options.get("genes", ())}
+    dataset = read_dataset(file, Reading(**reading_arguments(options) | known))
     announce(dataset)
     if options.get("missing") == "drop":
         _announce_dropped(dataset)
@@ -131,6 +147,8 @@ def preprocessing_steps(options: Options) -> list[Any]:
 
     log = {name: options.get(f"log_{name}") for name in ("offset", "floor")}
     log = {name: value for name, value in log.items() if value is not None}
+    if log or options.get("log"):  # Corrected counts are still counts.
+        log = {"offset": 1.0} | log if options.get("median_of_ratios") else log
     scalers = {"samples": steps.StandardizeSamples, "features": steps.StandardizeFeatures}
     wanted = [
         options.get("missing") == "impute" and steps.Impute(),

@@ -42,6 +42,7 @@ def network(files: tuple[Path, ...], out: Path, **options: Any) -> None:
     have no direction. Writes report.html, edges.csv (for Cytoscape) and network.graphml.
     """
     from nearfar._networks import infer_network
+    from nearfar._networks.files import read_gene_list
     from nearfar._networks.result import OUTPUTS
     from nearfar._report.network import headline, recovery_sentence
     from nearfar._report.style import shortened
@@ -60,10 +61,12 @@ def network(files: tuple[Path, ...], out: Path, **options: Any) -> None:
     inputs += filter(None, [options["regulators"], gold])
     require_writable([out / name for name in OUTPUTS], inputs)
 
+    genes = read_gene_list(options["regulators"]) if options["regulators"] else ()
+
     def read(path: Path, column: str | None) -> Any:
         wanted = dict.fromkeys(filter(None, [column, options["batch"]]))
         try:
-            return load_data(path, options, annotations=list(wanted))
+            return load_data(path, options | {"genes": genes}, annotations=list(wanted))
         except InputError as error:
             if column and repr(column) in str(error):
                 hint = "A file that holds only wild types is given with --wild-types."

@@ -45,11 +45,15 @@ def as_matrix(
 
 
 def as_frame(X: Any) -> pd.DataFrame | None:
-    """Return a pandas, Polars or Arrow table as pandas'; None for anything else."""
+    """Return a pandas, Polars, Arrow or xarray table as pandas'; None for anything else."""
     if isinstance(X, pd.DataFrame):
         return X
     if hasattr(X, "column_names") and hasattr(X, "to_pandas"):
         return X.to_pandas()
+    if hasattr(X, "coords") and getattr(X, "ndim", 0) == 2:
+        return X.to_pandas()
+    if hasattr(type(X), "npartitions") and hasattr(type(X), "columns"):
+        raise InputError("Pass a Dask DataFrame after .compute() or .to_dask_array(lengths=True).")
     if hasattr(X, "get_columns"):  # Polars' own conversion needs Arrow.
         columns = {column.name: column.to_numpy() for column in X.get_columns()}
         return pd.DataFrame({name: c if c.ndim == 1 else list(c) for name, c in columns.items()})

@@ -69,6 +69,8 @@ class Dataset(Record):
     pairwise: str | None = None
     #: Whether results are written as arrays, like the input, rather than as tables.
     from_array: bool = False
+    #: Whether the file records that the values are logarithms.
+    logged: bool = False
 
     def __post_init__(self) -> None:
         if getattr(self.X, "ndim", 0) != 2 or hasattr(self.X, "columns"):

@@ -1,5 +1,6 @@
 """Matching what is known of the samples to the rows of the data, by name where both have names."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from nearfar._compute.validation import as_frame
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.types import Array
 from nearfar._data.dataset import Dataset
-from nearfar._data.outcome import as_target, is_numeric_target
+from nearfar._data.outcome import as_target, is_numeric_target, one_spelling
 
 
 def row_index(X: Any) -> pd.Index | None:
@@ -100,11 +101,14 @@ def _with_outcome(data: Dataset, y: Any, names: list[Any], numeric: bool | None)
         raise InputError("No sample has a label or a target value.")
     if numeric is None:
         categorical = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
-        numeric = values.ndim == 2 or (not categorical and is_numeric_target(values[known]))
+        numeric = values.ndim == 2 or (not categorical and is_numeric_target(values[known], None))
     if not numeric:
         if values.ndim == 2:
             raise InputError("y has several columns, and labels must be one. Choose one of them.")
         name = names[0] or _free("label", data)
+        values, notes = one_spelling(values)
+        for note in notes:
+            warnings.warn(note, stacklevel=5)
         return data.with_columns({name: values}, label=name, targets=())
     targets = np.full(values.shape, np.nan)
     targets[known] = as_target(values[known], int(known.sum()))

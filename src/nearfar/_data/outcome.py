@@ -1,5 +1,8 @@
 """Class labels and numeric targets."""
 
+import re
+import warnings
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,11 +12,14 @@ from sklearn.utils import column_or_1d
 
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.types import Array
+from nearfar._data.names import key
 
-#: Whole numbers are a quantity (an age, a count), not class codes, when they take more values
-#: than this and the values have fewer samples than this each, on average.
+#: Up to so many whole numbers are class codes, unless they lie far apart and seldom recur.
 MOST_CODES = 20
-FEWEST_PER_CODE = 4
+#: In alleles, as in Aa and AaBb, the case is the meaning.
+ALLELES = re.compile(r"((\w)[/|]?\2)+", re.IGNORECASE)
+#: What statistics packages and PLINK write for a missing number.
+NINES = re.compile(r"-9+|99+|-666|-?(777+|888+)|-999\.\d+")
 
 
 @dataclass(frozen=True)
@@ -59,8 +65,11 @@ class Outcome:
         return Outcome(self.y[rows], self.classes, self.codes[rows])
 
 
-def is_numeric_target(y: Any) -> bool:
-    """Tell a measured quantity from class labels."""
+def is_numeric_target(y: Any, unclear: bool | None = False) -> bool:
+    """Tell a measured quantity from class labels, by rules that more samples do not change.
+
+    Where whole numbers could be either, the answer is ``unclear``; None refuses them.
+    """
     if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
         return False
     values = _typed(np.asarray(y))
@@ -68,16 +77,85 @@ def is_numeric_target(y: Any) -> bool:
         return False
     if values.ndim == 2 and values.shape[1] > 1:
         return True
-    distinct = np.unique(values[np.isfinite(values)])
-    if len(distinct) > 2 and np.any(distinct != np.round(distinct)):
+    distinct, sizes = np.unique(values[np.isfinite(values)].astype(np.float64), return_counts=True)
+    if len(distinct) <= 2 or np.any(distinct != np.round(distinct)):
+        return len(distinct) > 2
+    span, recur = np.ptp(distinct) + 1, np.median(sizes) > 1
+    if len(distinct) <= MOST_CODES:
+        return bool(span > MOST_CODES and 2 * len(distinct) > len(values) and len(distinct) > 5)
+    # Codes count from 0 or 1, or have equal shares. A quantity's counts rise and fall smoothly.
+    equal, counting = recur and np.ptp(sizes) == 0, span < 1.1 * len(distinct)
+    peaked = min(part.mean() for part in np.array_split(sizes, 3)[1:2]) > 1.5 * max(
+        part.mean() for part in np.array_split(sizes, 3)[::2]
+    )
+    if not equal and not (recur and counting and distinct[0] in (0, 1) and not peaked):
         return True
-    return len(distinct) > MOST_CODES and len(values) < FEWEST_PER_CODE * len(distinct)
+    if equal and counting and distinct[0] in (0, 1):
+        return False
+    if unclear is None:
+        raise InputError(
+            f"The outcome has {len(distinct)} whole numbers from {distinct[0]:.0f} to "
+            f"{distinct[-1]:.0f}, which could be classes or a quantity. Name it with --label or "
+            "--target; in Python, state the goal, or pass classes as text."
+        )
+    return unclear
+
+
+def missing_codes(values: Array, name: str) -> list[float]:
+    """Return the codes such as -9 and 999 that lie apart from the other numbers of an outcome."""
+    distinct, sizes = np.unique(values[np.isfinite(values)], return_counts=True)
+    coded = np.array([bool(NINES.fullmatch(f"{value:g}")) for value in distinct], dtype=bool)
+    rest = distinct[~coded]
+    if len(rest) < 2:
+        return []
+    gaps = np.maximum(rest[0] - distinct, distinct - rest[-1]) / np.ptp(rest)
+    apart = (
+        (gaps > 3)
+        | ((gaps > 0.5) & (sizes > 1) & (len(rest) > 5))
+        | ((distinct < 0) & (rest[0] >= 0))
+    )
+    if not (coded & apart).any() and len(rest) > MOST_CODES and sizes[0] > 2:
+        if distinct[0] < 0 <= distinct[1] and distinct[1] - distinct[0] > np.ptp(distinct[1:]) / 4:
+            raise InputError(
+                f"{name} is {distinct[0]:g} for {counted(sizes[0], 'sample')}, and otherwise at "
+                f"least {distinct[1]:g}. If that means missing, give --missing-label "
+                f"{distinct[0]:g}; if not, --missing-label none."
+            )
+    return distinct[coded & apart].tolist()
+
+
+def one_spelling(labels: Array) -> tuple[Array, list[str]]:
+    """Give labels that differ only in case or spacing their commonest spelling, and a note on it."""
+    spellings: dict[str, list[str]] = {}
+    sizes = Counter(label for label in labels.tolist() if isinstance(label, str))
+    for label, _ in sizes.most_common():
+        bare = re.sub(r"(?<=[^\W_])[\s_-]+(?=[^\W_])|\.$", " ", label.strip()).strip()
+        cased = (
+            ALLELES.fullmatch(bare)
+            or (len(bare) == 1 and bare.lower() not in "mfyn")
+            or (len(bare) == 1 and len(sizes) > 6)
+        )
+        spellings.setdefault(bare if cased else key(bare), []).append(label)
+    merged = [group for group in spellings.values() if len(group) > 1]
+    if not merged or len(spellings) < 2:
+        return labels, []
+    usual = {label: group[0].strip() for group in merged for label in group}
+    note = f"Counted as one class: {'; '.join(' and '.join(map(repr, g)) for g in merged[:5])}."
+    return np.array([usual.get(label, label) for label in labels.tolist()], labels.dtype), [note]
 
 
 def encode_labels(y: Any, n_samples: int, *, min_per_class: int = 1) -> tuple[Array, Array]:
     """Return the sorted classes, and each sample's position among them."""
     values = _typed(column_or_1d(_given(y, n_samples), warn=True))
-    if values.dtype.kind == "f" and is_numeric_target(y):
+    if values.dtype.kind in "OU":
+        values, notes = one_spelling(values)
+        for note in notes:
+            warnings.warn(note, stacklevel=3)
+    elif (
+        values.dtype.kind == "f"
+        and is_numeric_target(y)
+        and ((values % 1).any() or len(values) < 4 * len(set(values)))
+    ):
         raise InputError(
             f"Unknown label type: the labels are continuous numbers ({examples(values, 3)}), not "
             "classes. Give them as a numeric target (--target), or group them into classes."

@@ -11,13 +11,13 @@ from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError, examples
 from nearfar._core.types import Array, Matrix
 from nearfar._data.design import FEWEST_GROUPS
-from nearfar._io.names import LEAST_DISTINCT, key, made_unique, position, positions
+from nearfar._data.names import key
+from nearfar._io.names import LEAST_DISTINCT, made_unique, position, positions
 from nearfar._io.options import Options
-from nearfar._io.table import Axis, Table, as_texts
+from nearfar._io.table import FEWEST_IN_ORDER, Axis, Table, as_texts, is_whole
+from nearfar._io.text.numbers import as_vector
 from nearfar._io.vocabulary import ANY_ID, GENE_ID, INDEX, LABEL, SAMPLE_ID, is_id_name, says
 
-#: This many measurements are distinct, whole and rising by chance at most once in 40,000 times.
-FEWEST_RISING = 8
 #: The share of fractions in a table that makes a column of distinct whole numbers stand out.
 MOSTLY = 0.9
 
@@ -27,7 +27,8 @@ class Columns:
     """All columns of a file. ``texts(j)`` gives one as text, and ``ids(j)`` exactly as written.
 
     ``numeric`` marks those that mostly hold numbers, and ``empty`` those with no value.
-    ``annotations`` are rows of text, and ``unread`` is as in ``Table``.
+    ``annotations`` are rows of text, and ``unread`` is as in ``Table``. Numbers that stand
+    ``beside`` a column of embeddings are no features.
     """
 
     names: list[str] | None
@@ -39,12 +40,20 @@ class Columns:
     annotations: dict[str, Array] = field(default_factory=dict)
     unread: Array | None = None
     row_names_first: bool = False
+    beside: list[str] = field(default_factory=list)
+
+
+def has_a_word_for_gaps(values: Array, words: Array) -> bool:
+    """Tell measurements, many of which are "n.q." or the like, from classes such as 1, 2 and "X"."""
+    numbers = np.unique(values[~np.isnan(values)])
+    many = len(numbers) > FEWEST_IN_ORDER or not is_whole(numbers)
+    return many and len(set(words) - {None, ""}) <= min(2, len(numbers) - 1)
 
 
 def table_from_columns(columns: Columns, options: Options, path: Path) -> Table:
     """Give each column its role. Those that the options ask for become annotations."""
     every = Axis(columns.names) if columns.names else Axis.unnamed(len(columns.numeric))
-    blank = columns.empty & np.array([not (every.named and name) for name in every.names])
+    blank = columns.empty & (np.array(every.names, dtype=object) == "" if every.named else True)
     asked = {at for name in options.wanted for at in positions(name, every.names)}
     as_y = [at for name in options.y_names for at in positions(name, every.names)]
     if _labels_in_header(columns, every, as_y):
@@ -54,8 +63,10 @@ def table_from_columns(columns: Columns, options: Options, path: Path) -> Table:
     ids, notes = _id_column(columns, every, np.flatnonzero(~blank), as_y, options, path)
     measured = (columns.numeric | columns.empty) & ~blank
     measured[[*asked, *([] if ids is None else [ids])]] = False
+    if columns.beside and not (options.features or options.model_features):
+        measured &= ~np.isin(every.names, columns.beside)
     if ids and measured[0] and not every.names[0]:  # Row numbers, perhaps filtered or shuffled.
-        measured[0] = not _is_whole(dense(columns.values[:, [0]]))
+        measured[0] = not is_whole(dense(columns.values[:, [0]])).all()
     others = [at for at in np.flatnonzero(~measured & ~blank).tolist() if at != ids]
     names = made_unique([every.names[at] or f"column {at + 1}" for at in others])
     annotations = {
@@ -118,7 +129,7 @@ def _merit_as_ids(columns: Columns, every: Axis, at: int, first: bool) -> tuple[
     if columns.empty[at] or (numeric and not _may_be_ids(columns, at, name, first)):
         return ()
     texts = columns.ids(at)
-    distinct = len(set(texts)) / len(texts)
+    distinct = len(set(texts)) / len(texts) * (not len(as_vector(texts[-1])))
     replicated = says(SAMPLE_ID, name) and len(set(texts)) >= FEWEST_GROUPS
     if distinct <= LEAST_DISTINCT and not (
         first and not numeric and (replicated or says(GENE_ID, name))
@@ -136,7 +147,7 @@ def _may_be_ids(columns: Columns, at: int, name: str, first: bool) -> bool:
     if first and (not name or says(SAMPLE_ID, name) or key(name) == "id"):
         return True
     values = dense(columns.values[:, [at]])
-    return bool(name) and is_id_name(name) and _is_whole(values[~np.isnan(values)])
+    return bool(name) and is_id_name(name) and bool(is_whole(values).all())
 
 
 def _numbers_rows(columns: Columns, every: Axis, at: int) -> bool:
@@ -146,13 +157,18 @@ def _numbers_rows(columns: Columns, every: Axis, at: int) -> bool:
         return False
     ids, second = dense(columns.values[:, numeric[:2]]).T
     same_family = len({every.names[column].rstrip(digits) for column in numeric[:2]}) == 1
-    if (every.named and same_family) or not _is_whole(ids) or len(set(ids)) < max(len(ids), 3):
+    if (
+        (every.named and same_family)
+        or not is_whole(ids)
+        or np.isnan(ids).any()
+        or len(set(ids)) < max(len(ids), 3)
+    ):
         return False
     steps = np.diff(ids)
-    if (steps > 0).all() and (len(ids) >= FEWEST_RISING or (steps == 1).all()):
-        return not (_is_whole(second) and (np.diff(second) > 0).all())
-    others = dense(columns.values[:FEWEST_RISING])[:, numeric[1:]]
-    return len(ids) >= FEWEST_RISING and np.mean(others != np.round(others)) > MOSTLY
+    if (steps > 0).all() and (len(ids) >= FEWEST_IN_ORDER or (steps == 1).all()):
+        return not (is_whole(second) and (np.diff(second) > 0).all())
+    others = dense(columns.values[:FEWEST_IN_ORDER])[:, numeric[1:]]
+    return len(ids) >= FEWEST_IN_ORDER and np.mean(others != np.round(others)) > MOSTLY
 
 
 def _labels_in_header(columns: Columns, every: Axis, as_y: list[int]) -> bool:
@@ -160,10 +176,6 @@ def _labels_in_header(columns: Columns, every: Axis, as_y: list[int]) -> bool:
     if as_y != [0] or columns.numeric[0] or 2 * len(set(every.names[1:])) > len(every) - 1:
         return False
     return len(set(columns.ids(0))) == columns.values.shape[0]
-
-
-def _is_whole(values: Array) -> bool:
-    return bool((values == np.round(values)).all())
 
 
 def _take_columns(values: Matrix, kept: Array) -> Matrix:

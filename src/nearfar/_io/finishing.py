@@ -15,24 +15,28 @@ from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.numbered import Numbered, numbered
 from nearfar._core.types import Array, Matrix
 from nearfar._data.dataset import Dataset
+from nearfar._data.names import match
 from nearfar._data.replicates import ID
 from nearfar._io.labels import NAME_PREFIX, name_prefixes
-from nearfar._io.names import key, made_unique, positions
+from nearfar._io.names import made_unique, positions
 from nearfar._io.options import Options
 from nearfar._io.source import require_room
 from nearfar._io.table import Axis, Table, as_texts
+from nearfar._io.text.numbers import BELOW_LIMIT
 from nearfar._io.vocabulary import INDEX, says
 
 #: Sample names such as WT_1 tell the group only in studies small enough to be named by hand.
 MOST_NAMED_BY_HAND = 1000
+MONTH = "(?:Feb|Mar|Apr|Sep|Oct|Nov|Dec)"
+DATE = re.compile(rf"^(?:\d\d?[-. ]+{MONTH}(?:-\d+)?|{MONTH}-\d\d?|\d+[-/]\d\d?[-/]\d\d+)$", re.M)
 
 
 def as_dataset(table: Table, path: Path, options: Options) -> Dataset:
     """Return the measurements and all that is known of them, as yet with no roles."""
     require_numbers(table, path, options)
     rows, columns = table.rows, table.columns
-    samples, on_samples = final_names(rows, numbered("", range(len(rows))), "sample")
-    features, on_features = final_names(columns, numbered("x", range(len(columns))), "feature")
+    samples, on_samples = final_names(rows, "", "sample")
+    features, on_features = final_names(columns, "x", "feature")
     if on_features:
         require_same_order(features, columns.names, options)
     if on_samples and len(set(rows.names)) < len(rows):
@@ -48,6 +52,7 @@ def as_dataset(table: Table, path: Path, options: Options) -> Dataset:
         _frame(columns, features),
         notes=notes,
         from_array=table.from_array,
+        logged=table.logged,
     )
 
 
@@ -73,15 +78,16 @@ def require_numbers(table: Table, path: Path, options: Options) -> None:
         return
     wrong = table.unread.astype(bool)
     if options.model_features and table.columns.named:
-        needed = set(map(key, options.model_features))
-        wrong &= [key(name) in needed for name in table.columns.names]
+        wrong &= match(table.columns.names, list(options.model_features)).at >= 0
     if wrong.any():
         row, column = np.argwhere(wrong)[0]
+        below = BELOW_LIMIT.fullmatch(table.unread[row, column])
+        option = "--below-limit half (or limit, zero, missing)" if below else "--missing-value"
         raise InputError(
             f"{path} has {table.unread[row, column]!r} where a number must be, at sample "
             f"{table.rows.names[row]}, feature {table.columns.names[column]} "
-            f"({counted(int(wrong.sum()), 'such cell')} in all). Correct or empty the cell, "
-            "leave the feature or sample out with --ignore, or check --decimal."
+            f"({counted(int(wrong.sum()), 'such cell')} in all). Correct the cell, give it a "
+            f"meaning with {option}, leave the feature or sample out with --ignore, or check --decimal."
         )
 
 
@@ -105,14 +111,20 @@ def unused_notes(table: Table, used: list[str], options: Options) -> list[str]:
     )
 
 
-def final_names(axis: Axis, made_up: list[str], noun: str) -> tuple[list[str], list[str]]:
+def final_names(axis: Axis, prefix: str, noun: str) -> tuple[list[str], list[str]]:
     """Return names with none lacking and none repeated, and notes on the changes."""
     if not axis.named:
-        return made_up, []
+        return numbered(prefix, range(len(axis))), []
     notes, names = [], axis.names
     if not all(names):
         notes.append(f"Made up names for {counted(names.count(''), noun)} that had none.")
-        names = [name or other for name, other in zip(names, made_up, strict=True)]
+        names = [name or f"{prefix}{at}" for at, name in enumerate(names)]
+    dates = DATE.findall("\n".join(names)) if noun == "feature" else []
+    if 0 < len(dates) < len(names) / 2:
+        notes.append(
+            f"A spreadsheet seems to have changed gene names into dates: {examples(dates)}. They "
+            "are kept as written, and will not match the genes of other files."
+        )
     unique = made_unique(names)
     if unique != names:
         renamed = [new for old, new in zip(names, unique, strict=True) if old != new]

@@ -9,7 +9,7 @@ import numpy as np
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.numbered import numbered
 from nearfar._data.dataset import Dataset
-from nearfar._io.names import key
+from nearfar._data.names import match
 from nearfar._io.options import Options
 from nearfar._io.reading import read_dataset
 from nearfar._methods.estimator import match_features
@@ -25,29 +25,20 @@ def matched(dataset: Dataset, names: Sequence[str] | None, count: int) -> Datase
     """Match by name; or by position, with a note, where the model or the file has no names."""
     wanted = numbered("x", range(count)) if names is None else list(names)
     nameless = _is_nameless(names)
-    present = _respelled(dataset.feature_names, wanted)
+    present = dataset.feature_names
     file_is_nameless = _is_nameless(present)
-    if file_is_nameless or (nameless and (names is None or set(wanted).isdisjoint(present))):
+    if file_is_nameless or (nameless and (names is None or (match(wanted, present).at < 0).all())):
         return _by_position(dataset, wanted, quietly=nameless and file_is_nameless)
-    order = match_features(wanted, present)
+    order, notes = match_features(wanted, present)
     spare = [dataset.feature_names[at] for at in np.delete(np.arange(len(present)), order)]
     note = f"Left out {counted(len(spare), 'feature')} unknown to the model: {examples(spare)}."
-    notes = (*dataset.notes, note) if spare else dataset.notes
+    notes = [*dataset.notes, *notes, *[note] * bool(spare)]
     X = dataset.X if present == wanted else dataset.X[:, order]
-    return replace(dataset.with_features(X, wanted), notes=notes)
+    return replace(dataset.with_features(X, wanted), notes=(*notes,))
 
 
 def _is_nameless(names: Sequence[str] | None) -> bool:
     return names is None or list(names) == numbered("x", range(len(names)))
-
-
-def _respelled(present: list[str], wanted: list[str]) -> list[str]:
-    """Give the model's spelling to names that differ from it only in case or spacing."""
-    lacking, spare = set(wanted) - set(present), set(present) - set(wanted)
-    by_key = {key(name): name for name in lacking}
-    if len(by_key) < len(lacking):
-        return present
-    return [by_key.get(key(name), name) if name in spare else name for name in present]
 
 
 def _by_position(dataset: Dataset, wanted: list[str], *, quietly: bool) -> Dataset:

@@ -17,6 +17,7 @@ from nearfar._data.dataset import Dataset, is_numbering
 from nearfar._data.joining import column_names, row_index, with_roles
 from nearfar._data.replicates import ID
 from nearfar._io.for_model import read_for_model
+from nearfar._io.non_features import recodings
 
 
 def as_dataset(
@@ -44,9 +45,8 @@ def as_dataset(
         data = _from_frame(frame, list(dict.fromkeys(named)), as_it_is, model_features)
     else:
         tables = (X.obs, X.var) if is_anndata(X) else ()
-        data = replace(
-            Dataset(as_matrix(X, finite=False, stored=True), *tables), from_array=not tables
-        )
+        data = Dataset(as_matrix(X, finite=False, stored=True), *tables)
+        data = replace(data, from_array=not tables, logged="log1p" in getattr(X, "uns", ()))
     if sample_names is not None:
         rows = pd.Index(sample_names).astype(str)
         samples = Dataset(data.X, pd.DataFrame(index=rows)).samples  # Checks their number.
@@ -55,7 +55,14 @@ def as_dataset(
         data = data.with_features(data.X, list(map(str, feature_names)))
     if metric is not None:
         data = replace(data, pairwise="distances" if pairwise else None)
-    return with_roles(data, rows, y, numeric, **others)
+    data = with_roles(data, rows, y, numeric, **others)
+    judged = frame is not None and not (pairwise or model_features or feature_names is not None)
+    for name, values in data.outcomes.items() if judged and data.given_names[1] else ():
+        if recoded := recodings(data.X, data.feature_names, name, values):
+            _warn_of([data.feature_names[at] for at in recoded])
+            kept = np.delete(np.arange(data.X.shape[1]), recoded)
+            data = replace(data, X=data.X[:, kept], features=data.features.iloc[kept])
+    return data
 
 
 def as_given(X: Any, y: Any, **roles: Any) -> tuple[Dataset, Any]:
@@ -110,9 +117,13 @@ def _from_frame(
     data = read_for_model(frame, {"samples_in": "rows"}, model_features)
     numbers = frame.select_dtypes(["number", "bool"]).columns.astype(str)
     if not model_features and len(left := numbers.difference(data.feature_names, sort=False)):
-        warnings.warn(
-            f"These columns were not taken for measurements: {examples(left, 10)}. To keep them, "
-            'pass nearfar.read(table, features="all").',
-            stacklevel=4,
-        )
+        _warn_of(left)
     return data.with_columns({name: c.array[: len(data.samples)] for name, c in known.items()})
+
+
+def _warn_of(left_out: Any) -> None:
+    warnings.warn(
+        f"These columns were not taken for measurements: {examples(left_out, 10)}. To keep them, "
+        'pass nearfar.read(table, features="all").',
+        stacklevel=5,
+    )

@@ -1,23 +1,20 @@
 """Joining a sample sheet to a table: by name where it has names, and else by position."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from nearfar._compute.kernels.cells import WORD
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.types import Array
-from nearfar._io.names import LEAST_DISTINCT, key, loose_key, positions
+from nearfar._data.names import match
+from nearfar._io.names import LEAST_DISTINCT, positions
 from nearfar._io.options import Options
 from nearfar._io.sheets import Sheet
 from nearfar._io.table import Axis, Table, as_names
-from nearfar._io.text.numbers import interpret
+from nearfar._io.text.numbers import is_word
 from nearfar._io.vocabulary import INDEX, LABEL, SAMPLE_ID, is_id_name, says
-
-#: With names left over on both sides and less than this share of the shorter list matched, the
-#: two lists are spelled differently, rather than each lacking a few samples.
-LEAST_MATCHED = 0.8
 
 
 @dataclass(frozen=True)
@@ -31,6 +28,8 @@ class Join:
     samples_in: str | None
     rows: Array
     ids: int | None = None
+    notes: list[str] = field(default_factory=list)
+    found: Any = None
 
     @property
     def matched(self) -> int:
@@ -43,20 +42,24 @@ def find_join(table: Table, sheets: list[Sheet], options: Options) -> Join:
     axes = {"rows": table.rows, "columns": table.columns}
     axes = {fixed: axes[fixed]} if fixed else axes
     wide = [sheet.turned() for sheet in sheets if len(sheet.columns) > len(sheet) + 1]
-    joins = [
-        join
-        for sheet in sheets + wide
-        for way, axis in axes.items()
-        for join in _by_name(sheet, way, axis)
+    tries = [found for sheet in sheets + wide for found in _candidates(sheet, axes)]
+    # Loose matching is slow, and needless where a column has every name as it is.
+    exact = [
+        (sheet, way, at)
+        for sheet, way, at in tries
+        if 2 * len(axes[way]) > len(sheet) and {*axes[way].names} <= {*sheet.columns[at]}
     ]
-    agreeing = [join for join in joins if _agrees(join)]
-    if agreeing:
-        return max(agreeing, key=_merit)
-    for sheet in sheets:
-        if (join := _by_position(_without_row_numbers(sheet), axes)) is not None:
-            return join
-    best = max(joins, key=lambda join: join.matched, default=None)
-    raise _mismatch(best if best is not None and best.matched else None, sheets[0], axes)
+    joins = []
+    for sheet, way, at in exact or tries:
+        found = match(axes[way].names, as_names(sheet.columns[at]), files=True)
+        joins.append(Join(sheet, way, found.at, at, found.notes(), found))
+    best = max(filter(_is_plausible, joins), key=_merit, default=None)
+    for join in [best] if best else joins:
+        join.found.require_clear()
+    by_position = (_by_position(sheet, axes) for sheet in sheets)
+    if chosen := best or next(filter(None, by_position), None):
+        return chosen
+    raise _mismatch(sheets[0], axes, max(joins, key=_merit, default=None))
 
 
 def joined(table: Table, join: Join, options: Options) -> Table:
@@ -66,18 +69,16 @@ def joined(table: Table, join: Join, options: Options) -> Table:
         for at, (name, column) in enumerate(join.sheet.by_name().items())
         if at != join.ids or any(positions(asked, [name]) for asked in options.others)
     }
+    notes = _leftover_notes(join, table.rows, options)
     y_name = options.y_names[0] if options.y_names else _only_label(join, known)
-    if len(known) == 1 and _is_bare_list(join) and not positions(y_name, table.rows.annotations):
+    bare = not join.sheet.may_be_data and len(join.sheet.columns) <= 2
+    if len(known) == 1 and bare and not positions(y_name, table.rows.annotations):
         known = dict.fromkeys([y_name], *known.values())  # Its one column has no name of its own.
     for name in (y_name, *options.wanted):
         _require_one_value(join, name)
     own = {name: v for name, v in table.rows.annotations.items() if not positions(name, known)}
     table = replace(table, rows=replace(table.rows, annotations=known | own), y_name=y_name)
-    return table.noted(*join.sheet.notes, *_leftover_notes(join, table.rows))
-
-
-def _is_bare_list(join: Join) -> bool:
-    return not join.sheet.may_be_data and len(join.sheet.columns) <= 2
+    return table.noted(*join.sheet.notes, *notes, *join.notes)
 
 
 def _only_label(join: Join, known: dict[str, Array]) -> str:
@@ -93,80 +94,58 @@ def _only_label(join: Join, known: dict[str, Array]) -> str:
     return likely[0]
 
 
-def _by_name(sheet: Sheet, way: str, axis: Axis) -> Iterator[Join]:
-    if not axis.named or len(sheet.columns) < 2:
-        return
-    forms: list[Callable[[str], str]] = [str, key, loose_key]
-    keys = {form: [form(name) for name in axis.names] for form in forms}
-    for at, column in enumerate(sheet.columns):
-        if len(set(column)) <= LEAST_DISTINCT * len(column) and not is_id_name(sheet.header[at]):
-            continue
-        first = sheet.header[at]
-        headless = sheet.may_be_data and first and loose_key(first) in keys[loose_key]
-        own = sheet.headless() if headless else sheet
-        yield Join(own, way, _match(keys, as_names(own.columns[at])), at)
+def _candidates(sheet: Sheet, axes: dict[str, Axis]) -> Iterator[tuple[Sheet, str, int]]:
+    """Yield each column that could name an axis; its heading may be the first name."""
+    for at, (first, column) in enumerate(zip(sheet.header, sheet.columns, strict=True)):
+        names = len(set(column)) > LEAST_DISTINCT * len(column) or is_id_name(first)
+        for way, axis in axes.items() if names and len(sheet.columns) > 1 else ():
+            if axis.named:
+                headed = not sheet.may_be_data or is_id_name(first)
+                found = (
+                    headed or match([first, *as_names(column)], axis.names, files=True).at[0] < 0
+                )
+                yield sheet if found else sheet.headless(), way, at
 
 
-def _match(keys: dict[Callable[[str], str], list[str]], listed: list[str]) -> Array:
-    """Match exactly, and then ever more loosely wherever that confuses no two names."""
-    exact = keys[str]
-    rows = np.full(len(exact), -1)
-    for form, names in keys.items():
-        if (rows >= 0).all():
-            break
-        spellings: dict[str, set[str]] = {}
-        for loose, name in zip(names, exact, strict=True):
-            spellings.setdefault(loose, set()).add(name)
-        found: dict[str, int] = {}
-        for row, name in enumerate(listed):
-            first = found.setdefault(form(name), row)
-            found[form(name)] = first if first >= 0 and listed[first] == name else -1
-        for at in np.flatnonzero(rows < 0):
-            if names[at] and len(spellings[names[at]]) == 1:
-                rows[at] = found.get(names[at], -1)
-    return rows
-
-
-def _agrees(join: Join) -> bool:
+def _is_plausible(join: Join) -> bool:
     listed = set(join.sheet.columns[join.ids or 0]) - {None}
-    # Samples numbered from 0 and from 1 share all names but one, and no sample.
-    shifted = join.matched + 1 == len(join.rows) == len(listed) and all(map(str.isdigit, listed))
-    # Row numbers overlap with the numbers that pandas gives to unnamed features.
-    by_row_number = join.samples_in == "columns" and _numbers_rows(join.sheet, join.ids or 0)
-    if by_row_number and not join.matched == len(join.rows) == len(listed):
-        return False
-    shorter = min(len(join.rows), len(listed))
-    return not shifted and join.matched >= max(LEAST_MATCHED * shorter, min(len(join.rows), 2))
+    # Row numbers overlap with numbered samples, and with the numbers of unnamed features.
+    if _row_numbers(join.sheet, join.ids or 0) is not None:
+        within = join.samples_in == "rows" and join.matched == len(join.rows)
+        return within or join.matched == len(join.rows) == len(listed)
+    return 2 * join.matched > max(min(len(join.rows), len(listed)), min(len(join.rows), 2))
 
 
-def _numbers_rows(sheet: Sheet, at: int) -> bool:
-    counts = ([str(first + row) for row in range(len(sheet))] for first in (0, 1))
-    return says(INDEX, sheet.header[at]) and list(sheet.columns[at]) in counts
+def _row_numbers(sheet: Sheet, at: int) -> Array | None:
+    """Return the numbers, from 0, that pandas or R gave a list's lines, perhaps shuffled since."""
+    texts = as_names(sheet.columns[at])
+    if not says(INDEX, sheet.header[at]) or not all(map(str.isdecimal, texts)):
+        return None
+    numbers = np.array(texts, dtype=float)
+    from_zero = numbers - (numbers.min() == 1)
+    return from_zero if np.array_equal(np.sort(from_zero), np.arange(len(texts))) else None
 
 
-def _without_row_numbers(sheet: Sheet) -> Sheet:
-    """pandas and R number the lines of a plain list."""
-    if len(sheet.columns) == 2 and _numbers_rows(sheet, 0) and not is_id_name(sheet.header[1]):
-        return Sheet(sheet.path, sheet.header[1:], sheet.columns[1:], notes=sheet.notes)
-    return sheet
-
-
-def _merit(join: Join) -> tuple[float, bool, bool]:
+def _merit(join: Join) -> tuple[int, bool, bool]:
     """Numbered samples also match a sheet's row numbers, so its heading breaks a tie."""
     heading = join.sheet.header[join.ids or 0]
-    return (
-        join.matched / len(join.rows),
-        says(SAMPLE_ID, heading),
-        bool(heading) and is_id_name(heading),
-    )
+    named = bool(heading) and is_id_name(heading)
+    return join.matched, says(SAMPLE_ID, heading), named
 
 
 def _by_position(sheet: Sheet, axes: dict[str, Axis]) -> Join | None:
     """Order is trusted only where one side has no names to go by."""
+    numbers = _row_numbers(sheet, 0) if len(sheet.columns) > 1 else None
+    shuffled = numbers is not None and bool((np.diff(numbers) < 0).any())
+    note = f"The labels in {sheet.path.name} were taken in order, as there are no names to join by."
+    if numbers is not None and not (len(sheet.columns) == 2 and is_id_name(sheet.header[1])):
+        columns = [column[np.argsort(numbers)] for column in sheet.columns[1:]]
+        sheet = Sheet(sheet.path, sheet.header[1:], columns, len(columns) > 1, sheet.notes)
+        note = f"Joined {sheet.path.name} by its row numbers." if shuffled else note
     listed = len(sheet.columns) > 1 or is_id_name(sheet.header[0] or "?")
     if listed and sheet.may_be_data and all(axis.named for axis in axes.values()):
         return None
-    names_them = len(sheet.columns) > 1 and any(_is_names(column) for column in sheet.columns)
+    names_them = shuffled or (len(sheet.columns) > 1 and any(map(_is_names, sheet.columns)))
     for own in _readings(sheet):
         fitting = [
             way
@@ -174,28 +153,24 @@ def _by_position(sheet: Sheet, axes: dict[str, Axis]) -> Join | None:
             if len(axis) == len(own) and not (axis.named and names_them)
         ]
         if fitting:
-            return Join(own, fitting[0] if len(fitting) == 1 else None, np.arange(len(own)))
+            way = fitting[0] if len(fitting) == 1 else None
+            return Join(own, way, np.arange(len(own)), notes=[note])
     return None
 
 
 def _readings(sheet: Sheet) -> list[Sheet]:
     """Return the sheet with its first line as a heading, as a sample, or both if it is unclear."""
-    if not sheet.may_be_data:
-        return [sheet]
-    pairs = list(zip(sheet.header, sheet.columns, strict=True))
-    if any(_is_heading(name, column) for name, column in pairs):
+    if not sheet.may_be_data or any(map(_is_heading, sheet.header, sheet.columns)):
         return [sheet]
     first = sheet.header[0]  # pandas heads an unnamed series "0".
-    is_label = (
-        len(pairs) == 1 and first != "0" and (first in pairs[0][1] or interpret(first)[1] != WORD)
-    )
-    return [sheet.headless()] if is_label else [sheet.headless(), sheet]
+    is_label = first != "0" and (first in sheet.columns[0] or not is_word(first))
+    return [sheet.headless()] + [sheet] * (len(sheet.columns) > 1 or not is_label)
 
 
 def _is_heading(name: str, column: Array) -> bool:
-    if name in column or interpret(name)[1] != WORD:
+    if name in column or not is_word(name):
         return False
-    return says(LABEL, name) or all(interpret(text)[1] != WORD for text in as_names(column))
+    return says(LABEL, name) or not any(map(is_word, as_names(column)))
 
 
 def _is_names(column: Array) -> bool:
@@ -203,14 +178,18 @@ def _is_names(column: Array) -> bool:
     return len(set(texts)) == len(texts) and any(char.isalpha() for char in texts[0])
 
 
-def _leftover_notes(join: Join, samples: Axis) -> list[str]:
-    name = join.sheet.path.name
+def _leftover_notes(join: Join, samples: Axis, options: Options) -> list[str]:
+    """Names that are left over on both sides are more likely misspelled than absent."""
     if join.ids is None:
-        return [f"The labels in {name} were taken in order, as there are no names to join by."]
-    listed = as_names(join.sheet.columns[join.ids])
-    lacking = [samples.names[at] for at in np.flatnonzero(join.rows < 0)]
-    used = {listed[row] for row in join.rows[join.rows >= 0]}
-    spare = [sample for sample in dict.fromkeys(listed) if sample and sample not in used]
+        return []
+    name, listed = join.sheet.path.name, join.sheet.columns[join.ids]
+    ignored = {at for asked in options.ignore for at in positions(asked, samples.names)}
+    lacking = [samples.names[at] for at in np.flatnonzero(join.rows < 0) if at not in ignored]
+    filled = np.count_nonzero(join.sheet.columns, axis=0) > 1  # The others are footnotes.
+    used = {None, *listed[join.rows[join.rows >= 0]]}
+    spare = [sample for sample in dict.fromkeys(listed[filled]) if sample not in used]
+    if lacking and spare:
+        raise _mismatch(join.sheet, {"": Axis(lacking)}, join, spare)
     heading = join.sheet.header[join.ids]
     return [
         f"Joined {name} by its {f'column {heading}' if heading else 'row names'}.",
@@ -234,22 +213,28 @@ def _require_one_value(join: Join, name: str) -> None:
                 )
 
 
-def _mismatch(best: Join | None, sheet: Sheet, axes: dict[str, Axis]) -> InputError:
+def _mismatch(
+    sheet: Sheet, axes: dict[str, Axis], best: Join | None, spare: list[str] | None = None
+) -> InputError:
     if len(sheet.columns) == 1 or not any(axis.named for axis in axes.values()):
         sizes = " and ".join(f"{len(axis):,} {way}" for way, axis in axes.items())
         return InputError(
             f"{sheet.path} has {counted(len(_readings(sheet)[0]), 'label')}, but the data has "
             f"{sizes}. Give one label for each sample, in order."
         )
-    if best is not None and best.ids is not None:
-        axis, listed = axes[best.samples_in or "rows"], best.sheet.columns[best.ids]
-        ours = examples(axis.names[at] for at in np.flatnonzero(best.rows < 0))
-        theirs, found = np.delete(listed, best.rows[best.rows >= 0]), f"Only {best.matched:,}"
-    else:
-        named = {way: axis for way, axis in axes.items() if axis.named}
-        ours = "; ".join(f"{examples(axis.names, 3)} in its {way}" for way, axis in named.items())
-        theirs, found = max(sheet.columns, key=lambda column: len(set(column))), "None"
+    if best is not None and best.matched and spare is None:
+        names = axes[best.samples_in or "rows"].names
+        axes = {"": Axis([names[at] for at in np.flatnonzero(best.rows < 0)])}
+        spare = list(np.delete(best.sheet.columns[best.ids or 0], best.rows[best.rows >= 0]))
+    ours = "; ".join(
+        examples(axis.names, 8) + (way and f" in its {way}")
+        for way, axis in axes.items()
+        if axis.named
+    )
+    theirs = spare or max(sheet.columns, key=lambda column: len(set(column)))
     return InputError(
-        f"{found} of the sample names in {sheet.path} match the data. The sheet has "
-        f"{examples(theirs)}; the data has {ours}. Spell them alike in both."
+        f"{f'Only {best.matched:,}' if best and best.matched else 'None'} of the sample names in "
+        f"{sheet.path} match the data. The sheet has {examples(theirs, 8)}; the data has {ours}. "
+        "Spell them alike in both. If they are other samples, take them out of the sheet, or out "
+        "of the data with --ignore."
     )

@@ -1,23 +1,13 @@
-"""Comparing names as people do, and telling repeated ones apart."""
+"""Finding a name that the user typed, and telling repeated ones apart."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 
 from nearfar._core.errors import InputError, examples
+from nearfar._data.names import key
 
 #: A column can hold the names only if more than this share of its values are distinct.
 LEAST_DISTINCT = 0.5
-#: What aligners and counters add to a sample's name when they name its file.
-FILE_ENDING = re.compile(
-    r"([._-]?Aligned(\.\w+)*\.out|[._-](sorted|counts?|htseq|[bs]am|cram|cel|txt|tsv|csv|tab|gz))+$",
-    re.IGNORECASE,
-)
-
-
-def key(name: str) -> str:
-    """Return a name without its case and stray spaces."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def word_key(name: str) -> str:
@@ -25,29 +15,20 @@ def word_key(name: str) -> str:
     return re.sub(r"[\W_]+", "_", key(name)).strip("_") or key(name)
 
 
-def without_file_parts(name: str) -> str:
-    """Return "WT_1" for "/data/WT_1.sorted.bam"."""
-    return FILE_ENDING.sub("", re.split(r"[/\\]", name)[-1]) or name
-
-
-def loose_key(name: str) -> str:
-    """Return a sample's name without what tools do to it.
-
-    R makes "1-a.bam" into "X1.a.bam", and a spreadsheet makes "007" into "7".
-    """
-    bare = without_file_parts(name) if FILE_ENDING.search(name) else name
-    return re.sub(r"^x(?=\d)|(?<!\d)0+(?=\d)", "", word_key(bare))
+def family(name: str) -> str:
+    """Return what "nm1100" and "nm1102.5" have in common."""
+    return re.sub(r"(^-)?\d[\d.]*", "#", name)
 
 
 def positions(wanted: str, names: Iterable[str]) -> list[int]:
     """Return where a name stands: as typed if it does, else whatever its case and spacing."""
     names = list(names)
-    found = [at for at, name in enumerate(names) if name == wanted]
-    loose = word_key(wanted)
-    if found or not loose:
-        return found
+    if wanted in names or not word_key(wanted):
+        return [at for at, name in enumerate(names) if name == wanted]
     # A quick test first, as a table can have a million names.
-    start = loose.partition("_")[0]
+    start = word_key(wanted).partition("_")[0]
+    if start not in (joined := "".join(names).lower()) and joined.isascii():
+        return []
     near = [at for at, name in enumerate(names) if start in name.lower() or not name.isascii()]
     return [at for at in near if key(names[at]) == key(wanted)] or [
         at for at in near if _spaced(names[at]) == _spaced(wanted)

@@ -1,236 +1,227 @@
-"""Numbers that are not measurements: unnamed labels, ids, totals and gene annotations.
+"""Numbers that are not measurements, among the features or among the samples.
 
-Each function takes a table whose rows are the samples, and notes what it leaves out.
+It takes two witnesses to set a column aside: its name and its values must both be unlike the
+others'. The more telling the name, the less the values have to show.
 """
 
 import re
-from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
+import pandas as pd
 
-from nearfar._compute.slabs import per_column
 from nearfar._compute.validation import dense
-from nearfar._core.errors import InputError, examples
+from nearfar._core.errors import counted
 from nearfar._core.types import Array, Matrix
 from nearfar._io import vocabulary as words
-from nearfar._io.names import positions
+from nearfar._io.names import family, word_key
 from nearfar._io.options import Options
-from nearfar._io.table import Table
+from nearfar._io.profiles import (
+    OTHER_SCALE,
+    agreement,
+    are_chances,
+    compare_names,
+    compare_values,
+    ends,
+    sizes,
+)
+from nearfar._io.table import FEWEST_IN_ORDER, Table, is_whole, some_rows, spread
 
-#: Annotations stand at either end of a table, and there are seldom more than this at one end.
-EDGE = 10
-#: Names that must share a pattern before one that lacks it counts as odd.
-FEWEST_ALIKE = 8
 #: With more features than this, "age" is an annotation of an assay and not part of a small table.
 MOST_CLINICAL = 50
-#: Whole numbers with at most this many values, among fractions, look like class codes.
-MOST_CODES = 12
-#: Totals and means are printed with few digits.
-SUMMARY_TOLERANCE = 0.01
-#: A total is checked on the first rows, up to so many values.
-SUMMED_VALUES = 10**7
-
-PATTERNS: list[Callable[[str], str]] = [
-    lambda name: re.sub(r"[\d.]+", "#", name),
-    lambda name: name[-3:],
-]
+#: A close marker can put a few standards in the exact order of their amounts, but not so many.
+FEWEST_RANKED = 30
+STATISTICS = ("sum", "mean", "median", "std", "var", "min", "max")
+RECODED = "Left out, as the label or target in another form: {}. To keep them: --features all."
 
 
-def without_ignored(table: Table, options: Options, *, pairwise: bool) -> Table:
-    """Leave out the features or samples that ``ignore`` names."""
-    for name in options.ignore:
-        columns = positions(name, table.columns.names)
-        rows = positions(name, table.rows.names) if table.rows.named and not columns else []
-        annotations = [*table.rows.annotations, *table.columns.annotations, table.rows.title]
-        if not (columns or rows or positions(name, annotations)):
-            raise InputError(
-                f"There is no column or row {name!r} to ignore. The features are "
-                f"{examples(table.columns.names)}."
-            )
-        table = table.without_columns(columns).without_rows(columns if pairwise else rows)
-    note = f"Left out as asked: {examples(options.ignore, 10)}."
-    return table.noted(note) if options.ignore else table
-
-
-def within_range(table: Table, features: str | None) -> Table:
-    if features is None or features == "all" or not len(table.columns):
+def among_features(table: Table) -> Table:
+    """Leave out labels, targets, ids and the like, and point out what may be more of them."""
+    table = table.set_aside(table.empty_columns(), "Left out, as empty: {}.")
+    names, count = table.columns.names, len(table.columns)
+    if count < 2 or not len(table.rows):
         return table
-    first, last = _feature_range(features, table.columns.names)
-    outside = [*range(first), *range(last + 1, len(table.columns))]
-    return leave_out(table, outside, "Left out as not among --features: {}.")
+    values, wide = some_rows(table.values), np.bool_(count > MOST_CLINICAL)
+    named, edges = _named(table, values), ends(count, np.clip((count - 8) // 2, count > 2, 10))
+    at = np.unique([*named, *edges, *np.argsort(sizes(values))[-3:].tolist() * int(wide)]).astype(
+        int
+    )
+    if len(at) in (0, count):
+        at = np.array(named or [0])
+    own = compare_values(values, at, np.delete(np.arange(count), at))
+    (lone, odd), known = compare_names(names, at), np.isin(at, named)
+    inner = np.delete(np.arange(count), at[known | odd])
+    outer = (at < inner[0]) | (at > inner[-1])
+
+    # Among counts, pixels or a few mixed columns any numbers fit, so there the place must tell.
+    whole = is_whole(values[:, at])
+    as_y = np.array([words.says(words.Y, names[one]) for one in at])
+    placed = (outer | (whole & ~wide)) & ~own.typical & (whole | ~wide) | (outer & odd & as_y)
+    for one in np.flatnonzero([names[one] in words.FLY_GENES for one in at]):
+        a_target = not wide and outer[one] and names[at[one]] == "y" or names[inner[0]][:1] in "xX"
+        placed[one] &= len({*values[:, at[one]]}) <= 3 or a_target
+    out = known & (own.unlike | placed)
+    out |= (
+        odd
+        & (lone | wide)
+        & ((own.above > 3) | (wide & own.unlike & (own.below < 1e9)))
+        & (len(values) >= 4)
+    )
+    out |= lone & wide & np.isin(at, edges) & (own.above > 3 * OTHER_SCALE)
+    suspects = at[~out & (known | (odd & outer) | (own.form & np.isin(at, edges)))].tolist()
+    warning = (
+        f"Read as features, though unlike the others: {table.listed(suspects)}. If these are "
+        "labels, targets or ids, name them with --label, --target or --ignore."
+    )
+    note = (
+        "Left out, as labels, ids or other notes rather than measurements: {}. Name one with "
+        "--label or --target, or keep them with --features all."
+    )
+    return table.set_aside(at[out].tolist(), note).noted(*[warning] * bool(suspects))
 
 
-def gene_annotations(table: Table, listed: Array | None) -> list[int]:
-    """Of a table that had genes in rows, return the former columns, such as "length", that are
-    no samples. Those that a sample sheet has ``listed`` are samples whatever they are called."""
-    names = table.rows.names
-    patterns = [words.GENE_ANNOTATION, words.GENE_ID, words.ANY_ID]
-    named = words.matching(patterns, names) if table.rows.named else []
-    found = sorted({*named, *np.flatnonzero(_no_values(table.turned())).tolist()})
-    if listed is not None:
-        found = [at for at in sorted({*found, *_unnumbered(names, listed)}) if not listed[at]]
+def among_samples(table: Table, listed: Array | None) -> list[int]:
+    """Return the columns that describe the features. Those that a sheet has ``listed`` do not."""
+    names, count = table.columns.names, len(table.columns)
+    patterns = [words.GENE_ANNOTATION, words.STATISTIC, words.GENE_ID, words.ANY_ID]
+    named = words.matching(patterns, names) if table.columns.named else []
+    if not table.columns.named or len(named) == count or not len(table.rows):
+        return table.empty_columns()
+    at = np.union1d(named, ends(count, 100)).astype(int)
+    values = some_rows(table.values[:, at], 2000 * len(at))
+    size, lone, known = sizes(values), compare_names(names, at)[0], np.isin(at, named)
+    # Illumina heads every other column "Detection Pval", which pandas and R then number.
+    stems = pd.Series([re.sub(r"\.\d+$", "", names[one]) for one in at])
+    alternate = (stems == stems.shift(2)) | (stems == stems.shift(-2))
+    alternate = alternate.to_numpy() & (abs(alternate.mean() - 0.5) < 0.25)
+    out = are_chances(values) & (alternate | (np.mean(size[~known] > 2) > 1 / 4))
+    out |= np.array([words.says(words.STATISTIC, names[one]) for one in at])
+
+    choices = [*([] if listed is None else [listed[at]]), ~out & ~known & ~lone]
+    usual = next((np.flatnonzero(one) for one in choices if one.sum() > 1), None)
+    if usual is None:  # Take the half that is most alike.
+        usual = np.flatnonzero(~out & ~known) if (~out & ~known).any() else np.flatnonzero(~known)
+        apart = np.abs(np.log(size / np.median(size[usual]))) - 3 * agreement(values, usual)
+        usual = usual[apart[usual] <= np.median(apart[usual])]
+    own, enough = compare_values(values, np.arange(len(at)), usual), len(values) >= FEWEST_IN_ORDER
+    scale = np.maximum(own.above, own.below)
+    out |= known & (own.unlike | (not enough))
+    sure = own.contrary | (own.form & (scale > 3)) | (scale > OTHER_SCALE)
+    out |= lone & (
+        sure & (len(values) >= 3 * FEWEST_IN_ORDER)
+        if listed is None
+        else sure | (own.unlike & enough)
+    )
+    found = {*at[out].tolist(), *table.empty_columns()}
+    return sorted(one for one in found if listed is None or not listed[one])
+
+
+def recodings(X: Matrix, names: list[str], title: str, y: Array) -> list[int]:
+    """Return the features that only restate the outcome ``y``, as its codes or its log do.
+
+    A true marker can part two classes, but it varies within them. One of a numbered series of
+    features is kept, as is a mutation among other mutations.
+    """
+    numeric, known = y.dtype.kind == "f", np.flatnonzero(~pd.isna(y))
+    codes = pd.factorize(y[known], sort=numeric)[0]
+    order = spread(
+        np.argsort(codes, kind="stable"), max(FEWEST_RANKED, 10**5 // max(len(names), 1))
+    )
+    values, tied = dense(X[known[order]]), np.diff(codes[order]) == 0
+    rises, falls = values[1:] > values[:-1], values[1:] < values[:-1]
+    exact = ~(rises | falls)[tied].any(axis=0)
+    follows = ~(rises[~tied].any(axis=0) & falls[~tied].any(axis=0)) if numeric else exact
+    at = np.flatnonzero(follows & (rises | falls).any(axis=0) & (len(order) > 3))[:1000]
+    if not len(at):
+        return []
+    parts = {p for name in {title, *([] if numeric else y[known])} for p in _words(str(name))}
+    distinct = [len(np.unique(column)) for column in values.T[spread(np.arange(len(names)), 100)]]
+    found = []
+    for one, lone, odd in zip(at.tolist(), *compare_names(names, at), strict=True):
+        counts = pd.Series(values[:, one]).value_counts().to_numpy()
+        sure = exact[one] and counts[1:].sum() >= 4 and (numeric or tied.sum() >= 6)
+        sure = sure and (2 * len(counts) <= counts.sum() or counts.sum() >= FEWEST_RANKED)
+        related = parts & _words(names[one]) and (lone or (exact[one] and tied.any()))
+        found += [one] * bool(related or (sure and (odd or (lone and np.median(distinct) > 3))))
     return found if len(found) < len(names) else []
 
 
-def _unnumbered(names: list[str], listed: Array) -> list[int]:
-    """Where every sample that is listed has a number in its name, a name with none is no sample."""
-    numbered = np.array([any(map(str.isdigit, name)) for name in names])
-    return np.flatnonzero(~numbered).tolist() if numbered[listed].all() else []
-
-
-def without_summaries(table: Table) -> Table:
-    """Leave out a last row or column that is called, and is, a total or a mean."""
-    for _ in ("columns", "rows"):
-        while len(table.columns) > 2 and _ends_in_summary(table):
-            table = leave_out(table, [len(table.columns) - 1], "Left out the summary {}.")
-        table = table.turned()
+def without_summaries(table: Table, options: Options) -> Table:
+    """Leave out the rows and columns that are a total, a mean or the like of others."""
+    for way in ("columns", "rows") * (options.features != "all"):
+        names = table.columns.names if table.columns.named else []
+        unassigned = words.matching([words.UNASSIGNED], [names[at] for at in ends(len(names))])
+        found = [*ends(len(names))[unassigned].tolist() * (len(unassigned) > 1), *_summaries(table)]
+        found = [at for at in sorted({*found}) if names[at] not in options.model_features]
+        if way == options.samples_in == "rows":  # Labels that come in order need the first rows.
+            found = [at for at in found if {*range(at, len(names))} <= {*found}]
+        table = table.set_aside(found, "Left out, as summaries: {}.").turned()
     return table
 
 
-def without_annotations(table: Table, options: Options) -> Table:
-    """Leave out, or warn of, features that seem to be labels, targets or ids."""
-    if options.features is not None or options.model_features:
-        return table
-    table = leave_out(table, list(np.flatnonzero(_no_values(table))), "Left out, as empty: {}.")
-    remedy = "Name one with --label or --target, or keep them with --features all."
-    note = "Left out, as labels or ids rather than measurements: {}. " + remedy
-    table = leave_out(table, _named_as_annotations(table), note)
-    odd = _oddly_named(table.columns.names) if table.columns.named else []
-    apart = _lying_apart(table, odd)
-    suspects = sorted({*odd, *_like_codes(table)} - {*apart})
-    warning = (
-        f"Read as features, though unlike the others: {_listed(table, suspects)}. If these are "
-        "labels, targets or ids, name them with --label, --target or --ignore."
-    )
-    note = "Left out, as unlike the features in both name and size: {}. " + remedy
-    table = leave_out(table, apart, note)
-    return table.noted(warning) if suspects else table
+def without_flagged(table: Table) -> Table:
+    """Search engines mark the rows of decoys and contaminants, and leave the others empty."""
+    for name in list(table.rows.annotations):
+        marks = pd.Series(table.rows.annotations[name], dtype=object)
+        flagged = marks.isin(["+", "TRUE", "True", "true", "x", "X", "Yes", "yes"])
+        if (
+            {*marks.dropna()} == {"+"} or words.says(words.DECOY, name)
+        ) and 0 < flagged.mean() < 0.5:
+            note = f"Left out {counted(flagged.sum(), 'row')} marked under {name}."
+            table = table.without_rows(np.flatnonzero(flagged).tolist()).noted(note)
+    return table
 
 
-def leave_out(table: Table, columns: list[int], note: str) -> Table:
-    if not columns:
-        return table
-    few = columns if len(columns) <= 4 * EDGE else []  # More are features that are not wanted.
-    known = {table.columns.names[at]: dense(table.values[:, [at]]).ravel() for at in few}
-    rows = replace(table.rows, set_aside=table.rows.set_aside | known)
-    note = note.format(_listed(table, columns))
-    return replace(table, rows=rows).without_columns(columns).noted(note)
-
-
-def _listed(table: Table, columns: list[int]) -> str:
-    names = (table.columns.names[at] for at in columns)
-    if table.columns.named:
-        return examples((name or "an unnamed column" for name in names), 2 * EDGE)
-    return examples((f"column {name}" for name in names), 2 * EDGE)
-
-
-def _feature_range(text: str, names: list[str]) -> tuple[int, int]:
-    """Names may hold colons themselves, as genomic positions do."""
-    for colon in (found.start() for found in re.finditer(":", text)):
-        first = positions(text[:colon], names) if text[:colon] else [0]
-        last = positions(text[colon + 1 :], names) if text[colon + 1 :] else [len(names) - 1]
-        if first and last and first[0] <= last[-1]:
-            return first[0], last[-1]
-    raise InputError(
-        f"--features must be 'all', or the first and last feature, such as "
-        f"{names[0]}:{names[-1]}; got {text!r}."
-    )
-
-
-def _no_values(table: Table) -> Array:
-    if sparse.issparse(table.values) or not all(table.values.shape):
-        return np.zeros(len(table.columns), dtype=bool)
-    empty = np.isnan(dense(table.values[:1])[0])
-    if empty.any():
-        empty[empty] = np.isnan(_extreme(np.fmax, table.values[:, empty]))
-    return empty if table.unread is None else empty & ~table.unread.astype(bool).any(axis=0)
-
-
-def _extreme(of_two: np.ufunc, values: Matrix) -> Array:
-    return per_column(lambda slab, *_: of_two.reduce(slab), values, of_two)
-
-
-def _ends_in_summary(table: Table) -> bool:
-    if not words.says(words.SUMMARY, table.columns.names[-1]):
-        return False
-    parts = [
-        at for at, name in enumerate(table.columns.names[-3:]) if words.says(words.SUMMARY, name)
-    ]
-    values = dense(table.values[: max(SUMMED_VALUES // len(table.columns), 2)])
-    others, last = values[:, : -len(parts)], values[:, -1]
-    with np.errstate(invalid="ignore"):
-        totals = np.nansum(others, axis=1)
-        means = totals / np.maximum(np.isfinite(others).sum(axis=1), 1)
-    close = [np.isclose(last, one, SUMMARY_TOLERANCE, SUMMARY_TOLERANCE) for one in (totals, means)]
-    return bool(2 * np.sum(close[0] | close[1]) > np.isfinite(last).sum())
-
-
-def _named_as_annotations(table: Table) -> list[int]:
-    names = table.columns.names
-    if not table.columns.named:
+def _summaries(table: Table) -> list[int]:
+    """Return the end columns that equal a statistic of all the others, or of a numbered series."""
+    names, at = table.columns.names, ends(len(table.columns))
+    at = at[compare_names(names, at)[0]] if table.columns.named and len(names) > 2 else at[:0]
+    if not len(at) or not len(table.rows):
         return []
+    values = some_rows(table.values, 0)
+    values = np.where(np.isinf(values), np.nan, values)
+    named = [one for one in at if words.says(words.SUMMARY, names[one])]
+    rest, totals, found = np.delete(np.arange(len(names)), named), np.nansum(values, axis=1), []
+    series = (
+        pd.Series(rest).groupby([family(names[one]) for one in rest]) if len(rest) < 500 else ()
+    )
+    series = [own.to_numpy() for _, own in series if len(own) > 1]
+    groups = [
+        pd.DataFrame(values[:, own])
+        for own in (rest, *series[:20], np.concatenate([rest[:0], *series]))
+        if len(own) > 1
+    ]
+    for one in at.tolist():
+        own = values[:, one]
+        if one in named:
+            others = (getattr(group, how)(axis=1) for group in groups for how in STATISTICS)
+            rounding = 0.006 * is_whole(np.round(100 * own, 6))
+            close = (np.isclose(own, other, 0.01, rounding).sum() for other in others)
+            found += [one] * any(count > 0.7 * np.isfinite(own).sum() for count in close)
+        elif len({*own}) > 4 and len(names) > FEWEST_IN_ORDER:
+            others = (
+                totals - own,
+                (totals - own) / (len(names) - 1),
+                *(np.nansum(group, axis=1) for group in groups[1:][-1:]),
+            )
+            found += [one] * any(np.allclose(own, other, 1e-4, 0) for other in others)
+    return found
+
+
+def _named(table: Table, values: Array) -> list[int]:
+    names = table.columns.names if table.columns.named else []
     patterns = [words.LABEL, words.DESIGN, *[words.COVARIATE] * (len(names) > MOST_CLINICAL)]
-    found = words.matching(patterns, names)
-    if positions("x", names):  # Then "y" is a coordinate.
-        found = [at for at in found if names[at].lower() != "y"]
-    ids = words.matching([words.SAMPLE_ID, words.ANY_ID], names)[: 2 * EDGE]
-    found = sorted({*found, *(at for at in ids if _holds_ids(table, at))})
+
+    def fits(at: int) -> bool:
+        if any(words.says(pattern, names[at]) for pattern in patterns):
+            return names[at].lower() != "y" or not {"x", "X"} & {*names}  # Not a coordinate.
+        # A column with no name holds ids only if it counts the rows: genes lack names too.
+        counts = len(values) > 2 and len({*np.diff(values[:, at])} - {0}) == 1
+        return bool(is_whole(values[:, at]) and (names[at] or counts))
+
+    found = words.matching([*patterns, words.SAMPLE_ID, words.ANY_ID], names)
     # Many such names are a family of features, as the words of a vocabulary are.
-    return found if len(found) < min(len(names), 2 * EDGE) else []
+    return list(filter(fits, found)) if len(found) < min(len(names), 20) else []
 
 
-def _holds_ids(table: Table, column: int) -> bool:
-    """A column with no name holds ids only if it counts the rows: genes lack names too."""
-    values = dense(table.values[:, [column]])
-    counts_rows = len(values) > 2 and (np.diff(values[:, 0]) == 1).all()
-    return bool(_is_whole(values).all() and (table.columns.names[column] or counts_rows))
-
-
-def _is_whole(values: Array) -> Array:
-    """Return whether each column holds only whole numbers, where it is not missing."""
-    return np.all((values == np.round(values)) | np.isnan(values), axis=0)
-
-
-def _edges(count: int) -> list[int]:
-    edge = min(EDGE, (count - FEWEST_ALIKE) // 2)
-    return [*range(edge), *range(count - edge, count)] if edge > 0 else []
-
-
-def _oddly_named(names: list[str]) -> list[int]:
-    """Return the names at either end that lack a pattern which all the others share."""
-    edges = _edges(len(names))
-    inner = names[len(edges) // 2 : len(names) - len(edges) // 2]
-    for pattern in PATTERNS if edges else ():
-        usual = pattern(inner[0])
-        if all(pattern(name) == usual for name in inner[:: max(1, len(inner) // 1000)]):
-            return [at for at in edges if pattern(names[at]) != usual]
-    return []
-
-
-def _lying_apart(table: Table, columns: list[int]) -> list[int]:
-    """Return the columns whose values all lie outside the range of the other features."""
-    if not columns or sparse.issparse(table.values):
-        return []
-    low, high = _extreme(np.fmin, table.values), _extreme(np.fmax, table.values)
-    least, most = np.fmin.reduce(np.delete(low, columns)), np.fmax.reduce(np.delete(high, columns))
-    enough = len(table.rows) >= FEWEST_ALIKE
-    return [at for at in columns if enough and (low[at] > most or high[at] < least)]
-
-
-def _like_codes(table: Table) -> list[int]:
-    """Return the columns at either end that hold class codes or ids, among fractions."""
-    count = len(table.columns)
-    edges = _edges(count) or [0, count - 1]
-    if count < 3 or len(table.rows) < 4:
-        return []
-    if 2 * _is_whole(dense(table.values[:100])).sum() >= count:
-        return []
-    columns = dense(table.values[:, edges])
-    levels = [len(np.unique(column)) for column in columns.T]
-    return [
-        at
-        for at, whole, distinct in zip(edges, _is_whole(columns), levels, strict=True)
-        if whole and (2 <= distinct <= MOST_CODES or distinct == len(table.rows))
-    ]
+def _words(name: str) -> set[str]:
+    return {word for word in word_key(name).split("_") if len(word) > 1 and not word.isdigit()}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Literal
 
 from nearfar._core.errors import InputError, require_choice
@@ -29,12 +30,32 @@ class Options:
     decimal: str | None = None
     encoding: str | None = None
     similarities: bool = False
+    missing_value: tuple[str, ...] = ()
+    missing_label: tuple[str, ...] = ()
+    below_limit: str | None = None
     model_features: Mapping[str, int] = field(default_factory=dict)
+    #: Other names that are known to be features, and so show which way the table runs.
+    known_features: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        for name in ("label", "groups", "batch", "ids", "sheet"):  # A column may go by its number.
+            if (given := getattr(self, name)) is not None and given is not False:
+                object.__setattr__(self, name, str(given))
+        for name in (
+            "target",
+            "covariates",
+            "annotations",
+            "ignore",
+            "missing_value",
+            "missing_label",
+        ):
+            given = getattr(self, name)
+            several = [given] if isinstance(given, str | Real) else () if given is None else given
+            object.__setattr__(self, name, tuple(map(str, several)))
         require_choice("samples_in", self.samples_in, ("rows", "columns", None))
         require_choice("header", self.header, (True, False, None))
         require_choice("decimal", self.decimal, (".", ",", None))
+        require_choice("below_limit", self.below_limit, ("half", "limit", "zero", "missing", None))
         if self.label is not None and self.target:
             raise InputError("Give --label for classes or --target for a quantity, not both.")
 

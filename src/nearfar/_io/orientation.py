@@ -1,50 +1,74 @@
-"""Which way the samples run: what settles it, and what is assumed when nothing does."""
+"""Which way the samples run: what settles it, what the names suggest, and what the values say."""
 
+from dataclasses import replace
+
+import numpy as np
+from scipy.stats import rankdata
+
+from nearfar._compute.validation import dense
+from nearfar._core.errors import InputError
+from nearfar._data.names import match
+from nearfar._io import vocabulary as words
 from nearfar._io.names import positions
 from nearfar._io.options import Options
-from nearfar._io.table import Axis, Table
-from nearfar._io.vocabulary import (
-    GENE_ANNOTATION,
-    GENE_ID,
-    LABEL,
-    SAMPLE_ID,
-    look_like_genes,
-    matching,
-    says,
+from nearfar._io.profiles import sizes
+from nearfar._io.table import (
+    Axis,
+    Table,
+    as_names,
+    in_order,
+    some_rows,
+    spread,
 )
+from nearfar._io.text.numbers import numbers_in
+from nearfar._io.vocabulary import GENE_ID, LABEL, SAMPLE_ID, look_like_genes, matching, says
 
 #: Beside a column such as "length", this many times more rows than columns suggests genes.
 GENES_PER_SAMPLE = 100
+#: Features are in rows if a typical column strays from the rows' medians by less than this share
+#: of their variance, in ranks. Seven public sets of genes give 0.01 to 0.5 that way round, and
+#: over 3 the right way round.
+STRAY = 0.5
+FEWEST_ROWS = 50
 
 
-def find_orientation(
-    table: Table, options: Options, by_sheet: str | None
-) -> tuple[str, str | None]:
+def find_orientation(table: Table, options: Options, by_sheet: str | None) -> tuple[str, list[str]]:
     """Return "rows" or "columns", and a note unless the choice needs none."""
-    if options.samples_in or table.samples_in:
-        return options.samples_in or table.samples_in or "rows", None
-    way, reason = (by_sheet, "the sample sheet shows") if by_sheet else _settled(table, options)
+    way, reason = (by_sheet, "the sample sheet shows") if by_sheet else settled(table, options)
     if way is not None:
-        return way, None if way == "rows" else f"Each column is a sample, as {reason}."
-    hint = _suggests_genes_in_rows(table)
-    if hint is not None:
-        return "columns", (
+        quiet = way == "rows" or options.samples_in or table.samples_in
+        return way, [] if quiet else [f"Each column is a sample, as {reason}."]
+    if hint := suggests_features_in_rows(table):
+        return "columns", [
             f"Assumed that each column is a sample, as {hint}. If each row is, use "
             "--samples-in rows."
+        ]
+    # Features have names, or samples numbers; a row of "DAX, SMI, CAC" has neither.
+    numbered = any(map(str.isdigit, "".join(table.columns.names[:20])))
+    if (numbered or _has_words(table.rows)) and rows_have_levels(table):
+        raise InputError(
+            f"Each of the {len(table.rows):,} rows has its own level, in which all "
+            f"{len(table.columns):,} columns agree. That is how genes, proteins or wavelengths "
+            "look, but the names do not confirm it. If each column is a sample, give --samples-in "
+            "columns; if each row is, --samples-in rows."
         )
-    return "rows", (
+    return "rows", [
         "Assumed that each row is a sample. If each column is (genes in rows), use "
         "--samples-in columns."
-    )
+    ]
 
 
-def _settled(table: Table, options: Options) -> tuple[str | None, str]:
-    in_columns, in_rows = (
-        len(options.model_features.keys() & axis.names) if axis.named else 0
-        for axis in (table.columns, table.rows)
-    )
-    if in_columns or in_rows:
-        return "rows" if in_columns >= in_rows else "columns", "the rows are the model's features"
+def settled(table: Table, options: Options) -> tuple[str | None, str]:
+    """Return the way that the options, the format, known features or the labels give, and why."""
+    if options.samples_in or table.samples_in:
+        return options.samples_in or table.samples_in, ""
+    if known := [*options.model_features, *options.known_features][:1000]:
+        in_columns, in_rows = (
+            (match(known, axis.names).at >= 0).sum() if axis.named else 0
+            for axis in (table.columns, table.rows)
+        )
+        if in_columns or in_rows:
+            return "rows" if in_columns >= in_rows else "columns", "the rows are known features"
     for name in (*options.wanted, *filter(None, [table.y_name])):
         if _describes(name, table.rows, table.columns):
             return "rows", ""
@@ -53,19 +77,46 @@ def _settled(table: Table, options: Options) -> tuple[str | None, str]:
     return None, ""
 
 
-def _describes(name: str, samples: Axis, features: Axis) -> bool:
-    return bool(positions(name, samples.annotations) or positions(name, features.names))
+def named_by_axis(table: Table, options: Options, *, turned: bool = False) -> Table:
+    """Name the rows by a first column that only rises or falls, if they are features."""
+    if (
+        table.rows.named
+        or len(table.columns) < 2
+        or not table.free_form
+        or options.features == "all"
+    ):
+        return table
+    title = table.columns.names[0] if table.columns.named else ""
+    if not in_order(some_rows(table.values[:, :1], spaced=False).T).all():
+        return table
+    names = as_names(dense(table.values[:, :1]).ravel())
+    named = replace(table, rows=replace(table.rows, names=names, named=True, title=title))
+    named = named.without_columns([0])
+    way = "columns" if turned else settled(named, options)[0]
+    by_itself = says(words.AXIS, title) or (way is None and rows_have_levels(named))
+    return named if way == "columns" or (way is None and by_itself) else table
 
 
-def _label_names(samples: Axis, features: Axis) -> list[str]:
-    """Return the names that suggest a label: of an annotation, or of a feature at either end."""
-    names = [*samples.annotations, *features.names[:2], *features.names[-2:]]
-    return [name for name in names if says(LABEL, name) and len(name) > 1]
+def rows_have_levels(table: Table) -> bool:
+    """Tell whether the values look like features in rows, and no name says that they are not."""
+    (n, m), rows, columns = table.values.shape, table.rows, table.columns
+    if n < max(FEWEST_ROWS, 2 * m) or m < 4 or _suggests_samples_in_rows(rows, columns):
+        return False
+    values = some_rows(table.values, 200 * m)[:, spread(np.arange(m), 200)]
+    values = np.where(np.isfinite(values) & (values != 0), values, np.nan)  # Zeros may be gaps.
+    ranks = rankdata(values, nan_policy="omit").reshape(values.shape)
+    ranks = ranks[np.isfinite(ranks).sum(axis=1) >= 3]
+    if len(np.unique(level := np.nanmedian(ranks, axis=1) if len(ranks) else [])) < FEWEST_ROWS / 2:
+        return False
+    stray = np.median(sizes((ranks.T - level).T ** 2))
+    # Neighbouring wavelengths or pixels agree far better than distant ones; samples do not.
+    smooth = np.median(sizes(np.diff(ranks, axis=1) ** 2)) < stray / 4
+    return bool(0 < stray < STRAY * np.var(level) and not smooth)
 
 
-def _suggests_genes_in_rows(table: Table) -> str | None:
+def suggests_features_in_rows(table: Table) -> str | None:
     rows, columns = table.rows, table.columns
-    if says(GENE_ID, rows.title):
+    if says(GENE_ID, rows.title) or (says(words.AXIS, rows.title) and _is_axis(rows)):
         return f"the rows are headed {rows.title!r}"
     if says(SAMPLE_ID, columns.title):
         return f"the columns are named by {columns.title!r}"
@@ -79,6 +130,46 @@ def _suggests_genes_in_rows(table: Table) -> str | None:
     if labels and not _label_names(rows, columns):
         return f"{labels[0]!r} has a value for each of them"
     long = len(rows) > GENES_PER_SAMPLE * len(columns) and not says(SAMPLE_ID, rows.title)
-    if long and rows.named and len(matching([GENE_ANNOTATION], columns.names)) == 1:
+    if (
+        long
+        and _has_words(rows)
+        and len(matching([words.GENE_ANNOTATION, words.STATISTIC], columns.names)) == 1
+    ):
         return "one column looks like an annotation of genes"
+    reported = 2 * sum(says(words.QUANTITY, name) for name in columns.names[:100]) > len(columns)
+    if (reported or _is_axis(rows)) and rows_have_levels(table):
+        return "both the names and the values suggest"
     return None
+
+
+def _suggests_samples_in_rows(rows: Axis, columns: Axis) -> bool:
+    row, column = (
+        axis.names[-1].rstrip("0123456789") if axis.named else "?" for axis in (rows, columns)
+    )
+    by_rows = says(SAMPLE_ID, rows.title) or says(SAMPLE_ID, row) or _label_names(rows, columns)
+    by_columns = says(GENE_ID, column) or _is_axis(columns) or look_like_genes(columns.names)
+    return bool(by_rows or by_columns)
+
+
+def _has_words(axis: Axis) -> bool:
+    return not all(map(str.isdigit, axis.names[:20]))
+
+
+def _is_axis(axis: Axis) -> bool:
+    """Wavelengths are numbers in order, which do not merely count the rows."""
+    numbers = numbers_in(list(axis.names[:1000]))
+    return (
+        axis.named
+        and bool(in_order(numbers[None]).all())
+        and (numbers[0] > 1 or (numbers % 1).any())
+    )
+
+
+def _describes(name: str, samples: Axis, features: Axis) -> bool:
+    return bool(positions(name, samples.annotations) or positions(name, features.names))
+
+
+def _label_names(samples: Axis, features: Axis) -> list[str]:
+    """Return the names that suggest a label: of an annotation, or of a feature at either end."""
+    names = [*samples.annotations, *features.names[:2], *features.names[-2:]]
+    return [name for name in names if says(LABEL, name) and len(name) > 1]

@@ -10,7 +10,7 @@ from nearfar._compute.stored import Stored
 from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError
 from nearfar._core.types import Array
-from nearfar._io.names import loose_key
+from nearfar._data.names import match
 from nearfar._io.table import Table
 
 #: The two triangles, and the diagonal and zero, may differ by this share of the largest value.
@@ -88,9 +88,8 @@ def _column_order(table: Table) -> Array | None:
     rows, columns = table.rows, table.columns
     if not (rows.named and columns.named) or rows.names == columns.names:
         return np.arange(len(rows))
-    where = {loose_key(name): at for at, name in enumerate(columns.names)}
-    order = [where.get(loose_key(name), -1) for name in rows.names]
-    return np.array(order) if sorted(order) == list(range(len(rows))) else None
+    order = match(rows.names, columns.names, files=True).at
+    return order if np.array_equal(np.sort(order), np.arange(len(rows))) else None
 
 
 def _mirrored(values: Array) -> tuple[Array, bool]:

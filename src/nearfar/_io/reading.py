@@ -14,17 +14,16 @@ from nearfar._compute.validation import as_frame
 from nearfar._core.errors import InputError
 from nearfar._core.files import PathLike
 from nearfar._data.dataset import Dataset, Roles
-from nearfar._io import finishing, non_features
+from nearfar._io import finishing, non_features, orientation, shapes, values
 from nearfar._io.formats import read_table
 from nearfar._io.formats.annotated import from_whole
 from nearfar._io.formats.frames import table_from_frame
 from nearfar._io.joining import find_join, joined
 from nearfar._io.labels import take_annotation, take_y
 from nearfar._io.options import Options
-from nearfar._io.orientation import find_orientation
 from nearfar._io.pairwise import as_distances, as_pairwise
 from nearfar._io.sheets import read_sheets
-from nearfar._io.table import Table, as_texts
+from nearfar._io.table import Table, as_names, as_texts
 
 
 def read(
@@ -47,6 +46,9 @@ def read(
     decimal: str | None = None,
     encoding: str | None = None,
     similarities: bool = False,
+    missing_value: float | str | Sequence[float | str] = (),
+    missing_label: float | str | Sequence[float | str] = (),
+    below_limit: str | None = None,
 ) -> Dataset:
     """Read measurements into a ``Dataset``, whose ``notes`` say what was assumed or left out.
 
@@ -66,6 +68,8 @@ def read(
     sheet, layer : which of a file's tables to read
     header, decimal, encoding : override what is found in text; ``decimal`` is "." or ","
     similarities : whether to turn a table of similarities into distances
+    missing_value, missing_label : codes for a gap among the measurements, and in the outcome
+    below_limit : "half", "limit", "zero" or "missing": the value of cells such as "<0.01" and "BDL"
 
     Examples
     --------
@@ -75,26 +79,36 @@ def read(
     ([[1.5, 3.0], [2.0, 4.5]], ['sick', 'well'], ['TP53', 'MYC'])
     """
     given = dict(locals())
-    for name in ("label", "groups", "batch", "ids", "sheet"):  # A column may go by its number.
-        given[name] = _text(given[name])
-    for name in ("target", "covariates", "annotations", "ignore"):
-        given[name] = _texts(given[name])
     return read_dataset(given.pop("path"), Options(**given))
 
 
 def read_dataset(source: Any, options: Options) -> Dataset:
     table, path = _table(source, options)
     table, pairwise = as_pairwise(table)
-    table = _with_samples_in_rows(table, options)
-    table = non_features.without_ignored(table, options, pairwise=bool(pairwise))
+    if (
+        table.free_form
+        and table.columns.named
+        and values.feature_range(options.features, table.columns.names)
+    ):
+        # The range may be one of samples, so it is taken before the table is turned.
+        table, options = (
+            values.within_range(table, options.features),
+            replace(options, features="all"),
+        )
+    table = _with_samples_in_rows(table, path, options)
+    table = values.without_ignored(table, options, pairwise=bool(pairwise))
     table, known = take_y(table, options)
     y_names, stored = tuple(known), {}
     for name in options.others:
         table, stored[name], texts = take_annotation(table, name)
         known.setdefault(stored[name], texts)
-    table = non_features.within_range(table, options.features)
-    if table.free_form:
-        table = non_features.without_annotations(table, options)
+    table = values.within_range(table, options.features)
+    table = values.with_gaps(values.with_limits(table, options.below_limit), options)
+    if table.free_form and options.features is None and not options.model_features:
+        for name in y_names if table.columns.named else ():
+            recoded = non_features.recodings(table.values, table.columns.names, name, known[name])
+            table = table.set_aside(recoded, non_features.RECODED)
+        table = non_features.among_features(table)
     table, pairwise = as_distances(table, pairwise, options.similarities)
     table = table.noted(*finishing.unused_notes(table, list(known), options))
     data = finishing.as_dataset(table, path, options)
@@ -123,20 +137,32 @@ def _table(source: Any, options: Options) -> tuple[Table, Path]:
     return read_table(_path(source), options), _path(source)
 
 
-def _with_samples_in_rows(table: Table, options: Options) -> Table:
+def _with_samples_in_rows(table: Table, path: Path, options: Options) -> Table:
     """Turn the table if need be, and join the sample sheet to it."""
+    sheets = [] if options.labels_from is None else read_sheets(_path(options.labels_from), options)
     if table.free_form:
-        table = non_features.without_summaries(table)
-    join = None
-    if options.labels_from is not None:
-        join = find_join(table, read_sheets(_path(options.labels_from), options), options)
-    way, note = find_orientation(table, options, join.samples_in if join else None)
-    table = table.noted(note) if note else table
+        table = orientation.named_by_axis(shapes.with_vectors_of_text(table), options)
+    if table.free_form and options.features is None:
+        shapes.require_wide(table, options)
+        cells = [name for sheet in sheets for column in sheet.columns for name in as_names(column)]
+        table = shapes.with_one_block(table, options, cells)
+    if table.free_form:
+        table = non_features.without_summaries(table, options)
+    if options.layer is not None and not table.layered:
+        raise InputError(f"{path} holds one matrix, so it has no layers. Leave out --layer.")
+    join = find_join(table, sheets, options) if sheets else None
+    way, notes = orientation.find_orientation(table, options, join and join.samples_in)
+    table = table.noted(*notes)
     if way == "columns" and table.free_form:
+        before = table.columns.names
         listed = join.rows >= 0 if join and join.ids is not None else None
-        others = non_features.gene_annotations(table.turned(), listed)
+        others = non_features.among_samples(table, listed) * (options.features != "all")
+        if others[:1] == [0]:
+            table = orientation.named_by_axis(table, options, turned=True)
+        gone = len(before) - len(table.columns)
         note = "Left out, as describing the features rather than being samples: {}."
-        table = non_features.leave_out(table, others, note)
+        table = table.set_aside([at - gone for at in others[gone:]], note)
+        table = table if options.model_features else non_features.without_flagged(table)
         join = join and replace(join, rows=np.delete(join.rows, others))
     table = table.turned() if way == "columns" else table
     return table if join is None else joined(table, join, options)
@@ -149,13 +175,3 @@ def _path(path: PathLike) -> Path:
             f"{type(path).__name__}. Arrays go straight into nearfar's other functions."
         )
     return Path(path).expanduser()
-
-
-def _text(name: object) -> object:
-    return name if name is None or name is False else str(name)
-
-
-def _texts(names: str | Sequence[str] | None) -> tuple[str, ...]:
-    if names is None:
-        return ()
-    return (str(names),) if isinstance(names, str | int) else tuple(map(str, names))

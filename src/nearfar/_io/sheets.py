@@ -5,23 +5,22 @@ from pathlib import Path
 
 import numpy as np
 
-from nearfar._compute.kernels.cells import COMMA, DOUBTFUL_POINT, POINT, WHOLE
 from nearfar._core.errors import InputError
 from nearfar._core.types import Array
 from nearfar._io.formats import require_exists
 from nearfar._io.formats.arrays import load_npy, read_vecs
-from nearfar._io.formats.frames import PARQUET, read_frame
+from nearfar._io.formats.frames import COLUMNAR, read_frame
 from nearfar._io.formats.gct import read_cls
 from nearfar._io.formats.geo import is_series_matrix, sample_annotations
 from nearfar._io.formats.typed import with_index_as_columns
-from nearfar._io.formats.workbook import open_workbook, sheet_grid
+from nearfar._io.formats.workbook import WORKBOOKS, sheet_grids
 from nearfar._io.names import made_unique
 from nearfar._io.options import Options
 from nearfar._io.source import ending, library_errors, read_text
 from nearfar._io.table import as_names, as_texts
 from nearfar._io.text.grid import Grid, split_text
 from nearfar._io.text.layout import without_comments
-from nearfar._io.text.numbers import settle_decimal_mark
+from nearfar._io.text.numbers import NUMBER
 from nearfar._io.vocabulary import is_id_name
 
 
@@ -72,40 +71,30 @@ def _sheets(path: Path, options: Options) -> list[Sheet | None]:
     if ending(path) in (".npy", ".ivecs"):
         array = load_npy(path) if ending(path) == ".npy" else read_vecs(path, options).values
         return [_from_array(np.atleast_1d(array.squeeze()), path)]
-    if ending(path) in (*PARQUET, ".feather"):
+    if ending(path) in COLUMNAR:
         frame = with_index_as_columns(read_frame(path))
         return [Sheet(path, as_names(frame.columns), [as_texts(c) for _, c in frame.items()])]
-    if ending(path) in (".xlsx", ".xlsm"):
-        grids = [sheet_grid(sheet, path, None)[0] for sheet in open_workbook(path).worksheets]
+    if ending(path) in WORKBOOKS:
+        grids = [grid for *_, grid in sheet_grids(path)]
         # The measurements may be in the same workbook, and name the samples just as well.
-        grids.sort(key=lambda grid: np.count_nonzero(grid.kinds >= WHOLE))
-        return [_from_grid(grid, ()) for grid in grids]
+        grids.sort(key=lambda grid: np.count_nonzero(grid.kinds == NUMBER))
+        return [sheet_from_grid(grid, ()) for grid in grids]
     text, notes = read_text(path, options.encoding)
     if ending(path) == ".cls":
         return [Sheet.of(path, *read_cls(text, path))]
     if is_series_matrix(text):
         return [Sheet.of(path, sample_annotations(text))]
-    grid = split_text(text, path)
+    # A sheet has too few numbers for a doubtful one to be worth a refusal.
+    grid = split_text(text, path, None, options.decimal, sure=False)
     if grid.separator == " " and not _starts_with_names(grid):
-        grid = split_text(text, path, "\t")
-    settle_decimal_mark(
-        grid.values, grid.kinds, grid.separator, options.decimal or _sheet_mark(grid)
-    )
-    return [_from_grid(grid, notes)]
+        grid = split_text(text, path, "\t", options.decimal, sure=False)
+    return [sheet_from_grid(grid, notes)]
 
 
 def _starts_with_names(grid: Grid) -> bool:
     """In a list of labels such as "B cell", the spaces separate nothing, and first words recur."""
     firsts = grid.texts(without_comments(grid, grid.filled_rows())[0], 0)
     return len(set(firsts)) == len(firsts)
-
-
-def _sheet_mark(grid: Grid) -> str:
-    """A sheet has too few numbers for a doubtful one to be worth a refusal."""
-    count = np.bincount(grid.kinds.ravel(), minlength=DOUBTFUL_POINT + 1)
-    if count[COMMA] != count[POINT]:
-        return "," if count[COMMA] > count[POINT] else "."
-    return "," if grid.separator == ";" and not count[DOUBTFUL_POINT] else "."
 
 
 def _from_array(array: Array, path: Path) -> Sheet:
@@ -118,7 +107,7 @@ def _from_array(array: Array, path: Path) -> Sheet:
     return Sheet.of(path, {str(at + 1): as_texts(column) for at, column in enumerate(columns)})
 
 
-def _from_grid(grid: Grid, notes: tuple[str, ...]) -> Sheet | None:
+def sheet_from_grid(grid: Grid, notes: tuple[str, ...]) -> Sheet | None:
     rows, comments = without_comments(grid, grid.filled_rows())
     if not len(rows):
         return None

@@ -1,4 +1,4 @@
-"""From a path to its bytes or its text."""
+"""From a path to its bytes or its text, within the limits on size."""
 
 import bz2
 import gzip
@@ -17,12 +17,19 @@ from nearfar._compute.cluster import current_client
 from nearfar._compute.memory import memory_budget, require_memory
 from nearfar._core.errors import InputError
 
-#: In order of preference: what current programs, PowerShell and Excel for Windows write.
+#: What current programs, PowerShell and Excel for Windows write.
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 PACKED = (".gz", ".bz2", ".xz", ".zip")
 CHUNK = 2**24
 #: The share of the memory limit up to which a matrix is loaded. The work needs the rest.
 LOADED_SHARE = 1 / 4
+#: A cell's value, kind and text, and the copy of its value that becomes the matrix.
+BYTES_PER_CELL = 25
+#: A line of text, or the name of a row or column, which a header can declare by the billion.
+BYTES_PER_NAME = 64
+#: Measurements pack to a half or a tenth, and sparse counts to a fiftieth. What a file unpacks to
+#: beyond this many times its size counts sixteenfold against the limit, so that it is met early.
+MOST_PACKED = 100
 
 
 def ending(path: Path) -> str:
@@ -30,19 +37,21 @@ def ending(path: Path) -> str:
     return (path.with_suffix("") if path.suffix.lower() in PACKED else path).suffix.lower()
 
 
-def read_bytes(path: Path) -> bytes:
-    """Return a file's whole content, unpacked. Refuses to pass the memory limit."""
+def read_bytes(path: Path, *, text: bool = False) -> bytes:
+    """Return a file's whole content, unpacked. A large one is measured before any is kept."""
     chunks: list[bytes] = []
-    try:
-        with path.open("rb") as file, _unpacked(file, path) as stream:
-            while chunk := stream.read(CHUNK):
-                chunks.append(chunk)
-                require_room(sum(map(len, chunks)), path)
-    except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(
-            f"{path} is cut off or damaged ({error}). Download or copy it again."
-        ) from error
-    return b"".join(chunks)
+    size, cost, usual = 0, 0.0, MOST_PACKED * path.stat().st_size
+    require_room(path.stat().st_size, path)
+    with _opened(path) as stream:
+        while chunk := stream.read(CHUNK):
+            size += len(chunk)
+            cost += len(chunk) * (_cost_of_text(chunk[: 2**16]) if text else 1)
+            require_room(max(cost, 16 * (size - usual)), path)
+            chunks += [chunk] * (size <= 16 * CHUNK)
+    if size <= 16 * CHUNK:
+        return b"".join(chunks)
+    with _opened(path) as stream:
+        return stream.read()
 
 
 def binary_source(path: Path) -> Any:
@@ -51,14 +60,30 @@ def binary_source(path: Path) -> Any:
 
 
 def read_text(path: Path, encoding: str | None) -> tuple[str, tuple[str, ...]]:
-    """Return a file's text with Unix line ends, and notes on what was assumed."""
-    content = read_bytes(path)
-    text, notes = _decoded(content, path, encoding) if encoding else _detected(content, path)
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    """Return a file's text with Unix line ends, and a note on the encoding."""
+    content, notes = read_bytes(path, text=True), []
+    if encoding:
+        try:
+            text = content.decode(encoding)
+        except (LookupError, UnicodeError) as error:
+            raise InputError(
+                f"{path} is not {encoding} text ({error}). Check --encoding."
+            ) from error
+    else:
+        # Tables are not prose, so the library's judgement of what reads well is switched off.
+        found = from_bytes(content, 1, 1, 100, ENCODINGS, preemptive_behaviour=False).best()
+        text = "\0" if found is None else str(found)
+        if found is not None and found.encoding == "cp1252":
+            notes = [f"{path.name} was read as Windows-1252. If names look wrong, give --encoding."]
     if "\0" in text:
-        raise _not_text(path)
-    return text.removeprefix("\ufeff"), notes
+        raise InputError(
+            f"{path} is not text in UTF-8, UTF-16 or Windows-1252, and its ending is not that of a "
+            "format that nearfar reads. Correct the ending, give --encoding, or save it as CSV."
+        )
+    if "\r" in text:  # It ends the lines of old Macs; elsewhere it has strayed into a cell.
+        text = text.replace("\r\n", "\n")
+        text = text.replace("\r", "\n" if text.count("\r") > text.count("\n") else " ")
+    return text.removeprefix("\ufeff"), (*notes,)
 
 
 def require_room(size: float, path: Path) -> None:
@@ -67,11 +92,20 @@ def require_room(size: float, path: Path) -> None:
     )
 
 
+def require_shape(shape: tuple[int, ...], path: Path, each: int = BYTES_PER_NAME) -> None:
+    """Each row and column takes memory, however few values a file stores for them."""
+    job = f"{path} declares a matrix of {' × '.join(f'{side:,}' for side in shape)}, which"
+    require_memory(each * max(shape), job, "Leave out its empty rows and columns")
+
+
 def stays_on_disk(matrix: Any, path: Path) -> bool:
     """Tell whether a matrix is better read in blocks; if not, require room to load it.
 
     A packed file cannot be. A square table is loaded if it fits, as it may hold distances.
     """
+    require_shape(
+        matrix.shape, path, each=BYTES_PER_NAME if matrix.shape[1] > matrix.shape[0] else 4
+    )
     square = matrix.shape[0] == matrix.shape[1] and matrix.nbytes <= memory_budget()
     large = matrix.nbytes > LOADED_SHARE * memory_budget() or current_client() is not None
     if large and not square and path.suffix.lower() not in PACKED:
@@ -94,6 +128,26 @@ def library_errors(path: Path, kind: str) -> Iterator[None]:
         ) from error
 
 
+def _cost_of_text(start: bytes) -> float:
+    """Return the memory that each byte of such text takes once it is a table."""
+    lines = max(start.count(b"\n"), start.count(b"\r"))
+    cells = lines + max(*map(start.count, b"\t;,|"), len(start.split()) - lines)
+    return max(1 + (BYTES_PER_CELL * cells + BYTES_PER_NAME * lines) / len(start), 3)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        with path.open("rb") as file, _unpacked(file, path) as stream:
+            yield stream
+    except (EOFError, OSError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
+        if getattr(error, "errno", None):  # The system's, and not a decompressor's.
+            raise
+        raise InputError(
+            f"{path} is cut off or damaged ({error}). Download or copy it again."
+        ) from error
+
+
 def _unpacked(file: Any, path: Path) -> Any:
     """Go by the content: browsers unpack a download and keep its ending."""
     start = file.peek(10)
@@ -111,27 +165,3 @@ def _only_member(archive: zipfile.ZipFile, path: Path) -> Any:
     if len(names) != 1:
         raise InputError(f"{path} holds {len(names)} files. Unpack it, and give the one to read.")
     return archive.open(names[0])
-
-
-def _detected(content: bytes, path: Path) -> tuple[str, tuple[str, ...]]:
-    # Tables are not prose, so the library's judgement of what reads well is switched off.
-    fits = from_bytes(content, cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False)
-    if not fits:
-        raise _not_text(path)
-    best = min(fits, key=lambda fit: ENCODINGS.index(fit.encoding))
-    note = f"{path.name} was read as Windows-1252 text. If names look wrong, give --encoding."
-    return str(best), (note,) if best.encoding == "cp1252" else ()
-
-
-def _decoded(content: bytes, path: Path, encoding: str) -> tuple[str, tuple[str, ...]]:
-    try:
-        return content.decode(encoding), ()
-    except (LookupError, UnicodeError) as error:
-        raise InputError(f"{path} is not {encoding} text ({error}). Check --encoding.") from error
-
-
-def _not_text(path: Path) -> InputError:
-    return InputError(
-        f"{path} is not text in UTF-8, UTF-16 or Windows-1252, and its ending is not that of a "
-        "format that nearfar reads. Correct the ending, give --encoding, or save it as CSV."
-    )

@@ -15,7 +15,7 @@ GENE_ID = re.compile(
     r"(entrez|ensembl)_?(id)?|hugo_symbol|(tracking|target)_id|var_names?"
 )
 #: What pandas and R call the row numbers that they write, and read back.
-INDEX = re.compile(r"|#|index|idx|unnamed_\d+")
+INDEX = re.compile(r"|#|index|idx|row|unnamed_\d+")
 #: What pandas, R and nearfar call a column that was given no name.
 PLACEHOLDER = re.compile(r"\d+|x|v1")
 ANY_ID = re.compile(rf"{INDEX.pattern}|id|names?|no|nr|row_?(names?|id)?|\w+_id|identifier")
@@ -24,19 +24,45 @@ LABEL = re.compile(
     r"y|classes|response|category|subtype|treatment|genotype|celltype|gnd|(class|label)_?(name|code|no)"
 )
 #: The names that leave no doubt, so that a format's label is taken without being asked for.
-Y = re.compile(r"y|labels?|gnd|targets?|class|y_train|train_y")
-DESIGN = re.compile(r"batch|cluster|replicate|plate|donor|tissue")
+Y = re.compile(
+    r"((train|test|val|valid)_?)?(y|labels?|gnd|targets?|class)(_?(train|test|val|valid))?"
+)
+CLASSES = re.compile(rf"{Y.pattern}|{LABEL.pattern}|person|cluster")
+GENOTYPE = re.compile(r"wt|wild_?type|het(ero\w*)?|hom(o\w*)?|flox\w*|mutant|missense")
+DESIGN = re.compile(r"batch|cluster|replicate|plate|donor|tissue|event|censor(ed|ing)?")
+#: Two of these words are genes of the fly.
+FLY_GENES = ("y", "rin")
 #: These are the features of a small clinical table, and annotations beside thousands of genes.
 COVARIATE = re.compile(r"age|sex|gender|stage|grade|dose|day|time|weight|bmi|survival|purity|rin")
 GENE_ANNOTATION = re.compile(
     r"((gene|exon|exonic|transcript|tx|cds|feature|eff|effective|merged|union|chrom)_?)?"
     r"(length|len|width|size|start|end|stop|strand|position)(_bp|_kb|_position)?|chr(om(osome)?)?|"
-    r"(percent_)?gc(_content|_percent)?|basemean|aveexpr|"
-    r"log2?_?(fc|fold_?change|cpm)|lfcse|p_?val(ue)?|padj|adj_p_val|q_?val(ue)?|fdr|gweight"
+    r"(percent_)?gc(_content|_percent)?|gweight"
+)
+STATISTIC = re.compile(
+    r"basemean|aveexpr|log2?_?(fc|fold_?change|cpm)|lfcse|p_?val(ue)?|padj|adj_p_val|q_?val(ue)?|fdr"
+)
+#: What STAR and htseq-count call the reads of no gene.
+UNASSIGNED = re.compile(
+    r"n_(unmapped|multimapping|nofeature|ambiguous)|"
+    r"no_feature|ambiguous|too_low_aqual|not_aligned|alignment_not_unique"
+)
+DECOY = re.compile(r"(\w+_)?(reverse|decoy|contaminant)")
+VARIABLE = re.compile(r"(variable|analyte|marker|compound|peptide|taxon|assay|parameter)(_\w+)?")
+AXIS = re.compile(
+    r"(wave_?(number|length)s?|(raman|chemical)_?shift|frequency|energy|m_?z|ppm|nm|cm_1|2_?theta)"
+    r"(_\w{1,5})?"
+)
+#: What a program's report adds to a sample's name.
+QUANTITY = re.compile(
+    r"(\w+_)?(intensity|ibaq|abundances?|area|height|quantity|signal|counts?|tpm|[fr]pkm|cpm|raw|"
+    r"norm(ali[sz]ed)?)(_\w+)?"
 )
 REGULATOR = re.compile(r"(regulator|tf|transcription_factor)s?(_?(id|name|symbol|gene))?|source")
 REGULATED = re.compile(r"targets?(_\w+)?|to")
-SUMMARY = re.compile(r"(grand_|row_|column_)?(totals?|sum|mean|average)")
+SUMMARY = re.compile(
+    r"(\w+_)?(totals?|sum|mean|average|avg|median|sd|std(ev)?|var(iance)?|min|max)(_\w+)?"
+)
 
 #: Ensembl, Affymetrix, Illumina, methylation, RefSeq, FlyBase, WormBase and Arabidopsis ids.
 GENE_CODE = re.compile(

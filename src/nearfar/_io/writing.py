@@ -19,7 +19,7 @@ from nearfar._data.dataset import Dataset
 from nearfar._io.names import made_unique
 
 #: A spreadsheet runs a cell that starts with one of these as a formula, unless it is a number.
-FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
+FORMULA = re.compile(r"[\t\r]|'*\s*[=+\-@]")
 SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 

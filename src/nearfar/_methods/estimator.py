@@ -1,5 +1,6 @@
 """The base of every estimator."""
 
+from collections import Counter
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -16,6 +17,7 @@ from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._data.dataset import Dataset
 from nearfar._data.design import Design
 from nearfar._data.joining import aligned, row_index, with_roles
+from nearfar._data.names import match
 from nearfar._data.outcome import Outcome
 from nearfar._data.replicates import find_design
 
@@ -53,7 +55,7 @@ class Estimator(BaseEstimator):
         X = X if (frame := as_frame(X)) is None else frame
         names = _text_feature_names(X)
         if names is not None and hasattr(self, "feature_names_in_"):
-            order = match_features(list(self.feature_names_in_), names)
+            order = match_features(list(self.feature_names_in_), names)[0]
             if not np.array_equal(order, np.arange(len(names))):
                 X = _columns(X, order)
         matrix = as_matrix(X, finite=finite, stored=self._streams)
@@ -73,26 +75,24 @@ class ScoredByName:
         return float(super().score(X, outcome_of(X, y), sample_weight))  # type: ignore[misc]
 
 
-def match_features(wanted: list[str], present: list[str]) -> Array:
-    """Return the position in ``present`` of each wanted name."""
+def match_features(wanted: list[str], present: list[str]) -> tuple[Array, list[str]]:
+    """Return the position in ``present`` of each wanted name, and a note on other spellings."""
     if wanted == present:
-        return np.arange(len(wanted))
-    positions: dict[str, list[int]] = {}
-    for position, name in enumerate(present):
-        positions.setdefault(name, []).append(position)
-    missing = [name for name in wanted if name not in positions]
+        return np.arange(len(wanted)), []
+    found = match(wanted, present).require_clear()
+    missing = [wanted[at] for at in np.flatnonzero(found.at < 0)]
     if missing:
         raise InputError(
             f"The new data lacks {counted(len(missing), 'feature')} of the model's "
             f"{len(wanted):,}: {examples(missing)}. Its own features are {examples(present)}."
         )
-    repeated = [name for name in wanted if len(positions[name]) > 1]
-    if repeated or len(set(wanted)) < len(wanted):
+    copies = Counter(present)
+    if any(copies[present[at]] > 1 for at in found.at) or len(set(wanted)) < len(wanted):
         raise InputError(
             "Some feature names occur twice, so the columns cannot be matched by name. "
             "Give the columns in the order of the training data, or make the names unique."
         )
-    return np.array([positions[name][0] for name in wanted])
+    return found.at, found.notes()
 
 
 def outcome_of(X: MatrixLike, y: Any) -> Any:

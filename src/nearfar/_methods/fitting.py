@@ -119,11 +119,18 @@ def require_steps(option: str, steps: Any, needed: str = "transform") -> tuple[A
     return tuple(steps)
 
 
+def require_unlogged(data: Dataset, steps: Iterable[Any]) -> None:
+    """Steps get bare matrices, which do not record that they are logged."""
+    for step in (step for step in steps if hasattr(step, "require_unlogged")):
+        step.require_unlogged(data)
+
+
 def fit_preprocessing(data: Dataset, steps: Iterable[Any]) -> tuple[list[Any], Dataset]:
     """Fit steps to all of the data; return them and their output, which must be complete."""
     steps = require_steps("preprocessing", steps)
     if steps and data.pairwise:
         raise InputError("Preprocessing applies to features, not to a table of distances.")
+    require_unlogged(data, steps)
     if steps and not get_tags(steps[0]).input_tags.allow_nan:
         data = data.complete()
     done, X = fit_steps(steps, data.X)

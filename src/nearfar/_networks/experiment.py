@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.types import Array, InMemory, is_sparse
 from nearfar._data.dataset import Dataset, is_numbering
 from nearfar._data.joining import aligned, row_index
+from nearfar._data.names import match
 from nearfar._io.inputs import as_dataset
 from nearfar._io.names import made_unique
 from nearfar._methods.estimator import match_features
@@ -50,8 +51,11 @@ class Genes:
             return np.arange(self.count)
         return np.array(made_unique(self.names), dtype=object)
 
-    def find(self, values: Iterable[Any]) -> Array:
+    def find(self, values: list[Any]) -> Array:
         positions = {str(label): column for column, label in enumerate(self.labels().tolist())}
+        texts = [*dict.fromkeys(v for v in values if isinstance(v, str) and v not in positions)]
+        found = match(texts, [*positions] if self.names else []).require_clear()
+        positions |= {text: at for text, at in zip(texts, found.at, strict=True) if at >= 0}
 
         def column(value: Any) -> int:
             if isinstance(value, str):
@@ -198,18 +202,20 @@ def _expression(parts: list[_Part], steps: Sequence[Any]) -> tuple[InMemory, Gen
     for at, part in enumerate(parts):
         if (own := part.data.feature_names) == names:
             continue
-        if odd := sorted(set(own) ^ set(names)):
+        found = match(names, own).at
+        if odd := [*np.array(names)[found < 0], *np.delete(own, found[found >= 0])]:
             raise InputError(
                 f"Only one of {first.title} and {part.title} has {examples(odd)}, but they must "
                 "hold the same genes. Leave those out of both."
             )
-        blocks[at] = blocks[at][:, match_features(list(names), list(own))]
+        blocks[at] = blocks[at][:, match_features(list(names), list(own))[0]]
     stack = sparse.vstack if any(map(is_sparse, blocks)) else np.vstack
     X = as_matrix(stack(blocks) if len(blocks) > 1 else blocks[0], min_samples=2, finite=False)
     samples = [name for part in parts for name in part.data.sample_names]
     unnamed = is_numbering(first.columns)
     names = list(map(str, first.columns)) if unnamed else names
     joined = Dataset(X, pd.DataFrame(index=samples), pd.DataFrame(index=list(names)))
+    joined = replace(joined, logged=any(part.data.logged for part in parts))
     joined = preprocessed(joined, steps)
     X, names = joined.X, joined.feature_names
     if unnamed and len(names) == len(first.columns):

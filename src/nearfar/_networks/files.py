@@ -8,7 +8,7 @@ import pandas as pd
 
 from nearfar._core.errors import InputError
 from nearfar._core.types import Array
-from nearfar._io.formats.workbook import open_workbook, sheet_grid
+from nearfar._io.formats.workbook import WORKBOOKS, sheet_grids
 from nearfar._io.source import ending, library_errors, read_text
 from nearfar._io.text.grid import Grid, split_text
 from nearfar._io.text.layout import without_comments
@@ -51,7 +51,9 @@ def read_known_edges(path: Path, genes: list[str]) -> list[tuple[str, ...]]:
     has_header = len(cells) > 1 and not known[0].any()
     edges = cells[int(has_header) :, pair + third]
     if third:
-        zeros = {flag: "0" for flag in set(edges[:, 2]) if interpret(flag)[0] == 0}
+        zeros = {
+            flag: "0" for flag in set(edges[:, 2]) if interpret(flag.replace(",", "."))[0] == 0
+        }
         edges[:, 2] = [zeros.get(flag, flag) for flag in edges[:, 2]]
     return list(map(tuple, edges))
 
@@ -76,10 +78,10 @@ def _read_cells(path: Path, last_resort: str) -> Array:
 
 def _read_grid(path: Path, last_resort: str) -> Grid:
     """With no numbers to go by, the separator is the first that about every line has."""
-    if ending(path) in (".xlsx", ".xlsm"):
-        with library_errors(path, "an Excel workbook"):
-            return sheet_grid(open_workbook(path).worksheets[0], path, None)[0]
+    if ending(path) in WORKBOOKS:
+        with library_errors(path, "a workbook"):
+            return next(sheet_grids(path))[2]
     text = read_text(path, None)[0]
     lines = re.findall(r"^[^#\n].*", text, re.MULTILINE)
     common = (mark for mark in "\t;," if 2 * sum(mark in line for line in lines) > len(lines))
-    return split_text(text, path, next(common, last_resort))
+    return split_text(text, path, next(common, last_resort), ".")

@@ -24,7 +24,14 @@ from nearfar._data.design import LEAST_IN_TRAINING, Design
 from nearfar._data.replicates import find_design
 from nearfar._io.inputs import as_dataset, as_given
 from nearfar._methods.estimator import Estimator
-from nearfar._methods.fitting import all_ours, fitted, require_steps, seeded, steps_of
+from nearfar._methods.fitting import (
+    all_ours,
+    fitted,
+    require_steps,
+    require_unlogged,
+    seeded,
+    steps_of,
+)
 from nearfar._methods.registry import PREDICTORS, method_named
 from nearfar._methods.selection import Screening
 from nearfar._prove.intervals import overlap_interval, wilson
@@ -93,6 +100,7 @@ def evaluate(
     given, numeric = None, is_regressor(steps[-1])
     if isinstance(steps[0], Estimator):
         whole = as_dataset(X, y, numeric=numeric, groups=groups, batch=batch)
+        require_unlogged(whole, steps)
     else:  # Other estimators may want text, missing values or column names.
         whole, given = as_given(X, y, numeric=numeric, groups=groups, batch=batch)
     data, design = labelled_design(whole, steps[0])

@@ -13,7 +13,7 @@ from nearfar._core.records import BULKY, Finding, Record
 from nearfar._core.seeds import generator
 from nearfar._core.types import Array, MatrixLike, Seed
 from nearfar._io.inputs import as_dataset
-from nearfar._methods.fitting import fit_steps, names_after, require_steps
+from nearfar._methods.fitting import fit_steps, names_after, require_steps, require_unlogged
 from nearfar._methods.selection import Screening
 from nearfar._prove.evaluate import labelled_design, map_splits
 
@@ -74,6 +74,7 @@ def screen(
     kind = "numeric" if data.roles.targets else "classes"
     screening = Screening("auto" if keep is None else keep, method=method, fdr=fdr, response=kind)
     steps = [*require_steps("preprocessing", preprocessing), screening]
+    require_unlogged(data, steps)
     data, design = labelled_design(data, steps[0])
     test_sets = design.test_sets(
         require_count("n_splits", n_splits), test_size, generator(random_state)

@@ -2,6 +2,7 @@
 
 from copy import copy
 from numbers import Real
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy import sparse
@@ -10,40 +11,76 @@ from sklearn.utils import Tags
 from nearfar._compute.blocks import map_merge, row_blocks
 from nearfar._compute.memory import require_memory
 from nearfar._compute.slabs import each_slab, per_column, per_row
+from nearfar._compute.sources import unloaded
 from nearfar._compute.stored import rewritten
 from nearfar._compute.validation import dense, value_range
 from nearfar._core.errors import InputError, counted
-from nearfar._core.types import Array, Matrix
+from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar.preprocessing._base import Step, divide_rows, rewrite_rows, with_values
 
 #: The standard error of a median of n log ratios is 1.25 σ/√n: under 0.3 σ from 20 genes on.
 FEWEST_REFERENCE_FEATURES = 20
+#: Zeros are gaps if they lie this many standard deviations under their features' other logs. In
+#: the public counts they lie 1 to 2 under, and in simulated intensities 8 or more.
+FAR_BELOW = 5
 
 
 class Log(Step):
-    """Replace each value x by log2(max(x, floor) + offset).
+    """Replace each value x by log2(max(x, floor) + offset). Cost: one pass.
 
-    The default offset of 1 keeps zeros at zero, so sparse counts stay sparse; use 0 for ratios.
-    Negative values are refused unless ``floor`` lifts them. Cost: one pass.
+    Parameters
+    ----------
+    offset : "auto" is 1 for counts and wherever 1 is small beside the values. In smaller units it
+        is as small as the small values, and the result is log2(1 + x / offset), so that zeros stay
+        zero. It refuses data that is logged already, or whose zeros seem to be gaps.
+    floor : lower values are lifted to it; without one, negative values are refused
 
+    Attributes
+    ----------
+    offset_ : the offset that "auto" chose
+
+    Examples
+    --------
     >>> Log().fit_transform([[0.0, 1.0, 7.0]]).tolist()
     [[0.0, 1.0, 3.0]]
     """
 
-    def __init__(self, *, offset: float = 1.0, floor: float | None = None) -> None:
+    def __init__(
+        self, *, offset: float | Literal["auto"] = "auto", floor: float | None = None
+    ) -> None:
         self.offset = offset
         self.floor = floor
+
+    @property
+    def _saved(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("offset_",) * (self.offset == "auto")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.positive_only = self.floor is None
         return tags
 
+    def fit(self, X: MatrixLike, y: Any = None) -> Self:
+        """Learn from the training samples ``X``, of shape (samples, features)."""
+        self.require_unlogged(X)
+        return super().fit(X)
+
+    def require_unlogged(self, X: Any) -> None:
+        """Refuse a Dataset or an AnnData which records that it is logged, unless it holds counts."""
+        recorded = getattr(X, "logged", False) is True or "log1p" in getattr(X, "uns", ())
+        if recorded and self.offset == "auto" and (dense(unloaded(X.X)[:100]) % 1).any():
+            raise _logged_already('the file records it (uns["log1p"]); raw counts may be a --layer')
+
     def _learn(self, X: Matrix) -> None:
-        _require_amount("offset", self.offset)
+        if self.offset != "auto":
+            _require_amount("offset", self.offset)
         if self.floor is not None:
             _require_amount("floor", self.floor)
         self._require_loggable(X)
+        if self.offset == "auto":
+            rows = max(16, 10**6 // X.shape[1])
+            some = X[:: max(1, len(X) // rows)] if isinstance(X, np.ndarray) else X[:rows]
+            self.offset_ = _fitting_offset(np.maximum(dense(some), self.floor or 0))
 
     def _change(self, X: Matrix) -> Matrix:
         self._require_loggable(X)
@@ -52,7 +89,7 @@ class Log(Step):
     def _logged(self, X: Matrix) -> Matrix:
         if not sparse.issparse(X):
             return rewrite_rows(self._log, X)
-        if (self.floor or 0) + self.offset == 1:
+        if self.offset == "auto" and not self.floor or self.offset == 1 - (self.floor or 0):
             return with_values(X, self._log(dense(X.data)))
         size = 8 * X.shape[0] * X.shape[1]
         require_memory(size, "A log that changes the zeros of sparse data", "Use an offset of 1")
@@ -60,8 +97,8 @@ class Log(Step):
 
     def _log(self, values: Array) -> Array:
         values = values if self.floor is None else np.maximum(values, self.floor)
-        if self.offset == 1:  # Adding 1 first would round tiny values away.
-            return np.log1p(values) / np.log(2)
+        if self.offset in (1, "auto"):  # Adding 1 first would round tiny values away.
+            return np.log1p(values if self.offset == 1 else values / self.offset_) / np.log(2)
         return np.log2(values + self.offset)
 
     def _require_loggable(self, X: Matrix) -> None:
@@ -78,12 +115,16 @@ class Log(Step):
 class MedianOfRatios(Step):
     """Divide each sample's counts by its size factor, to remove the effect of sequencing depth.
 
-    The factor is the median ratio of the sample's nonzero counts to ``reference_``, each gene's
-    geometric mean over the training samples (Anders and Huber 2010, Genome Biology 11:R106).
-    Genes with a zero count have reference 0 and take no part. Where that would leave fewer than
-    20, as in single cells, every gene's geometric mean is taken over its nonzero counts instead.
-    Sparse data stays sparse. Cost: linear in the nonzero counts.
+    The factor is the median ratio of the sample's nonzero counts to the reference (Anders and Huber
+    2010, Genome Biology 11:R106). Sparse data stays sparse. Cost: linear in the nonzero counts.
 
+    Attributes
+    ----------
+    reference_ : (features,) each gene's geometric mean over the training samples, and 0 if it has
+        a zero count. Where that leaves under 20, as in single cells, the mean of nonzero counts.
+
+    Examples
+    --------
     >>> MedianOfRatios().fit_transform([[1, 2, 3], [4, 8, 12]]).round(9).tolist()
     [[2.0, 4.0, 6.0], [2.0, 4.0, 6.0]]
     """
@@ -119,6 +160,58 @@ class MedianOfRatios(Step):
         used = (counts > 0) & (reference > 0)
         ratios = counts[used] / reference[used]
         return float(np.exp(np.median(np.log(ratios)))) if len(ratios) else 1.0
+
+
+def _fitting_offset(X: Array) -> float:
+    """Return 1, or less where 1 would flatten the values; the more zeros, the higher it may be."""
+    positive, zeros = X[X > 0], (X == 0).mean()
+    if not len(positive) or (positive.min() < 3 and not (positive % 1).any()):
+        return 1.0
+    if (positive % 1).any() and positive.max() < 40 and X.shape[1] >= 100 and len(X) > 2:
+        _require_no_signs_of_logs(X, positive)
+    offset = min(1.0, np.quantile(positive, min(zeros, 0.5)) if zeros else positive.min() / 5)
+    gaps = X[:, (X == 0).any(axis=0) & ((X > 0).sum(axis=0) > 2)]
+    if gaps.size:
+        logs = np.log2(1 + np.where(gaps > 0, gaps, np.nan) / offset)
+        depths = np.nanmean(logs, axis=0) / np.maximum(np.nanstd(logs, axis=0), 1)
+        depth = np.median(np.repeat(depths, (gaps == 0).sum(axis=0)))
+        if depth > FAR_BELOW and (gaps == 0).sum() * depth**2 > X.size:
+            raise InputError(
+                f"{zeros:.1%} of the values are 0, far under all others, and after a log they would "
+                "rule the distances. If they mean 'not measured', give --missing-value 0 and "
+                "--missing impute; if they are true zeros, give --log-offset or --log-floor."
+            )
+    return float(offset)
+
+
+def _require_no_signs_of_logs(X: Array, positive: Array) -> None:
+    for base in (2, np.e, 10):
+        undone = base**X - 1
+        if (
+            positive.max() > 1
+            and np.abs(undone - np.round(undone))[undone < 1000].max(initial=0)
+            < 0.01
+            < undone.min(initial=1, where=X > 0)
+            < 10
+        ):
+            raise _logged_already("undoing a log gives whole counts")
+        if (
+            undone.max() > 20
+            and np.ptp(undone.sum(axis=1)) < 1e-3 * undone[0].sum() < np.inf
+            and np.ptp(X.sum(axis=1)) > 1e-3 * X[0].sum()
+        ):
+            raise _logged_already("undoing a log gives each sample the same total")
+    # Raw intensities have a long upper tail; their logs lie evenly about a level of 4 to 30.
+    low, middle, high = np.quantile(positive, [0.01, 0.5, 0.99])
+    if 4 < middle and high < 2.5 * middle and high - low > 4 and X.mean(axis=0).var() > X.var() / 2:
+        raise _logged_already(f"nearly all values lie between {low:.3g} and {high:.3g}")
+
+
+def _logged_already(reason: str) -> InputError:
+    return InputError(
+        f"The data seems to be logged already: {reason}. Leave out --log, or insist with "
+        "--log-offset 1 (in Python, offset=1)."
+    )
 
 
 def _log_sums(X: Matrix) -> Array:

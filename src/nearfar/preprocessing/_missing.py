@@ -20,9 +20,14 @@ from nearfar.preprocessing._base import Step, rewrite_rows, with_values
 class Impute(Step):
     """Fill each missing or infinite value with its feature's median over the training samples.
 
-    ``medians_`` has shape (features,). A feature with no training value is filled with the median
-    of the other medians. Sparse data stays sparse. Cost: a sort of each column.
+    Sparse data stays sparse. Cost: a sort of each column.
 
+    Attributes
+    ----------
+    medians_ : (features,); a feature with no training value gets the median of the other medians
+
+    Examples
+    --------
     >>> Impute().fit_transform([[1.0], [float("nan")], [3.0]]).tolist()
     [[1.0], [2.0], [3.0]]
     """
@@ -57,10 +62,15 @@ class Impute(Step):
 class DropMissing(Impute):
     """Drop each feature that has a missing or infinite value in the training samples.
 
-    ``kept_`` holds the other features' positions. Where a new sample lacks one of those, it gets
-    the training median, so that every sample has a result. If no feature is complete, the most
-    complete are kept, with a warning. Cost: a sort of each column.
+    If no feature is complete, the most complete are kept, with a warning. Cost: as ``Impute``.
 
+    Attributes
+    ----------
+    kept_ : the positions of the other features
+    medians_ : (features,) what a new sample gets where it lacks a value
+
+    Examples
+    --------
     >>> DropMissing().fit_transform([[1.0, 5.0], [float("nan"), 6.0]]).tolist()
     [[5.0], [6.0]]
     """

@@ -18,6 +18,8 @@ class StandardizeSamples(Step):
     This removes an array's overall brightness. A constant sample becomes zeros. The result is
     dense. Cost: one pass.
 
+    Examples
+    --------
     >>> StandardizeSamples().fit_transform([[1.0, 3.0], [10.0, 30.0]]).tolist()
     [[-1.0, 1.0], [-1.0, 1.0]]
     """
@@ -37,9 +39,14 @@ class StandardizeSamples(Step):
 class StandardizeFeatures(Step):
     """Give each feature (column) mean 0 and standard deviation 1 over the training samples.
 
-    ``mean_`` and ``scale_`` have shape (features,); the variance divides by the sample count.
-    A constant feature has scale 1. The result is dense. Cost: one pass.
+    The variance divides by the sample count. The result is dense. Cost: one pass.
 
+    Attributes
+    ----------
+    mean_, scale_ : (features,); a constant feature has scale 1
+
+    Examples
+    --------
     >>> StandardizeFeatures().fit_transform([[1.0, 7.0], [3.0, 7.0]]).tolist()
     [[-1.0, 0.0], [1.0, 0.0]]
     """
@@ -60,6 +67,8 @@ class UnitLength(Step):
 
     A sample of zeros stays so, and sparse data stays sparse. Cost: one pass.
 
+    Examples
+    --------
     >>> UnitLength().fit_transform([[3.0, 4.0]]).tolist()
     [[0.6, 0.8]]
     """

@@ -1,7 +1,7 @@
-"""Delimited text: where its cells end, and the exact value of those that are plain numbers.
+"""The exact value of each cell of a text that is a plain number.
 
 The libraries are either quick or exact: pandas' default parser misses the last digit of a third
-of 17-digit numbers and is slow on wide tables, and the exact ones take several times as long.
+of 17-digit numbers and is slow on wide tables, and the exact ones take three times as long.
 """
 
 from fractions import Fraction
@@ -12,12 +12,7 @@ import numpy as np
 from nearfar._compute.kernels.jit import kernel
 from nearfar._core.types import Array
 
-#: Kinds of cell; from WHOLE on they are numbers. A garbled one, such as "<0.01", is meant as a
-#: number but is none. "1.234" and "1,234" are doubtful, as their mark may separate thousands.
-EMPTY, MISSING, GARBLED, WORD, WHOLE, POINT, COMMA, DOUBTFUL_POINT, DOUBTFUL_COMMA = range(9)
-
-NEWLINE, SPACE, QUOTE, PLUS, COMMA_MARK, MINUS, POINT_MARK, ZERO, NINE = b'\n "+,-.09'
-SMALL_E, CAPITAL_E = b"eE"
+SPACE, PLUS, MINUS, ZERO, NINE, SMALL_E, CAPITAL_E = b" +-09eE"
 
 #: Digits that fit in 64 bits, and powers of ten whose products neither overflow nor underflow.
 MOST_DIGITS = 19
@@ -37,65 +32,23 @@ POWERS = np.array([_power_of_ten(e) for e in range(-MOST_POWER, MOST_POWER + 1)]
 
 
 @kernel
-def split_cells(text: Array, separator: int, bounds: Array, firsts: Array) -> int:
-    """Return the number of rows in ``text``, which ends in a newline.
-
-    Cell c is ``text[bounds[c] : bounds[c + 1] - 1]``, and row r begins with cell ``firsts[r]``.
-    """
-    at = cell = row = 0
-    bounds[0] = firsts[0] = 0
-    while at < len(text):
-        while text[at] == SPACE:
-            at += 1
-        if text[at] == QUOTE:
-            at = _past_quoted(text, at, separator)
-        while text[at] != separator and text[at] != NEWLINE:
-            at += 1
-        at += 1
-        cell += 1
-        bounds[cell] = at
-        if text[at - 1] == NEWLINE:
-            row += 1
-            firsts[row] = cell
-    return row
+def parse_cells(text: Array, separator: int, point: int, values: Array, starts: Array) -> None:
+    """Fill in each cell's value, or NaN, and its start. ``text`` ends in the separator."""
+    starts[0] = 0
+    for cell in range(len(values)):
+        start = stop = starts[cell]
+        while text[stop] != separator:
+            stop += 1
+        starts[cell + 1] = stop + 1
+        while start < stop and text[start] == SPACE:
+            start += 1
+        while start < stop and text[stop - 1] == SPACE:
+            stop -= 1
+        values[cell] = _number(text, start, stop, point) if start < stop else np.nan
 
 
 @inlined
-def _past_quoted(text: Array, opening: int, separator: int) -> int:
-    """Skip a quoted cell. A quote that does not enclose a whole cell is an ordinary character."""
-    at = opening + 1
-    while at < len(text) and (text[at] != QUOTE or text[at + 1] == QUOTE):
-        at += 2 if text[at] == QUOTE else 1
-    if at >= len(text):
-        return opening
-    at += 1
-    while text[at] == SPACE and separator != SPACE:
-        at += 1
-    return at if text[at] == separator or text[at] == NEWLINE else opening
-
-
-@kernel
-def parse_cells(text: Array, bounds: Array, firsts: Array, values: Array, kinds: Array) -> None:
-    """Fill a row of ``values`` and ``kinds`` for each row; what is not certain is a ``WORD``."""
-    for row in range(len(values)):
-        width = firsts[row + 1] - firsts[row]
-        for column in range(width):
-            start, stop = bounds[firsts[row] + column], bounds[firsts[row] + column + 1] - 1
-            while start < stop and text[start] == SPACE:
-                start += 1
-            while start < stop and text[stop - 1] == SPACE:
-                stop -= 1
-            if stop - start >= 2 and text[start] == QUOTE and text[stop - 1] == QUOTE:
-                start, stop = start + 1, stop - 1
-            values[row, column], kinds[row, column] = _number(text, start, stop)
-        for column in range(width, values.shape[1]):
-            values[row, column], kinds[row, column] = np.nan, EMPTY
-
-
-@inlined
-def _number(text: Array, at: int, stop: int) -> tuple[float, int]:
-    if at == stop:
-        return np.nan, EMPTY
+def _number(text: Array, at: int, stop: int, point: int) -> float:
     sign = -1.0 if text[at] == MINUS else 1.0
     at += text[at] == MINUS or text[at] == PLUS
     first, mark, digits, significant = at, -1, np.uint64(0), 0
@@ -103,20 +56,15 @@ def _number(text: Array, at: int, stop: int) -> tuple[float, int]:
         if ZERO <= text[at] <= NINE:
             digits = digits * np.uint64(10) + np.uint64(text[at] - ZERO)
             significant += significant > 0 or text[at] != ZERO
-        elif mark < 0 and (text[at] == POINT_MARK or text[at] == COMMA_MARK):
+        elif mark < 0 and text[at] == point:
             mark = at
         else:
             break
         at += 1
     if at - first == (mark >= 0) or significant > MOST_DIGITS:
-        return np.nan, WORD
+        return np.nan
     decimals = at - mark - 1 if mark >= 0 else 0
-    value = _scaled(digits, _exponent(text, at, stop) - decimals)
-    if np.isnan(value) or mark < 0:
-        return sign * value, WORD if np.isnan(value) else WHOLE
-    if decimals == 3 and at == stop and 1 <= mark - first <= 3 and text[first] != ZERO:
-        return sign * value, DOUBTFUL_POINT if text[mark] == POINT_MARK else DOUBTFUL_COMMA
-    return sign * value, POINT if text[mark] == POINT_MARK else COMMA
+    return sign * _scaled(digits, _exponent(text, at, stop) - decimals)
 
 
 @inlined

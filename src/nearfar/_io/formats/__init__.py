@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from nearfar._core.errors import InputError
-from nearfar._io.formats import arff, arrays, counts, frames, gct, geo, hdf5, market, matlab
-from nearfar._io.formats.workbook import read_workbook
+from nearfar._io.formats import arff, arrays, counts, frames, gct, geo, hdf5, market, matlab, rfiles
+from nearfar._io.formats.words import read_word_vectors
+from nearfar._io.formats.workbook import WORKBOOKS, read_workbook
 from nearfar._io.options import Options
 from nearfar._io.source import ending, library_errors, read_text
 from nearfar._io.table import Table
@@ -15,9 +16,9 @@ from nearfar._io.text.layout import table_from_grid
 BY_ENDING = {
     ending: (kind, reader)
     for endings, kind, reader in [
-        (".xlsx .xlsm", "an Excel workbook", read_workbook),
+        (" ".join(WORKBOOKS), "a workbook", read_workbook),
         (".parquet .pq", "Parquet", frames.read_columnar),
-        (".feather .arrow", "Feather", frames.read_columnar),
+        (" ".join(frames.ARROW), "Arrow", frames.read_columnar),
         (".npy", "a NumPy array", arrays.read_npy),
         (".npz", "a NumPy archive", arrays.read_npz),
         (".fvecs .ivecs .bvecs", "a file of vectors", arrays.read_vecs),
@@ -25,15 +26,12 @@ BY_ENDING = {
         (".h5ad", "AnnData", hdf5.read_h5ad),
         (".zarr", "Zarr", hdf5.read_zarr),
         (".mat", "a MATLAB file", matlab.read_matlab),
+        (".rds .rda .rdata", "an R file", rfiles.read_r),
         (".mtx .mm", "Matrix Market", market.read_market),
     ]
     for ending in endings.split()
 }
-TAKE_A_LAYER = (arrays.read_npz, hdf5.read_hdf5, hdf5.read_h5ad, hdf5.read_zarr, matlab.read_matlab)
 NOT_READ = {
-    ".xls": "Save it from Excel as .xlsx.",
-    ".ods": "Save it as .xlsx or CSV.",
-    **dict.fromkeys((".rds", ".rda", ".rdata"), "Write the matrix from R with write.csv."),
     **dict.fromkeys((".pkl", ".pickle"), "They can run code. Save the data as .npy or Parquet."),
     ".tar": "Unpack it, and give the file or the folder.",
     ".cls": "It holds labels: give the GCT file, and this one with --labels-from.",
@@ -53,8 +51,6 @@ def read_table(path: Path, options: Options) -> Table:
         kind, reader = _folder_format(path)
     if options.sheet is not None and reader is not read_workbook:
         raise InputError(f"{path} is not a workbook, so it has no sheets. Leave out --sheet.")
-    if options.layer is not None and reader not in TAKE_A_LAYER:
-        raise InputError(f"{path} holds one matrix, so it has no layers. Leave out --layer.")
     if reader is None:
         return _read_text_table(path, options)
     with library_errors(path, kind):
@@ -78,6 +74,10 @@ def _folder_format(path: Path) -> tuple[str, Any]:
         return BY_ENDING[".zarr"]
     if any(ending(file) == ".mtx" for file in path.iterdir()):
         return BY_ENDING[".mtx"]
+    if any(path.rglob("*.parquet")) and not any(
+        map(counts.RESULTS.search, map(str, path.rglob("*")))
+    ):
+        return BY_ENDING[".parquet"]
     return "a folder of counts", counts.read_count_folder
 
 
@@ -93,6 +93,9 @@ def _read_text_table(path: Path, options: Options) -> Table:
         table = gct.read_gct(text, path, options)
     elif ending(path) == ".arff" or arff.is_arff(text):
         table = arff.read_arff(text, path, options)
+    elif (words := None if options.header else read_word_vectors(text, path)) is not None:
+        table = words
     else:
-        table = counts.recognised(table_from_grid(split_text(text, path), options), path)
+        grid = split_text(text, path, None, options.decimal)
+        table = counts.recognised(table_from_grid(grid, options), path, options.layer)
     return table.noted(*notes)

@@ -11,7 +11,7 @@ from nearfar._compute.sources import on_disk
 from nearfar._core.errors import import_optional
 from nearfar._io.formats.containers import choose_layer, table_from_array
 from nearfar._io.source import stays_on_disk
-from nearfar._io.table import Axis, Table, as_names, as_texts
+from nearfar._io.table import Axis, Table
 
 ARRAYS, SPARSE = ("array",), ("csr_matrix", "csc_matrix")
 
@@ -28,12 +28,11 @@ def has_current_layout(root: Any) -> bool:
 def read_parts(opened: Callable[[], Any], path: Path, layer: str | None) -> Table:
     """Read the current layout; ``opened()`` gives the file's root group, in any process."""
     io, root = import_optional("anndata.io", "formats", "Reading AnnData"), opened()
-    places = {
-        "X": ("X", "var"),
-        **{name: (f"layers/{name}", "var") for name in sorted(root.get("layers", ()))},
-        "raw": ("raw/X", "raw/var"),
-        **{name: (f"obsm/{name}", None) for name in sorted(root.get("obsm", ()))},
-    }
+    places = _by_name(
+        {"X": ("X", "var"), "raw": ("raw/X", "raw/var")},
+        {name: (f"layers/{name}", "var") for name in sorted(root.get("layers", ()))},
+        {name: (f"obsm/{name}", None) for name in sorted(root.get("obsm", ()))},
+    )
     kinds = {name: _encoding(root, place) for name, (place, _) in places.items()}
     usable = {name: places[name] for name in places if kinds[name] not in (None, "null")}
     (place, about), notes = choose_layer(usable, path, layer)
@@ -44,31 +43,37 @@ def read_parts(opened: Callable[[], Any], path: Path, layer: str | None) -> Tabl
         if matrix is None or not stays_on_disk(matrix, path):
             matrix = io.read_elem(root[place])
         features = io.read_elem(root[about]) if about else None
-        return _table(matrix, io.read_elem(root["obs"]), features, path).noted(*notes)
+        table = _table(matrix, io.read_elem(root["obs"]), features, path)
+    return replace(table, logged=place == "X" and "uns/log1p" in root).noted(*notes)
 
 
 def from_whole(data: Any, path: Path, layer: str | None) -> Table:
-    matrices = {
-        **({} if data.X is None else {"X": (data.X, data.var)}),
-        **{name: (matrix, data.var) for name, matrix in data.layers.items() if name},
-        **({} if data.raw is None else {"raw": (data.raw.X, data.raw.var)}),
-        **{name: (matrix, None) for name, matrix in data.obsm.items()},
+    own = {
+        "X": (data.X, data.var),
+        "raw": (None, None) if data.raw is None else (data.raw.X, data.raw.var),
     }
+    matrices = _by_name(
+        {name: found for name, found in own.items() if found[0] is not None},
+        {name: (matrix, data.var) for name, matrix in data.layers.items() if name},
+        {name: (matrix, None) for name, matrix in data.obsm.items()},
+    )
     (matrix, features), notes = choose_layer(matrices, path, layer)
-    return _table(matrix, data.obs, features, path).noted(*notes)
+    logged = "log1p" in data.uns and layer in (None, "X")
+    return replace(_table(matrix, data.obs, features, path), logged=logged).noted(*notes)
+
+
+def _by_name(own: dict[str, Any], layers: dict[str, Any], obsm: dict[str, Any]) -> dict[str, Any]:
+    """A layer keeps its name; what shares it is ".raw" or "obsm/NAME"."""
+    named = {f".{name}" if name in layers else name: item for name, item in own.items()} | layers
+    return named | {f"obsm/{name}" if name in named else name: item for name, item in obsm.items()}
 
 
 def _table(matrix: Any, obs: Any, var: Any, path: Path) -> Table:
     if hasattr(matrix, "iloc"):
         matrix, var = matrix.to_numpy(), matrix[:0].T
     table = table_from_array(matrix, path, "rows")
-    columns = table.columns if var is None else _axis(var)
-    return replace(table, rows=_axis(obs), columns=columns, from_array=False)
-
-
-def _axis(frame: Any) -> Axis:
-    annotations = {str(name): as_texts(column) for name, column in frame.items()}
-    return Axis(as_names(frame.index), annotations=annotations)
+    columns = table.columns if var is None else Axis.of(var)
+    return replace(table, rows=Axis.of(obs), columns=columns, from_array=False, layered=True)
 
 
 def _encoding(root: Any, place: str) -> str | None:

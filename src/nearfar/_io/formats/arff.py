@@ -74,7 +74,7 @@ def _class_position(attributes: list[Attribute]) -> int | None:
     """The class is the nominal attribute so named, or else the last attribute, as in Weka."""
     named = [at for at, one in enumerate(attributes) if one.levels and says(Y, one.name)]
     last = len(attributes) - 1
-    like_the_rest = last and attributes[last].levels == attributes[last - 1].levels
+    like_the_rest = last > 1 and all(one.levels == attributes[last].levels for one in attributes)
     return named[-1] if named else last if attributes[last].levels and not like_the_rest else None
 
 

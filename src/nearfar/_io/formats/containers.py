@@ -16,8 +16,9 @@ from nearfar._core.errors import InputError, examples
 from nearfar._core.types import Array, Matrix
 from nearfar._io.names import LEAST_DISTINCT, position
 from nearfar._io.options import Options
-from nearfar._io.source import require_room, stays_on_disk
+from nearfar._io.source import require_room, require_shape, stays_on_disk
 from nearfar._io.table import Axis, Table, as_names, as_texts
+from nearfar._io.text.numbers import FEWEST_ELEMENTS
 from nearfar._io.vocabulary import ANY_ID, GENE_ID, LABEL, SAMPLE_ID, Y, says
 
 MATRIX = re.compile(r"x|data|fea|features|matrix|counts|train|x_train|train_x")
@@ -33,8 +34,15 @@ def table_from_array(array: Any, path: Path, samples_in: str | None = None) -> T
         raise InputError(f"{path} holds no table: its array has shape {array.shape}.")
     if isinstance(array, np.ndarray):
         return _table(array.reshape(len(array), -1), array.shape, samples_in)
+    require_shape(array.shape, path)
     values = sparse.csr_array(array) if sparse.issparse(array) else array
     return _table(values, array.shape, samples_in)
+
+
+def checked(matrix: Any) -> Any:
+    """SciPy trusts the positions in a sparse matrix, and a wrong one would crash it."""
+    matrix.check_format(full_check=True)
+    return matrix
 
 
 def table_on_disk(opened: Callable[[], Any], path: Path) -> Table | None:
@@ -66,21 +74,34 @@ def table_from_arrays(
     The arrays may be lazy: only those that are used are loaded. Given ``opened``, which finds one
     again by its name, a large matrix stays on disk.
     """
-    name, others = _choose_matrix(arrays, path, options.layer)
+    name, notes = choose_matrix(arrays, path, options.layer)
+    if {"scale_factor", "add_offset"} & {*getattr(arrays[name], "attrs", ())}:
+        raise InputError(f"{path} holds {name} packed by a scale. Save it with xarray's to_zarr.")
     on_its_disk = table_on_disk(partial(opened, name), path) if opened else None
     table = on_its_disk or table_from_array(_loaded(arrays[name], path), path)
+    return with_vectors(table, arrays, name, path).noted(*notes)
+
+
+def with_vectors(table: Table, arrays: Mapping[str, Any], name: str, path: Path) -> Table:
+    """Add the vectors that fit the matrix ``name``; y_train fits x_test, but belongs to x_train."""
+    parts = {
+        other: {*re.findall(r"train|test|val|[xy]|[a-z]+|\d+", other.lower())} for other in arrays
+    }
+    apart = [parts[other] - parts[name] for other in arrays if not _is_vector(arrays[other])]
+    foreign = {word for own in apart if len(own) == 1 and len(parts[name]) > 1 for word in own}
     vectors = {
         other: _loaded(array, path).ravel()
         for other, array in arrays.items()
         if other != name and _is_vector(array) and math.prod(array.shape) in table.values.shape
+        if not parts[other] & foreign
     }
     for vector_name, values in _by_short_name(vectors).items():
         table = _with_vector(table, vector_name, as_texts(values))
     known = [*table.rows.annotations, *table.columns.annotations]
-    labels = [label for label in known if says(Y, label)]
-    note = f"Read the array {name}. For another, use --layer: {examples(others, 10)}."
+    labels = [label for label in known if says(Y, label) and label in _by_short_name(vectors)]
     return replace(
-        table.noted(note) if others else table,
+        table,
+        layered=True,
         y_name=labels[0] if len(labels) == 1 else None,
         from_array=not (table.rows.named or table.columns.named),
     )
@@ -97,10 +118,10 @@ def choose_layer(items: dict[str, Any], path: Path, layer: str | None) -> tuple[
     return items[names[at]], [note] if layer is None and len(names) > 1 else []
 
 
-def _choose_matrix(
+def choose_matrix(
     arrays: Mapping[str, Any], path: Path, layer: str | None
 ) -> tuple[str, list[str]]:
-    """Return the name of the matrix, and the others that could have been meant."""
+    """Return the name of the matrix, and a note on others that could have been meant."""
     numeric = [name for name, array in arrays.items() if array.shape and array.dtype.kind in "fiub"]
     matrices = [name for name in numeric if not _is_vector(arrays[name])] or numeric
     if not matrices:
@@ -112,7 +133,16 @@ def _choose_matrix(
             raise InputError(f"{path} has no array {layer!r}. It has {examples(matrices, 10)}.")
         return numeric[at], []
     name = max(matrices, key=lambda n: (says(MATRIX, _last_part(n)), math.prod(arrays[n].shape)))
-    return name, [other for other in matrices if other != name]
+    others, (n_rows, *_) = [other for other in matrices if other != name], arrays[name].shape
+    if {"train", "neighbors"} <= {*arrays} and name != "train":
+        raise InputError(f"{path} holds sets of varying size. Save them with scipy's save_npz.")
+    # Token ids and images outweigh the embeddings that were made from them.
+    floats = [n for n in others if arrays[n].dtype.kind == "f" and arrays[n].shape[0] == n_rows]
+    rivals = [n for n in floats if arrays[n].shape[-1] >= FEWEST_ELEMENTS]
+    if rivals and arrays[name].dtype.kind != "f" and not says(MATRIX, _last_part(name)):
+        raise InputError(f"Choose the array of {path} with --layer: {examples([*rivals, name])}.")
+    note = f"Read the array {name}. For another, use --layer: {examples(others, 10)}."
+    return name, [note] * bool(others)
 
 
 def _with_vector(table: Table, name: str, texts: Array) -> Table:

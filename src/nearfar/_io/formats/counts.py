@@ -1,4 +1,4 @@
-"""Read counts from featureCounts and htseq-count."""
+"""Read counts from featureCounts, htseq-count, STAR, Salmon, kallisto and RSEM."""
 
 import re
 from dataclasses import replace
@@ -8,82 +8,124 @@ import numpy as np
 
 from nearfar._compute.progress import track
 from nearfar._core.errors import InputError, counted, examples
-from nearfar._io.names import without_file_parts
+from nearfar._data.names import without_file_parts
+from nearfar._io.formats.containers import choose_layer
 from nearfar._io.options import Options
-from nearfar._io.source import ending, read_text
+from nearfar._io.source import ending, read_text, require_room
 from nearfar._io.table import Axis, Table
 from nearfar._io.text.grid import split_text
 from nearfar._io.text.layout import table_from_grid
+from nearfar._io.vocabulary import UNASSIGNED, says
 
-#: htseq-count's closing lines, which count the reads of no gene. Before 0.5.4 they had no "__".
-UNASSIGNED = frozenset(
-    prefix + name
-    for name in ("no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique")
-    for prefix in ("__", "")
-)
 FEATURE_COUNTS_COLUMNS = ("Chr", "Start", "End", "Strand", "Length")
+#: The files in which programs give one sample's counts, and how they head the counts.
+RESULTS = re.compile(r"(ReadsPerGene\.out\.tab|quant\.sf|abundance\.tsv|\.genes\.results)(\.gz)?$")
+COUNTS = ("NumReads", "est_counts", "expected_count")
+STRANDS = ["unstranded", "forward", "reverse"]
+#: A stranded library has over 90% of its reads on one strand, and another about half.
+ONE_STRAND = 0.8
 COUNT_LINE = re.compile(r"^[^\t,\n]+[\t,](.*[\t,])?\d+(\.\d+)?$", re.MULTILINE)
 NOT_COUNTS = (".summary", ".md", ".html", ".json", ".log", ".pdf", ".png", ".xlsx", ".nearfar")
 
 
-def recognised(table: Table, path: Path) -> Table:
+def recognised(table: Table, path: Path, layer: str | None) -> Table:
     """Apply what a counting program's layout settles, if the table has one."""
-    if table.rows.title == "Geneid" and "Length" in table.columns.names:
-        return _feature_counts(table)
-    closing = range(max(len(table.rows) - 5, 0), len(table.rows))
-    unassigned = [row for row in closing if table.rows.names[row] in UNASSIGNED]
-    if len(unassigned) < 2:
-        return table
-    names = examples(table.rows.names[row] for row in unassigned)
-    notes = [note for note in table.notes if "--header" not in note]
-    notes.append(f"Left out htseq-count's summary lines: {names}.")
-    table = replace(table.without_rows(unassigned), samples_in="columns", notes=tuple(notes))
-    if len(table.columns) > 1:
-        return table
-    return replace(table, columns=Axis([without_file_parts(path.name)])).noted(
-        "This file is one sample. To compare samples, put their files in a folder and give that."
+    table, quantities = _counted(table)
+    return (
+        _joined({path: table}, path.absolute().parent, layer).noted(
+            "This file is one sample. To compare samples, put their files in a folder and give that."
+        )
+        if quantities
+        else table
     )
 
 
 def read_count_folder(folder: Path, options: Options) -> Table:
     """Join one file a sample, by gene name."""
-    files = [file for file in sorted(folder.iterdir()) if _may_hold_counts(file, options)]
-    columns, genes, skipped = {}, None, []
+    files = sorted(file for file in folder.rglob("*") if RESULTS.search(file.name))
+    files = files or [file for file in sorted(folder.iterdir()) if _may_hold_counts(file, options)]
+    tables, skipped = {}, []
     for file in track(files, "Reading counts", len(files)):
-        table = _read_counts(file, options)
-        if table is None:
+        text, _ = read_text(file, options.encoding)
+        if not text.strip():
+            raise InputError(f"{file} is empty. Count that sample again, or take the file out.")
+        lines = text[:10_000].strip().split("\n")
+        if 2 * len(COUNT_LINE.findall("\n".join(lines))) < len(lines):
             skipped.append(file.name)
             continue
-        genes = genes or (file, table.rows.names)
-        columns[file.name] = _in_order(table, file, *genes)
-    if genes is None:
+        table, quantities = _counted(table_from_grid(split_text(text, file), Options()))
+        if (
+            not (quantities or len(table.columns) == 1)
+            or not table.rows.named
+            or table.unread is not None
+        ):
+            raise InputError(
+                f"Each file in a folder must have gene names and one sample's counts, and {file} "
+                "has not. Take it out of the folder, or give its own path."
+            )
+        require_room(len(files) * table.values.nbytes, folder)
+        tables[file] = _in_order(table, file, *next(iter(tables.items()), (file, table)))
+    if not tables:
         raise InputError(
-            f"The folder {folder} holds no count files, 10x matrix or Zarr store. Give the path "
-            "of a file, or of a folder with one htseq-count file for each sample."
+            f"The folder {folder} holds no count files, 10x matrix, Parquet files or Zarr store. "
+            "Give the path of a file, or of a folder with the counts of each sample."
         )
-    notes = [f"Joined {counted(len(columns), 'file')} by gene name, without their summary lines."]
+    notes = [f"Joined {counted(len(tables), 'file')} by gene name."]
     notes += [f"Skipped, as not counts: {examples(skipped)}."] if skipped else []
-    samples = Axis([without_file_parts(name) for name in columns])
-    return Table(
-        np.array([*columns.values()]).T, Axis(genes[1]), samples, "columns", None, (*notes,)
-    )
+    return _joined(tables, folder, options.layer).noted(*notes)
 
 
-def _feature_counts(table: Table) -> Table:
-    positions = [
-        at for at, name in enumerate(table.columns.names) if name in FEATURE_COUNTS_COLUMNS
+def _counted(table: Table) -> tuple[Table, bool]:
+    """Return the genes and their counts, and whether the columns are quantities of one sample."""
+    names = table.columns.names
+    if table.rows.title == "Geneid" and "Length" in names:
+        described = [at for at, name in enumerate(names) if name in FEATURE_COUNTS_COLUMNS]
+        table = table.set_aside(described, "Left out featureCounts' annotation columns: {}.")
+        short = [without_file_parts(name) for name in table.columns.names]
+        if short != table.columns.names and len(set(short)) == len(short):
+            table = replace(table, columns=replace(table.columns, names=short))
+            table = table.noted(f"Samples are named after their files: {examples(short, 3)}.")
+        return replace(table, samples_in="columns"), False
+    if "TPM" in map(str.upper, names[:10]) and (counts := [n for n in names if n in COUNTS]):
+        order = [names.index(name) for name in counts] + [
+            at for at, n in enumerate(names) if n.upper() in ("TPM", "FPKM")
+        ]
+        return replace(
+            table, values=table.values[:, order], columns=table.columns.take(np.array(order))
+        ), True
+    rows = table.rows.names if table.rows.named else []
+    unassigned = [
+        at for at, name in enumerate(rows) if name[:1] in "_Nnat" and says(UNASSIGNED, name)
     ]
-    described = [name for name in FEATURE_COUNTS_COLUMNS if name in table.columns.names]
-    table = table.without_columns(positions)
-    left_out = [*table.rows.annotations, *described]
-    table = replace(table, rows=replace(table.rows, annotations={}), samples_in="columns")
-    table = table.noted(f"Left out featureCounts' annotation columns: {examples(left_out, 10)}.")
-    files = table.columns.names
-    short = [without_file_parts(name) for name in files]
-    if short == files or len(set(short)) < len(short):
-        return table
-    return replace(table, columns=replace(table.columns, names=short)).noted(
-        f"Samples are named after their files: {examples(short, 3)}."
+    if len(unassigned) < 2:
+        return table, False
+    notes = tuple(note for note in table.notes if "--header" not in note)
+    table = replace(table, samples_in="columns", notes=notes).turned()
+    table = table.set_aside(unassigned, "Left out the reads of no gene: {}.").turned()
+    # STAR's three columns begin with the same number of unmapped reads.
+    first = [*table.columns.set_aside.values()][0]
+    if not table.columns.named and len(first) == 3 and len(set(first)) == 1:
+        return replace(table, columns=Axis(STRANDS)), True
+    return table, len(table.columns) == 1
+
+
+def _joined(tables: dict[Path, Table], folder: Path, layer: str | None) -> Table:
+    """Take one quantity of each sample: the counts, on the strand that has the reads."""
+    first, totals = next(iter(tables.values())), sum(t.values.sum(axis=0) for t in tables.values())
+    quantities = {name: at for at, name in enumerate(first.columns.names)}
+    if first.columns.names == STRANDS and max(totals[1:]) > ONE_STRAND * sum(totals[1:]):
+        quantities = {STRANDS[at]: at for at in (1 + totals[1:].argmax(), 0, 1, 2)}
+    at, notes = choose_layer(quantities, folder, layer)
+    names = [without_file_parts(RESULTS.sub("", file.name).rstrip("._-")) for file in tables]
+    if len({*names}) < len(names) or not all(names):
+        names = [
+            own or file.absolute().parent.name
+            for own, file in zip([""] * len(names), tables, strict=True)
+        ]
+    values = np.column_stack([table.values[:, at] for table in tables.values()])
+    notes += [note for note in first.notes if "no gene" in note]
+    return Table(
+        values, Axis(first.rows.names), Axis(names), "columns", notes=(*notes,), layered=True
     )
 
 
@@ -94,35 +136,16 @@ def _may_hold_counts(file: Path, options: Options) -> bool:
     return file.is_file() and not (hidden or is_sheet or ending(file) in NOT_COUNTS)
 
 
-def _read_counts(file: Path, options: Options) -> Table | None:
-    text, _ = read_text(file, options.encoding)
-    if not text.strip():
-        raise InputError(f"{file} is empty. Count that sample again, or take the file out.")
-    lines = text[:10_000].strip().split("\n")
-    if 2 * len(COUNT_LINE.findall("\n".join(lines))) < len(lines):
-        return None
-    table = recognised(table_from_grid(split_text(text, file), Options()), file)
-    if len(table.columns) != 1 or not table.rows.named:
-        raise InputError(
-            f"{file} has {counted(len(table.columns), 'column')} of numbers, but each file in a "
-            "folder must have gene names and one column of counts. Take it out of the folder, or "
-            "give its own path."
-        )
-    if table.unread is not None and any(table.unread.flat):
-        word = next(filter(None, table.unread.flat))
-        raise InputError(f"{file} has {word!r} where a count must be. Count that sample again.")
-    return table
-
-
-def _in_order(table: Table, file: Path, first_file: Path, genes: list[str]) -> np.ndarray:
-    own = table.rows.names
-    if own == genes:
-        return table.values[:, 0].copy()
-    if sorted(own) != sorted(genes) or len(set(own)) < len(own):
+def _in_order(table: Table, file: Path, first_file: Path, first: Table) -> Table:
+    """Return only the values, in the order of the first file, whose names all the files share."""
+    own, genes = table.rows.names, first.rows.names
+    differ = own != genes and (sorted(own) != sorted(genes) or len(set(own)) < len(own))
+    if differ or len(table.columns) != len(first.columns):
         raise InputError(
             f"{file} lists {counted(len(own), 'gene')} and {first_file} lists {len(genes):,}, and "
-            f"they differ in {examples(sorted(set(own) ^ set(genes))) or 'their repeats'}. One "
+            f"they differ in {examples(sorted(set(own) ^ set(genes))) or 'their layout'}. One "
             "may be cut off, or counted against another annotation, or not be a count file."
         )
     row = {gene: at for at, gene in enumerate(own)}
-    return table.values[[row[gene] for gene in genes], 0]
+    order = slice(None) if own == genes else [row[gene] for gene in genes]
+    return replace(first, values=table.values[order])

@@ -1,23 +1,26 @@
-"""Tables whose columns have types: Parquet and Feather."""
+"""Tables whose columns have types: DataFrames, Parquet and Arrow."""
 
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from nearfar._core.errors import InputError, import_optional
-from nearfar._io.columns import Columns, table_from_columns
-from nearfar._io.formats.large_parquet import Parquet
+from nearfar._io.columns import Columns, has_a_word_for_gaps, table_from_columns
+from nearfar._io.formats.parquet import Parquet, as_pandas
 from nearfar._io.formats.typed import flattened, numbers_of, numeric_columns
 from nearfar._io.options import Options
-from nearfar._io.source import PACKED, binary_source, ending, require_room, stays_on_disk
-from nearfar._io.table import Table, as_names
+from nearfar._io.source import binary_source, ending, require_room, stays_on_disk
+from nearfar._io.table import Table, as_names, is_whole
+from nearfar._io.text.numbers import GARBLED, NUMBER, WORD, other_cells
 
-PARQUET = (".parquet", ".pq")
+ARROW = (".feather", ".arrow", ".arrows", ".ipc")
+COLUMNAR = (".parquet", ".pq", *ARROW)
 
 
 def read_columnar(path: Path, options: Options) -> Table:
-    if ending(path) in PARQUET and path.suffix.lower() not in PACKED:
-        import_optional("pyarrow.parquet", "formats", "Reading Parquet")
+    if ending(path) not in ARROW:
         source = Parquet(path)
         if source.nbytes and stays_on_disk(source, path):
             columns, note = source.unpacked()
@@ -26,22 +29,29 @@ def read_columnar(path: Path, options: Options) -> Table:
 
 
 def read_frame(path: Path) -> pd.DataFrame:
-    if ending(path) not in PARQUET:
-        feather = import_optional("pyarrow.feather", "formats", "Reading Feather")
-        return feather.read_feather(binary_source(path))
-    parquet = import_optional("pyarrow.parquet", "formats", "Reading Parquet")
-    if path.is_dir():
-        return parquet.read_table(path).to_pandas()
-    file = parquet.ParquetFile(binary_source(path))
-    require_room(8 * file.metadata.num_rows * file.metadata.num_columns, path)
-    return file.read().to_pandas()
+    if ending(path) not in ARROW:
+        source = Parquet(path)
+        require_room(source.nbytes, path)
+        return as_pandas(source.whole.to_table())
+    arrow = import_optional("pyarrow", "formats", "Reading Arrow")
+    source, batches = binary_source(path), []
+    try:
+        file = arrow.ipc.open_file(source)
+        parts = map(file.get_batch, range(file.num_record_batches))
+    except arrow.ArrowInvalid:  # A stream has no footer.
+        file = parts = arrow.ipc.open_stream(binary_source(path))
+    for batch in parts:
+        batches.append(batch)
+        require_room(3 * len(batches) * batch.nbytes, path)
+    return as_pandas(arrow.Table.from_batches(batches, file.schema))
 
 
 def table_from_frame(frame: pd.DataFrame, path: Path, options: Options) -> Table:
     """A stored index names the rows, and a column of vectors becomes a column for each element."""
     if frame.empty:
         raise InputError(f"{path} has no rows or no columns. Check that it was saved in full.")
-    frame = flattened(frame)
+    indexed = frame.shape[1]
+    frame, beside = flattened(frame)
     numeric, dtype = numeric_columns(frame)
     values = numbers_of(frame, numeric, dtype)
 
@@ -49,5 +59,23 @@ def table_from_frame(frame: pd.DataFrame, path: Path, options: Options) -> Table
         return as_names(frame.iloc[:, column])
 
     empty = frame.isna().all().to_numpy()
-    columns = Columns(as_names(frame.columns), values, numeric, empty, texts, texts)
+    columns = Columns(as_names(frame.columns), values, numeric, empty, texts, texts, beside=beside)
+    for at in np.flatnonzero(~numeric & ~empty).tolist():
+        if at >= frame.shape[1] - indexed and frame.dtypes.iloc[at] == np.dtype(object):
+            columns = _with_numbers_of_text(columns, at)
     return table_from_columns(columns, options, path)
+
+
+def _with_numbers_of_text(columns: Columns, at: int) -> Columns:
+    """One "<0.01" makes pandas keep a whole column of measurements as text."""
+    texts = np.array(columns.texts(at), dtype=object)
+    if not any(text[-1:].isdigit() and not text[0].isalpha() for text in texts[:1000]):
+        return columns
+    values, kinds = other_cells(texts.tolist())
+    words = np.where((kinds == WORD) | (kinds == GARBLED), texts, None)  # type: ignore[call-overload]
+    values[kinds != NUMBER] = np.nan
+    if is_whole(values) and not (kinds == GARBLED).any() or not has_a_word_for_gaps(values, words):
+        return columns
+    unread = np.full(columns.values.shape, None) if columns.unread is None else columns.unread
+    columns.values[:, at], columns.numeric[at], unread[:, at] = values, True, words
+    return replace(columns, unread=unread)

@@ -12,9 +12,10 @@ from nearfar._io.options import Options
 from nearfar._io.table import Axis, Table, as_texts
 from nearfar._io.text.grid import Grid, split_text
 from nearfar._io.text.layout import describe_words
-from nearfar._io.text.numbers import settle_decimal_mark
 
 START = re.compile(r'"?#1\.[23]"?\s*\n\s*(\d+)[ \t]+(\d+)(?:[ \t]+(\d+)[ \t]+(\d+))?')
+#: How version 1.3 marks an annotation that is lacking.
+NO_VALUE = ["-666", "-666.0"]
 
 
 def is_gct(text: str) -> bool:
@@ -27,12 +28,10 @@ def read_gct(text: str, path: Path, options: Options) -> Table:
     assert start is not None
     n_genes, n_samples = int(start[1]), int(start[2])
     n_gene_notes, n_sample_notes = int(start[3] or 1), int(start[4] or 0)
-    grid = split_text(text, path, "\t")
+    grid = split_text(text, path, "\t", options.decimal)
     rows = grid.filled_rows()[2:]
     annotations, body = rows[1 : 1 + n_sample_notes], rows[1 + n_sample_notes :]
-    table = (
-        fixed_table(grid, rows[0], body, 1 + n_gene_notes, options.decimal) if len(body) else None
-    )
+    table = fixed_table(grid, rows[0], body, 1 + n_gene_notes) if len(body) else None
     if table is None or table.values.shape != (n_genes, n_samples):
         found = f"{len(body):,} × {len(table.columns):,}" if table else "no table"
         raise InputError(
@@ -41,6 +40,7 @@ def read_gct(text: str, path: Path, options: Options) -> Table:
         )
     samples = 1 + n_gene_notes + np.arange(n_samples)
     known = {grid.row(row)[0]: as_texts(grid.plain_texts(row, samples)) for row in annotations}
+    known = {name: np.where(np.isin(v, NO_VALUE), None, v) for name, v in known.items()}  # type: ignore[call-overload]
     table = replace(table, columns=replace(table.columns, annotations=known))
     beside = path.with_name(path.name.partition(".gct")[0] + ".cls")
     if options.labels_from is None and beside.exists():
@@ -48,11 +48,8 @@ def read_gct(text: str, path: Path, options: Options) -> Table:
     return table
 
 
-def fixed_table(
-    grid: Grid, header: int, body: Array, first_sample: int, decimal: str | None = None
-) -> Table:
+def fixed_table(grid: Grid, header: int, body: Array, first_sample: int) -> Table:
     """Read genes in rows, named in the first column, where the format fixes the layout."""
-    notes = settle_decimal_mark(grid.values, grid.kinds, grid.separator, decimal)
     width = int(np.flatnonzero(grid.kinds[header])[-1]) + 1
     odd = (grid.widths[body] < width) | grid.kinds[body, width:].any(axis=1)
     if odd.any():
@@ -68,7 +65,7 @@ def fixed_table(
         Axis(grid.texts(body, 0)),
         Axis(grid.texts(header, samples)),
         samples_in="columns",
-        notes=notes,
+        notes=grid.notes,
         unread=None if words is None else words[:, samples],
     )
 
@@ -94,9 +91,9 @@ def _class_names(
 ) -> tuple[dict[str, str], tuple[str, ...]]:
     """GenePattern takes 0 for the first class named; GSEA takes the first code that it meets."""
     seen = list(dict.fromkeys(codes))
-    if not classes or set(seen) <= set(classes):
-        return {code: code for code in seen}, ()
     numbered = {str(number): name for number, name in enumerate(classes)}
+    if not classes or (set(seen) <= set(classes) and set(classes) != set(numbered)):
+        return {code: code for code in seen}, ()
     if set(seen) <= set(numbered):
         meaning = ", ".join(f"{code} is {name}" for code, name in numbered.items())
         note = f"In {path.name}, {meaning}. GSEA would name the classes in the order met instead."

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import defaultdict
 from dataclasses import replace
+from itertools import count as count_from
 from pathlib import Path
 
 from nearfar._core.errors import InputError
@@ -27,7 +28,7 @@ def read_series_matrix(text: str, path: Path) -> Table:
     if not end:
         raise InputError(f"{path} is cut off: its table does not end. Download it again.")
     # Empty lines stand for the annotations, so that messages give the file's line numbers.
-    grid = split_text("\n" * (head.count("\n") + 1) + body.rstrip('"'), path, "\t")
+    grid = split_text("\n" * (head.count("\n") + 1) + body.rstrip('"'), path, "\t", ".")
     rows = grid.filled_rows()
     if len(rows) < 2:
         raise InputError(
@@ -57,7 +58,10 @@ def sample_annotations(text: str) -> dict[str, Array]:
         keyed = name.startswith("characteristics") and any(":" in cell for cell in cells)
         for sample, cell in enumerate(cells if keyed else ()):
             for key, value in _pairs(cell):
-                characteristics[key + ("_ch2" if name.endswith("ch2") else "")][sample] = value
+                key += "_ch2" if name.endswith("ch2") else ""
+                repeats = (f"{key}.{number}" if number else key for number in count_from(0))
+                free = next(own for own in repeats if not characteristics[own][sample])
+                characteristics[free][sample] = value or " "
         if not keyed:
             names.append(name)
             others.append(cells + [""] * (count - len(cells)))

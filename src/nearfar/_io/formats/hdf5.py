@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from scipy import sparse
 
 from nearfar._core.errors import InputError, examples, import_optional
 from nearfar._io.formats import annotated
-from nearfar._io.formats.containers import choose_layer, table_from_arrays
+from nearfar._io.formats.containers import checked, choose_layer, table_from_arrays
 from nearfar._io.formats.frames import table_from_frame
 from nearfar._io.formats.market import only_gene_expression
 from nearfar._io.options import Options
@@ -32,7 +33,7 @@ def read_hdf5(path: Path, options: Options) -> Table:
         group, notes = choose_layer(cells or frames, path, options.layer)
         _require_room_for(group, path)
         table = _cell_ranger(group) if cells else _pandas_frame(group, path, options)
-        return table.noted(*notes)
+        return replace(table, layered=True).noted(*notes)
 
 
 def read_h5ad(path: Path, options: Options) -> Table:
@@ -55,6 +56,12 @@ def read_zarr(path: Path, options: Options) -> Table:
             return annotated.read_parts(opened, path, options.layer)
         members = root.members(max_depth=None)
         arrays = dict(sorted((name, item) for name, item in members if hasattr(item, "shape")))
+        if any(
+            {"scale_factor", "_FillValue", "_ARRAY_DIMENSIONS"} & {*a.attrs}
+            for a in arrays.values()
+        ):
+            opened = partial(_decoded_item, path.absolute())
+            arrays = {name: opened(name) for name in arrays}
         if not annotated.is_annotated(root):
             return table_from_arrays(arrays, path, options, opened)
         require_room(sum(map(_size, arrays.values())), path)
@@ -84,11 +91,18 @@ def _zarr_item(path: Path, name: str = "") -> Any:
     return root[name] if name and isinstance(root, zarr.Group) else root
 
 
+def _decoded_item(path: Path, name: str) -> Any:
+    """xarray packs values by a scale, and marks gaps by a code."""
+    import xarray
+
+    group, _, own = name.rpartition("/")
+    return xarray.open_zarr(path, group or None, chunks=None, consolidated=False)[own].variable
+
+
 def _cell_ranger(group: Any) -> Table:
     """Version 3 and later have a group "features"; version 2 has "gene_names"."""
     parts = tuple(group[name][...] for name in ("data", "indices", "indptr"))
-    counts = sparse.csc_array(parts, shape=tuple(map(int, group["shape"])))
-    counts.check_format(full_check=True)
+    counts = checked(sparse.csc_array(parts, shape=tuple(map(int, group["shape"]))))
     genes = as_names(group["features/name" if "features" in group else "gene_names"][...])
     table = Table(counts, Axis(genes), Axis(as_names(group["barcodes"][...])), "columns")
     if "features/feature_type" not in group:

@@ -17,15 +17,13 @@ LISTS = {"genes": r"(features|genes)\.(tsv|txt)|mtx_rows", "cells": r"barcodes\.
 GENE_EXPRESSION = "Gene Expression"
 #: Its two indices and value, in both the coordinate and the compressed form.
 BYTES_PER_ENTRY = 28
-#: A name made up for a row or column, which a header can declare by the billion.
-BYTES_PER_NAME = 64
 
 
 def read_market(path: Path, options: Options) -> Table:
     path = _only_matrix(path) if path.is_dir() else path
     content = read_bytes(path)
     n_rows, n_columns, entries = io.mminfo(BytesIO(content))[:3]
-    require_room(BYTES_PER_ENTRY * entries + BYTES_PER_NAME * (n_rows + n_columns), path)
+    require_room(BYTES_PER_ENTRY * entries, path)
     table = table_from_array(io.mmread(BytesIO(content)), path)
     lists = {role: _lines(file, options) for role, file in companions(path).items()}
     if not lists:

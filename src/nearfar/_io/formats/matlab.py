@@ -1,5 +1,6 @@
 """MATLAB files. Version 7.3 is HDF5 with the axes reversed; SciPy reads the earlier ones."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import io, sparse
 
-from nearfar._io.formats.containers import table_from_arrays
+from nearfar._core.errors import InputError
+from nearfar._io.formats.containers import checked, table_from_arrays
 from nearfar._io.formats.hdf5 import open_hdf5
 from nearfar._io.options import Options
 from nearfar._io.source import binary_source, require_room
@@ -20,6 +22,8 @@ def read_matlab(path: Path, options: Options) -> Table:
     if io.matlab.matfile_version(binary_source(path))[0] == HDF5_VERSION:
         with open_hdf5(path) as file:
             return table_from_arrays(dict(_hdf5_variables(file, path)), path, options)
+    declared = io.whosmat(binary_source(path))
+    require_room(sum(8 * math.prod(shape) for _, shape, kind in declared if kind != "sparse"), path)
     variables = io.loadmat(binary_source(path))
     named = {name: value for name, value in variables.items() if not name.startswith("__")}
     return table_from_arrays(dict(_variables(named)), path, options)
@@ -45,6 +49,8 @@ def _hdf5_variables(group: Any, path: Path) -> Iterator[tuple[str, Any]]:
         kind, full_name = item.attrs.get("MATLAB_class", b""), item.name.lstrip("/")
         if name.startswith("#") or item.attrs.get("MATLAB_empty"):
             continue
+        if kind in (b"table", b"timetable"):
+            raise InputError(f"{path} holds a table, which only MATLAB can decode. Use writetable.")
         if "MATLAB_sparse" in item.attrs:
             yield full_name, _sparse(item)
         elif hasattr(item, "keys"):
@@ -54,16 +60,14 @@ def _hdf5_variables(group: Any, path: Path) -> Iterator[tuple[str, Any]]:
             yield full_name, np.array(cells, dtype=object)
         elif kind == b"char":
             yield full_name, np.array(["".join(map(chr, row)) for row in item[...].T])
-        else:
+        elif "MATLAB_object_decode" not in item.attrs:  # An object is stored as handles.
             require_room(item.nbytes, path)
             yield full_name, item[...].T
 
 
 def _sparse(group: Any) -> Any:
     parts = tuple(group[name][...] for name in ("data", "ir", "jc"))
-    matrix = sparse.csc_array(parts, shape=(int(group.attrs["MATLAB_sparse"]), len(parts[2]) - 1))
-    matrix.check_format(full_check=True)
-    return matrix
+    return checked(sparse.csc_array(parts, (int(group.attrs["MATLAB_sparse"]), len(parts[2]) - 1)))
 
 
 def _cell(item: Any) -> Any:

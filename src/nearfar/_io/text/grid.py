@@ -1,187 +1,212 @@
 """Delimited text as a rectangle of cells."""
 
 import csv
+import re
 import unicodedata
-from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-from nearfar._compute.blocks import row_blocks
-from nearfar._compute.kernels.cells import (
-    COMMA,
-    EMPTY,
-    NEWLINE,
-    QUOTE,
-    WHOLE,
-    WORD,
-    parse_cells,
-    split_cells,
-)
 from nearfar._compute.threads import thread_map
 from nearfar._core.errors import InputError
 from nearfar._core.types import Array
-from nearfar._io.source import require_room
-from nearfar._io.text.numbers import WORD_STARTS, interpret
+from nearfar._io.source import BYTES_PER_CELL, BYTES_PER_NAME, require_room
+from nearfar._io.text.numbers import (
+    EMPTY,
+    NUMBER,
+    WORD,
+    decimal_mark,
+    interpret,
+    other_cells,
+    read_cells,
+)
 
 #: In order of preference. A space stands for any run of spaces.
 SEPARATORS = "\t;,| "
-#: The separator is judged on the start of this many lines, spread over the text.
+#: The separator and the decimal mark are judged on this many lines, spread over the text.
 JUDGED_LINES = 30
-JUDGED_LENGTH = 2000
-#: A cell's value, kind and bounds, and the copy of its value that becomes the matrix.
-BYTES_PER_CELL = 25
+#: Cells are read about so many characters at a time.
+BLOCK = 2**20
+#: What stands for a separator within quotes, once they are removed.
+QUOTED = "\x01"
+#: The apostrophe that nearfar, like others, writes before text that would run as a formula.
+ESCAPE = re.compile(r"(?<![^\0])'(?='*\s*[=+\-@])")
 
 
 @dataclass(frozen=True)
 class Grid:
-    """``values`` and ``kinds`` have shape (rows, widest row); short rows are padded as empty."""
+    """``values``, ``kinds`` and ``words`` have shape (rows, widest row), padded as empty.
+
+    ``words`` has the text of the cells that are no plain numbers. The others are split from
+    ``lines`` again when asked for, as their text would take eight times the memory.
+    """
 
     path: Path
     separator: str
-    content: bytes
-    bounds: Array
-    firsts: Array
+    lines: list[str]
+    widths: Array
     values: Array
     kinds: Array
+    words: Array
     final_newline: bool
-
-    @property
-    def widths(self) -> Array:
-        return np.diff(self.firsts)
+    notes: tuple[str, ...]
 
     def texts(self, rows: Array | int, columns: Array | int) -> list[str]:
         """Return the text of the cells at these positions, which broadcast."""
-        return _decoded(self.raw_cells(rows, columns))
-
-    def raw_cells(self, rows: Array | int, columns: Array | int) -> list[bytes]:
         rows, columns = np.broadcast_arrays(np.atleast_1d(rows), columns)
-        present = self.firsts[rows] + columns < self.firsts[rows + 1]
-        cells = np.where(present, self.firsts[rows] + columns, 0)
-        starts, stops = self.bounds[cells], np.where(present, self.bounds[cells + 1] - 1, 0)
-        return [self.content[a:b] for a, b in zip(starts.tolist(), stops.tolist(), strict=True)]
+        texts = self.words[rows, columns]
+        plain = np.flatnonzero(np.equal(texts, None))  # type: ignore[call-overload]
+        found, last, most = [], -1, int(columns.max(initial=0)) + 1
+        for row, column in zip(rows[plain].tolist(), columns[plain].tolist(), strict=True):
+            if row != last:
+                cells, last = self.lines[row].split(self.separator, most), row
+            found.append(
+                cells[column].strip().replace(QUOTED, self.separator) if column < len(cells) else ""
+            )
+        texts[plain] = found
+        return texts.tolist()
 
     def plain_texts(self, rows: Array | int, columns: Array | int) -> list[str]:
         """As ``texts``, but a number that was written with a comma or in groups gets a point."""
-        texts = self.texts(rows, columns)
-        kinds, values = self.kinds[rows, columns], self.values[rows, columns]
-        for at in np.flatnonzero(kinds >= WHOLE):
-            if kinds[at] == COMMA or not _reads_as(texts[at], values[at]):
+        texts, values = self.texts(rows, columns), self.values[rows, columns]
+        for at in np.flatnonzero(
+            read_cells("\0".join(texts), "\0", ".")[0][: len(texts)] != values
+        ):
+            if np.isfinite(values[at]):
                 texts[at] = f"{values[at]:.17g}" if values[at] % 1 == 0 else str(values[at])
         return texts
 
-    def first_bytes(self, rows: Array, columns: Array | int) -> Array:
-        """Return the first byte of each of these cells, after any opening quote."""
-        codes = np.frombuffer(self.content, np.uint8)
-        cells: Array = self.firsts[rows] + columns
-        starts = self.bounds[cells]
-        return codes[np.where(codes[starts] == QUOTE, starts + 1, starts)]
-
     def row(self, row: int) -> list[str]:
-        return self.texts(row, np.arange(self.firsts[row + 1] - self.firsts[row]))
+        return self.texts(row, np.arange(self.widths[row]))
 
     def line(self, row: int) -> int:
         """Return the line of the file on which a row starts, counted from 1."""
-        return self.content.count(b"\n", 0, self.bounds[self.firsts[row]]) + 1
+        return row + 1 + sum(line.count("\n") for line in self.lines[:row])
 
     def filled_rows(self) -> Array:
         return np.flatnonzero(self.kinds.max(axis=1) != EMPTY)
 
 
-def split_text(text: str, path: Path, separator: str | None = None) -> Grid:
+def split_text(
+    text: str,
+    path: Path,
+    separator: str | None = None,
+    decimal: str | None = None,
+    sure: bool = True,
+) -> Grid:
     """Split text into cells and read their numbers, in time linear in its length."""
-    separator = separator or find_separator(text)
-    final_newline = text.endswith("\n")
-    content = text.encode() if final_newline else text.encode() + b"\n"
-    codes = np.frombuffer(content, np.uint8)
-    most_rows = int(np.count_nonzero(codes == NEWLINE))
-    most_cells = most_rows + int(np.count_nonzero(codes == ord(separator)))
-    require_room(8 * most_cells, path)
-    bounds, firsts = np.empty(most_cells + 1, np.int64), np.empty(most_rows + 1, np.int64)
-    firsts = firsts[: split_cells(codes, ord(separator), bounds, firsts) + 1]
-    shape = len(firsts) - 1, int(np.diff(firsts).max())
-    require_room(len(content) + BYTES_PER_CELL * shape[0] * shape[1], path)
-    values, kinds = np.empty(shape), np.empty(shape, np.uint8)
-    thread_map(
-        lambda rows: parse_cells(codes, bounds, firsts[rows.start :], values[rows], kinds[rows]),
-        row_blocks(values, 2**18),
+    lines = text.split("\n")
+    final_newline = len(lines) > 1 and not lines[-1] and not lines.pop()
+    wrapped = re.search(r'([\t;,])"\[[^"]*\n', text[: 10**5])  # As NumPy prints a vector.
+    separator = separator or (wrapped[1] if wrapped else find_separator(lines))
+    if '"' in text or separator == " ":
+        lines = _unquoted(lines, separator, path)
+    notes, comma = list[str](), QUOTED if separator == "," else ","
+    if decimal is None:
+        judged = _spread([line for line in lines if comma in line])
+        judged += _spread(lines) if judged or separator != "," else []
+        rows = [line[:5000].split(separator)[: -1 if line[5000:] else None] for line in judged]
+        rows = [[cell.replace(QUOTED, separator) for cell in row] for row in rows]
+        decimal, notes = decimal_mark(rows, separator, sure)
+    step = max(1, BLOCK * len(lines) // (len(text) + 1))
+    blocks = thread_map(
+        lambda at: read_cells(
+            separator.join(lines[at : at + step]), separator, decimal.replace(",", comma)
+        ),
+        range(0, len(lines), step),
     )
-    grid = Grid(path, separator, content, bounds, firsts, values, kinds, final_newline)
-    if shape[0] < most_rows:
-        _require_no_swallowed_rows(grid)
-    _read_words(grid)
-    return grid
+    numbers = np.concatenate([own for own, _ in blocks])
+    others = _cleaned([cell for _, own in blocks for cell in own], separator)
+    widths = np.array([line.count(separator) + 1 for line in lines])
+    shape = len(lines), max(int(widths.max()), 1)
+    require_room(len(text) + (BYTES_PER_CELL * shape[1] + BYTES_PER_NAME) * shape[0], path)
+
+    present = np.arange(shape[1]) < widths[:, None]
+    values = numbers.reshape(shape) if present.all() else np.full(shape, np.nan)
+    if not present.all():
+        values[present] = numbers
+    kinds, words = present * np.uint8(NUMBER), np.empty(shape, dtype=object)
+    at = np.divmod(np.flatnonzero(np.isnan(values) & present), shape[1])
+    (values[at], kinds[at]), words[at] = other_cells(others, decimal), others
+    notes += _settle_truth_values(values, kinds, at)
+    return Grid(path, separator, lines, widths, values, kinds, words, final_newline, (*notes,))
 
 
-def find_separator(text: str) -> str:
+def find_separator(lines: list[str]) -> str:
     """Return the separator that most lines have and that leaves the most numbers."""
-    lines = _some_lines(text)
+    lines = [line[:2000] for line in _spread(lines, JUDGED_LINES) if line.strip()]
+    lines = [line for line in lines if not line.startswith("#")] or lines
     numbers, cells = {}, {}
     for separator in SEPARATORS:
         rows = [next(csv.reader([ln], delimiter=separator, skipinitialspace=True)) for ln in lines]
         if 2 * sum(len(row) > 1 for row in rows) >= len(rows):
-            kinds = [interpret(cell.strip())[1] for row in rows for cell in row]
-            numbers[separator], cells[separator] = sum(k >= WHOLE for k in kinds), len(kinds)
+            texts = [cell.strip() for row in rows for cell in row[:60]]
+            read = (any(interpret(text, mark)[1] == NUMBER for mark in ".,") for text in texts)
+            numbers[separator], cells[separator] = sum(read), len(texts)
     if "\t" in numbers or not numbers:
         return "\t"
-    spaced = numbers.pop(" ", 0)
+    spaced, header = numbers.pop(" ", 0), not re.search(r"\d,\d", "".join(lines[:1]))
+    if header and any(lines[0].count(other) > lines[0].count(" ") for other in numbers):
+        spaced = 0  # The spaces are those of vectors in cells.
     if " " in cells and 2 * spaced >= cells[" "] and spaced > max(numbers.values(), default=0):
         return " "
     return max(numbers, key=numbers.__getitem__, default=" " if " " in cells else "\t")
 
 
-def _some_lines(text: str) -> list[str]:
-    places = np.linspace(0, len(text) - 1, JUDGED_LINES).astype(int)
-    starts = sorted({text.rfind("\n", 0, max(place, 0)) + 1 for place in places.tolist()})
-    lines = [text[start : start + JUDGED_LENGTH].partition("\n")[0] for start in starts]
-    lines = [line for line in lines if line.strip()]
-    return [line for line in lines if not line.startswith("#")] or lines
+def _spread(lines: list[str], count: int = 2 * JUDGED_LINES) -> list[str]:
+    return lines[:: max(1, len(lines) // count)]
 
 
-def _read_words(grid: Grid) -> None:
-    """Give a second, slower reading to the cells that are neither plain numbers nor plain words."""
-    for rows, columns in _words(grid):
-        doubtful = ~WORD_STARTS[grid.first_bytes(rows, columns)]
-        rows, columns = rows[doubtful], columns[doubtful]
-        which, cells = pd.factorize(np.array(grid.raw_cells(rows, columns), dtype=object))
-        readings = np.array([*map(interpret, _decoded(list(cells)))]).reshape(-1, 2)
-        grid.values[rows, columns], grid.kinds[rows, columns] = readings[which].T
+def _unquoted(lines: list[str], separator: str, path: Path) -> list[str]:
+    """Return rows without quotes and runs of spaces; a quoted cell may run across lines."""
+    rows, at = list[str](), 0
+    while at < len(lines):
+        # The csv module is slow, and most lines quote only their names.
+        line, span = lines[at].strip(" ") if separator == " " else lines[at], 1
+        quoted = line.find(separator, line.rfind('"')) if '"' in line else 0
+        head, tail = (line, "") if quoted < 0 else (line[:quoted], line[quoted:])
+        later = (lines[own] + "\n" for own in range(at + 1, len(lines)))
+        try:
+            source = (
+                [head] if not head or not _is_open(line, separator) else chain([line + "\n"], later)
+            )
+            reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True)
+            cells = next(reader)
+            span, tail = reader.line_num, tail if isinstance(source, list) else ""
+        except csv.Error:  # A quote that does not enclose a whole cell is an ordinary character.
+            cells = [re.sub(r'^\s*"(.*)"\s*$', r"\1", cell) for cell in head.split(separator)]
+        if span > 1 and any(
+            "\n" in c and c.count(separator) >= max(len(cells) - 1, 2) for c in cells
+        ):
+            raise InputError(
+                f"Line {at + 1} of {path} has a quotation mark that is not closed on that line, "
+                "and hides the rows after it. Remove it, or close it."
+            )
+        tail = re.sub("  +", " ", tail) if separator == " " else tail
+        rows.append(separator.join(cell.replace(separator, QUOTED) for cell in cells) + tail)
+        at += span
+    return rows
 
 
-def _words(grid: Grid) -> Iterator[tuple[Array, Array]]:
-    for block in row_blocks(grid.kinds):
-        rows, columns = np.divmod(np.flatnonzero(grid.kinds[block] == WORD), grid.kinds.shape[1])
-        yield rows + block.start, columns
+def _is_open(line: str, separator: str) -> bool:
+    return bool(re.search(re.escape(separator) + r' *"(?:[^"]++|"")*+$', separator + line))
 
 
-def _require_no_swallowed_rows(grid: Grid) -> None:
-    """Two stray quotes on different lines would make one cell of the rows between them."""
-    row_of_separators = max(grid.kinds.shape[1] - 1, 2)
-    for rows, columns in _words(grid):
-        for row, cell in zip(rows, grid.raw_cells(rows, columns), strict=True):
-            if b"\n" in cell and cell.count(grid.separator.encode()) >= row_of_separators:
-                raise InputError(
-                    f"Line {grid.line(row)} of {grid.path} has a quotation mark that is not closed "
-                    "on that line, and hides the rows after it. Remove it, or close it."
-                )
+def _cleaned(cells: list[str], separator: str) -> list[str]:
+    """Return cells without outer spaces and escapes, and with accents in one form."""
+    joined = unicodedata.normalize("NFC", "\0".join(map(str.strip, cells))).replace(
+        QUOTED, separator
+    )
+    return (ESCAPE.sub("", joined) if "'" in joined else joined).split("\0") if cells else []
 
 
-def _decoded(cells: list[bytes]) -> list[str]:
-    """Return cells without their quotes and outer spaces, and with accents in one form."""
-    joined = unicodedata.normalize("NFC", b"\0".join(cells).decode())
-    texts = list(map(str.strip, joined.split("\0"))) if cells else []
-    return list(map(_unquoted, texts)) if '"' in joined else texts
-
-
-def _unquoted(text: str) -> str:
-    quoted = len(text) >= 2 and text[0] == text[-1] == '"'
-    return text[1:-1].replace('""', '"').strip() if quoted else text
-
-
-def _reads_as(text: str, value: float) -> bool:
-    try:
-        return float(text) == value
-    except ValueError:
-        return False
+def _settle_truth_values(values: Array, kinds: Array, others: tuple[Array, Array]) -> list[str]:
+    """Read TRUE and FALSE as numbers, in place, where they are the data and not annotations."""
+    truths = tuple(at[(kinds[others] == WORD) & ~np.isnan(values[others])] for at in others)
+    if len(truths[0]) <= np.count_nonzero(kinds == NUMBER):
+        values[truths] = np.nan
+        return []
+    kinds[truths] = NUMBER
+    return ["TRUE and FALSE were read as 1 and 0."]

@@ -4,15 +4,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nearfar._compute.kernels.cells import EMPTY, GARBLED, WHOLE, WORD
 from nearfar._core.types import Array
-from nearfar._io.names import key
+from nearfar._data.names import key
 from nearfar._io.options import Options
+from nearfar._io.table import FEWEST_IN_ORDER, in_order
 from nearfar._io.text.grid import Grid
+from nearfar._io.text.numbers import EMPTY, GARBLED, NUMBER, WORD
 from nearfar._io.vocabulary import LABEL, is_id_name, says
 
-#: This many independent numbers are in order by chance once in 20,000 times.
-FEWEST_IN_ORDER = 8
 #: Rows that stand for the data when a row of numbers is compared with it.
 COMPARED_ROWS = 50
 
@@ -35,9 +34,11 @@ def find_header(
     ``numeric`` are the columns that mostly hold numbers. A title fills few of them, and of the
     rows that fill them with words, the header has the most distinct names.
     """
-    kinds = grid.kinds[:, numeric]
-    full = 2 * np.count_nonzero(kinds, axis=1) > len(numeric)
-    wordy = (kinds == WORD).sum(axis=1) > (kinds >= WHOLE).sum(axis=1)
+    kinds = grid.kinds.take(numeric, axis=1)
+    filled, words, numbers = (
+        own.sum(axis=1, dtype=np.int32) for own in (kinds != EMPTY, kinds == WORD, kinds == NUMBER)
+    )
+    full, wordy = 2 * filled > len(numeric), words > numbers
     start = stop = int(np.argmax(full[rows] | _short_header(grid, rows, numeric)))
     if options.header is False:
         return Header(None, _with_sparse_rows(grid, rows, start, numeric))
@@ -122,7 +123,7 @@ def _surely_names(grid: Grid, first: int, below: Array, numeric: Array, options:
         return True
     corner = int(np.argmax(under.any(axis=0)))
     if kinds[corner] == EMPTY and under[:, corner].all():
-        return bool((under[:, corner] <= WHOLE).all())
+        return not (np.modf(grid.values[below, corner])[0] > 0).any()
     asked = {key(name) for name in (*options.wanted, *options.ignore, options.ids or "")}
     columns = np.flatnonzero(kinds == WORD)
     return any(
@@ -134,12 +135,14 @@ def _surely_names(grid: Grid, first: int, below: Array, numeric: Array, options:
 
 def _probably_names(grid: Grid, first: int, below: Array, numeric: Array) -> bool:
     numbers, data = grid.values[first, numeric], grid.values[np.ix_(below, numeric)]
+    data = np.where(np.isinf(data), np.nan, data)
     if len(numbers) > 1 and numbers[0] in (0, 1) and _counts_up(numbers[None]).all():
         return not _counts_up(data).any() and (len(numbers) > 2 or bool((data % 1).any()))
-    if len(numbers) >= FEWEST_IN_ORDER and _in_order(numbers[None]).all():
-        return not _in_order(data).any()
-    whole = (grid.kinds[first, numeric] == WHOLE).all() and len(set(numbers)) > len(numbers) / 2
-    if whole and len(numbers) > 2 and (grid.kinds[np.ix_(below, numeric)] > WHOLE).mean() > 0.9:
+    if in_order(numbers[None]).all():
+        return not in_order(data).any()
+    whole = all(map(str.isdecimal, grid.texts(first, numeric[:COMPARED_ROWS])))
+    fractions = whole * (data % 1 > 0).sum() / max(np.isfinite(data).sum(), 1)
+    if fractions > 0.9 and len(set(numbers)) > len(numbers) / 2 > 1:
         return True
     headings = np.flatnonzero(grid.kinds[first] == WORD).tolist()
     return any(_heads_ids(grid, first, below, column) for column in headings)
@@ -155,14 +158,9 @@ def _counts_up(rows: Array) -> Array:
     return (rows[:, 1:] == rows[:, :-1] + 1).all(axis=1)
 
 
-def _in_order(rows: Array) -> Array:
-    rising, falling = rows[:, 1:] > rows[:, :-1], rows[:, 1:] < rows[:, :-1]
-    return np.logical_or(rising.all(axis=1), falling.all(axis=1))
-
-
 def _with_sparse_rows(grid: Grid, rows: Array, start: int, numeric: Array) -> Array:
     """Without a header, the first rows may be data that is mostly missing rather than titles."""
     early = rows[:start]
-    has_numbers = (grid.kinds[early][:, numeric] >= WHOLE).any(axis=1)
+    has_numbers = (grid.kinds[early][:, numeric] == NUMBER).any(axis=1)
     data = has_numbers & (grid.widths[early] == grid.widths[rows[start]])
     return np.r_[early[data], rows[start:]]

@@ -5,26 +5,28 @@ from functools import cache
 
 import numpy as np
 
-from nearfar._compute.kernels.cells import EMPTY, GARBLED, MISSING, WHOLE, WORD
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.types import Array
-from nearfar._io.columns import Columns, table_from_columns
-from nearfar._io.names import made_unique, positions
+from nearfar._io.columns import Columns, has_a_word_for_gaps, table_from_columns
+from nearfar._io.names import family, made_unique, positions
 from nearfar._io.options import Options
 from nearfar._io.table import Table, as_texts
 from nearfar._io.text.grid import Grid
 from nearfar._io.text.header import column_names, find_header
-from nearfar._io.text.numbers import settle_decimal_mark, settle_truth_values
+from nearfar._io.text.numbers import EMPTY, GARBLED, MISSING, NUMBER, VECTOR, WORD, as_vector
 
 
 def table_from_grid(grid: Grid, options: Options) -> Table:
     """Find the header, the row names, the annotations and the numbers."""
-    notes = [
-        *settle_decimal_mark(grid.values, grid.kinds, grid.separator, options.decimal),
-        *settle_truth_values(grid.values, grid.kinds),
-    ]
     filled = grid.filled_rows()
     rows, comments = without_comments(grid, filled)
+    # In finding the header and the body, a vector that was written in one cell counts as a number.
+    last = grid.words[rows[-1], :1000] if len(rows) else []
+    vectors = [at for at, word in enumerate(last) if word and len(as_vector(word)) > len(last)]
+    for at in vectors:
+        grid.kinds[[bool(word and VECTOR.fullmatch(word)) for word in grid.words[:, at]], at] = (
+            NUMBER
+        )
     numeric = _mostly_numbers(grid, rows)
     header = find_header(grid, rows, comments, numeric, options)
     names, shifted = column_names(grid, header, comments)
@@ -32,10 +34,11 @@ def table_from_grid(grid: Grid, options: Options) -> Table:
     describing = _text_rows(grid, body, numeric, options)
     beside, body = np.r_[header.beside, body[describing]].astype(int), body[~describing]
     columns = replace(_columns(grid, body, beside, names), row_names_first=shifted)
+    columns.numeric[vectors] = False
     used = np.r_[body, beside, -1 if header.row is None else header.row]
-    notes += filter(None, [header.note, _skipped_note(grid, filled[~np.isin(filled, used)])])
+    notes = filter(None, [header.note, _skipped_note(grid, filled[~np.isin(filled, used)])])
     table = table_from_columns(columns, options, grid.path)
-    return replace(table, notes=(*notes, *table.notes))
+    return replace(table, notes=(*grid.notes, *notes, *table.notes))
 
 
 def _columns(grid: Grid, body: Array, beside: Array, names: list[str] | None) -> Columns:
@@ -55,15 +58,21 @@ def _columns(grid: Grid, body: Array, beside: Array, names: list[str] | None) ->
 
 
 def without_comments(grid: Grid, rows: Array) -> tuple[Array, Array]:
-    """Set apart the rows that start with "#", unless that is how the samples are named."""
-    marked = (grid.first_bytes(rows, 0) == ord("#")) & (grid.kinds[rows, 0] == WORD)
+    """Set apart the rows that start with "#", unless that is how a row is named."""
+    marked = np.array([(word or " ")[0] == "#" for word in grid.words[rows, 0]], dtype=bool)
+    marked &= grid.kinds[rows, 0] == WORD
     if not marked.any():
         return rows, rows[:0]
-    with_numbers = (grid.kinds[rows] >= WHOLE).any(axis=1)
-    commonest_width = np.bincount(grid.widths[rows], minlength=1).argmax()
-    like_data = with_numbers & (grid.widths[rows] == commonest_width)
-    if 2 * (marked & like_data).sum() > like_data.sum():
-        marked &= ~like_data
+    with_numbers = (grid.kinds[rows] == NUMBER).any(axis=1)
+    like_data = with_numbers & (grid.widths[rows] == np.bincount(grid.widths[rows]).argmax())
+    if not marked.all():
+        like_data[: marked.argmin()] &= with_numbers[marked.argmin()]  # Else the header follows.
+    # "#s3" among s1 and s2 was taken out by hand, and "#10" or "#A" is a name.
+    usual = {family(word) for word in grid.words[rows[like_data & ~marked], 0][:1000] if word}
+    for at in np.flatnonzero(marked & like_data).tolist():
+        name = grid.words[rows[at], 0][1:]
+        first = not like_data[:at].any() and not name[:1].isdigit() and (like_data & ~marked).any()
+        marked[at] = first or name[:1] == " " or (family(name) in usual and not name.isdigit())
     return rows[~marked], rows[marked]
 
 
@@ -74,18 +83,23 @@ def describe_words(grid: Grid, rows: Array, columns: Array) -> Array | None:
     if not len(at):
         return None
     words = np.full((len(rows), grid.kinds.shape[1]), None)
-    words[at, columns[which]] = grid.texts(rows[at], columns[which])
+    words[at, columns[which]] = grid.words[rows[at], columns[which]]
     return words
 
 
 def _mostly_numbers(grid: Grid, rows: Array) -> Array:
+    rows = rows[grid.kinds[rows].max(axis=1) == NUMBER]
     kinds = grid.kinds[rows]
-    kinds = kinds[(kinds >= WHOLE).any(axis=1)]
-    numbers = (kinds >= WHOLE).sum(axis=0)
-    columns = np.flatnonzero((numbers > 0) & (numbers >= (kinds == WORD).sum(axis=0)))
-    if not len(columns):
-        raise _no_numbers(grid)
-    return columns
+    numbers, words = ((kinds == kind).sum(axis=0, dtype=np.int32) for kind in (NUMBER, WORD))
+    numeric = (numbers > 0) & (numbers >= words)
+    for at in np.flatnonzero((numbers > 1) & ~numeric).tolist():
+        numeric[at] = has_a_word_for_gaps(grid.values[rows, at], grid.words[rows, at])
+    if not numeric.any():
+        raise InputError(
+            f"{grid.path} has no rows of numbers. It must be a table of measurements, with commas, "
+            "semicolons, tabs or spaces between them."
+        )
+    return np.flatnonzero(numeric)
 
 
 def _without_remarks(grid: Grid, body: Array, numeric: Array, names: list[str] | None) -> Array:
@@ -109,7 +123,10 @@ def _text_rows(grid: Grid, body: Array, numeric: Array, options: Options) -> Arr
     """Mark the rows that annotate the columns: those of words, and those asked for."""
     kinds = grid.kinds[body][:, numeric]
     words = (kinds == WORD).sum(axis=1)
-    wordy = (words > (kinds >= WHOLE).sum(axis=1)) & (words > 1)
+    wordy = (words > (kinds == NUMBER).sum(axis=1)) & (words > 1)
+    for at in np.flatnonzero(wordy).tolist():
+        cells = body[at], numeric
+        wordy[at] = not has_a_word_for_gaps(grid.values[cells], grid.words[cells])
     doubtful = np.flatnonzero((words > 0) & ~wordy)
     for name in options.wanted:
         wordy[doubtful[positions(name, grid.texts(body[doubtful], 0))]] = True
@@ -153,10 +170,3 @@ def _skipped_note(grid: Grid, rows: Array) -> str | None:
     rest = f" and {len(rows) - 3:,} more" if len(rows) > 3 else ""
     noun = "line" if len(rows) == 1 else "lines"
     return f"Skipped as titles or comments: {noun} {examples(shown)}{rest}."
-
-
-def _no_numbers(grid: Grid) -> InputError:
-    return InputError(
-        f"{grid.path} has no rows of numbers. It must be a table of measurements, with commas, "
-        "semicolons, tabs or spaces between them."
-    )

@@ -2,119 +2,146 @@
 
 import re
 import unicodedata
-from string import ascii_lowercase
+from collections import Counter
 
 import numpy as np
 
-from nearfar._compute.kernels.cells import (
-    COMMA,
-    DOUBTFUL_COMMA,
-    DOUBTFUL_POINT,
-    EMPTY,
-    GARBLED,
-    MISSING,
-    POINT,
-    WHOLE,
-    WORD,
-)
+from nearfar._compute.kernels.cells import parse_cells
 from nearfar._core.errors import InputError
 from nearfar._core.types import Array
+
+#: Kinds of cell. A garbled one, such as "<0.01", stands for a number but is none.
+EMPTY, MISSING, GARBLED, WORD, NUMBER = range(5)
 
 #: These mean "missing" even as a label. The others can be classes, as "-" and "none" are.
 NO_LABEL = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"})
 NO_NUMBER = NO_LABEL | {"-", "--", "–", "—", ".", "none", "nd", "n.d.", "n.a.", "-nan", "missing"}
 SPREADSHEET_ERROR = re.compile(r"#(div/0!|value!|num!|ref!|name\?|null!|nv)")
-MAY_BE_NUMBER = re.compile(r"[\d+\-−.,(<>≤≥~]|inf", re.IGNORECASE)
-NUMBER_FORMS = [
-    (re.compile(r"[+-]?(\d+(e[+-]?\d+)?|inf|infinity)"), WHOLE),
-    (re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}"), DOUBTFUL_POINT),
-    (re.compile(r"[+-]?[1-9]\d{0,2},\d{3}"), DOUBTFUL_COMMA),
-    (re.compile(r"[+-]?((\d+\.\d*|\.\d+)(e[+-]?\d+)?|[1-9]\d{0,2}(,\d{3})+(\.\d+)?)"), POINT),
-    (re.compile(r"[+-]?((\d+,\d*|,\d+)(e[+-]?\d+)?|[1-9]\d{0,2}(\.\d{3})+(,\d+)?)"), COMMA),
-]
-SPACED_THOUSANDS = re.compile(r"[+-]?\d{1,3}([ '’]\d{3})+([.,]\d+)?")
-
-DECORATED = re.compile(r"[(<>≤≥~]?=? ?[+-]?[\d.,]*\d ?[)%*-]?")
 TRUTH = {"true": 1.0, "false": 0.0}
-#: Whether a cell that starts with this byte is surely a word.
-WORD_STARTS = np.array(
-    [
-        chr(code).lower() in set(ascii_lowercase) - {w[:1] for w in (*NO_NUMBER, *TRUTH, "inf")}
-        for code in range(256)
-    ]
+BELOW_LIMIT = re.compile(
+    r"[<≤]=? ?(?:(?P<limit>[\d.,]*\d(?:e-?\d+)?)|[a-z ]+)|b[dq]l|bl[dq]|b?l?lo[dq]|below .*", re.I
 )
+PLAIN = re.compile(
+    r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[1-9]\d{0,2}(,\d{3})+(\.\d+)?|inf(inity)?)"
+)
+SPACED_THOUSANDS = re.compile(r"[+-]?\d{1,3}([ '’]\d{3})+([.,]\d+)?")
+DECORATED = re.compile(r"[(<>≤≥~]?=? ?[+-]?[\d.,]*\d ?[)%*-]?")
+VECTOR = re.compile(
+    r"(?:array\(|tensor\()?([\[({]+)?\s*([-+\d.][-+\d.,;|eEnaN\s]*)([\])}].*)?", re.S
+)
+#: With fewer elements, and no brackets, a cell is a list of exons or the like.
+FEWEST_ELEMENTS = 8
+OTHER_MARK = str.maketrans(".,", ",.")
+#: Rounded to three decimals, so many numbers would all need them once in 200 tables.
+FEWEST_GROUPED = 50
 
 
-def interpret(cell: str) -> tuple[float, int]:
-    """Return the value and kind of any cell. The compiled parser does this for plain numbers."""
+def interpret(cell: str, mark: str = ".") -> tuple[float, int]:
+    """Return the value and kind of a cell whose decimal mark is ``mark``."""
     text = cell.lower()
-    if text in NO_NUMBER or (text[0] == "#" and SPREADSHEET_ERROR.fullmatch(text)):
+    if text in NO_NUMBER or SPREADSHEET_ERROR.fullmatch(text):
         return np.nan, MISSING if text else EMPTY
-    if not MAY_BE_NUMBER.match(text):
-        return TRUTH.get(text, np.nan), WORD
     text = unicodedata.normalize("NFKC", text).replace("−", "-")
+    text = text.translate(OTHER_MARK) if mark == "," else text
     if SPACED_THOUSANDS.fullmatch(text):
         text = re.sub(r"[ '’]", "", text)
-    kind = next((kind for form, kind in NUMBER_FORMS if form.fullmatch(text)), WORD)
-    if kind in (COMMA, DOUBTFUL_COMMA):
-        return float(text.replace(".", "").replace(",", ".")), kind
-    if kind == WORD:
-        return np.nan, GARBLED if DECORATED.fullmatch(text) else WORD
-    return float(text.replace(",", "")), kind
+    if PLAIN.fullmatch(text):
+        return float(text.replace(",", "")), NUMBER
+    garbled = DECORATED.fullmatch(text) or BELOW_LIMIT.fullmatch(text)
+    return TRUTH.get(text, np.nan), GARBLED if garbled else WORD
 
 
-def settle_truth_values(values: Array, kinds: Array) -> tuple[str, ...]:
-    """Read TRUE and FALSE as numbers, in place, where they are the data and not annotations."""
-    words = np.divmod(np.flatnonzero(kinds == WORD), kinds.shape[1])
-    truths = tuple(axis[~np.isnan(values[words])] for axis in words)
-    if len(truths[0]) <= np.count_nonzero(kinds >= WHOLE):
-        values[truths] = np.nan
-        return ()
-    kinds[truths] = WHOLE
-    return ("TRUE and FALSE were read as 1 and 0.",)
+def is_word(cell: str) -> bool:
+    return interpret(cell)[1] == WORD
 
 
-def settle_decimal_mark(
-    values: Array, kinds: Array, separator: str, mark: str | None
-) -> tuple[str, ...]:
-    """Make all cells follow one decimal mark, in place, and return notes on the choice.
-
-    A number with the other mark is thousands if it can be, and garbled if it cannot.
-    """
-    if mark != "," and not ((kinds == COMMA) | (kinds == DOUBTFUL_COMMA)).any():
-        return () if mark or separator == "," else _thousands_warning(values, kinds)
-    mark = mark or _likely_mark(values, kinds, separator)
-    foreign, grouped = (POINT, DOUBTFUL_POINT) if mark == "," else (COMMA, DOUBTFUL_COMMA)
-    values[kinds == foreign], kinds[kinds == foreign] = np.nan, GARBLED
-    thousands = kinds == grouped
-    values[thousands] = np.round(1000 * values[thousands])
-    notes = ["Numbers were read with a decimal comma."] if mark == "," else []
-    if thousands.any():
-        written, other = ("1.234", "point") if mark == "," else ("1,234", "comma")
-        notes.append(f"Numbers like {written} were read as 1234. If wrong, use --decimal {other}.")
-    return tuple(notes)
+def read_cells(text: str, separator: str, mark: str) -> tuple[Array, list[str]]:
+    """Return the value of each cell, or NaN; and the text of those that are no plain numbers."""
+    content = (text + separator).encode()
+    codes = np.frombuffer(content, np.uint8)
+    values = np.empty(np.count_nonzero(codes == ord(separator)))
+    starts = np.empty(len(values) + 1, np.int64)
+    parse_cells(codes, ord(separator), ord(mark), values, starts)
+    others = np.flatnonzero(np.isnan(values))
+    spans = zip(starts[others].tolist(), starts[others + 1].tolist(), strict=True)
+    return values, b"".join([content[a:b] for a, b in spans]).decode().split(separator)[:-1]
 
 
-def _thousands_warning(values: Array, kinds: Array) -> tuple[str, ...]:
+def numbers_in(cells: list[str]) -> Array:
+    """Return the float nearest to each cell that is a number, and NaN for the others."""
+    values, others = read_cells("\0".join(cells), "\0", ".")
+    values[np.isnan(values)] = other_cells(others)[0]
+    return values[: len(cells)]
+
+
+def as_vector(cell: str) -> Array:
+    """Return the numbers of a cell such as "[0.1, 0.2, 0.3]", and none for any other."""
+    found = VECTOR.fullmatch(cell)
+    parts = re.split(r"[,;|\s]+", found[2].strip()) if found else []
+    if "..." in parts[1:]:
+        raise InputError(
+            f"A vector was cut short when it was saved: {cell[:60]!r}. Save the table again as "
+            "Parquet, or after making each vector a list."
+        )
+    return numbers_in(parts * (len(parts) >= (3 if found and found[1] else FEWEST_ELEMENTS)))
+
+
+def other_cells(texts: list[str], mark: str = ".") -> tuple[Array, Array]:
+    """Return the values and kinds of any cells; this is the slow way, except for numbered names."""
+    values, kinds = np.full(len(texts), np.nan), np.full(len(texts), WORD, np.uint8)
+    at = [at for at, text in enumerate(texts) if not (text[-1:].isdigit() and text[0].isalpha())]
+    readings = {text: interpret(text, mark) for text in {texts[cell] for cell in at}}
+    values[at], kinds[at] = np.reshape([readings[texts[cell]] for cell in at], (-1, 2)).T
+    return values, kinds
+
+
+def decimal_mark(rows: list[list[str]], separator: str, sure: bool) -> tuple[str, list[str]]:
+    """Judge the mark from some rows, and return notes on it. ``sure`` refuses a doubtful one."""
+    cells = [cell for row in rows for cell in row]
+    forms = Counter(_form(cell) for mark in ",." for cell in [c for c in cells if mark in c][:200])
+    commas, points = forms["1,5"] + forms["1,234"], forms["1.5"] + forms["1.234"]
+    if sum([commas > points, forms["1,5"] > forms["1.5"], separator == ";"]) >= 2:
+        return ",", ["Numbers were read with a decimal comma.", *_grouped(forms, "1.234", "point")]
+    wholes = any(cell.strip().isdigit() for cell in cells[:1000])
+    if sure and commas and not points and not (separator == "," and wholes):
+        raise _doubtful(next(cell for cell in cells if _form(cell) == "1,234"))
+    if sure and separator != "," and forms["1.234"] and not forms["1.5"] and not commas:
+        return ".", _thousands_warning(rows, forms["1.234"])
+    return ".", _grouped(forms, "1,234", "comma")
+
+
+def _form(cell: str) -> str:
+    """Return an example of how a number is written: "1.5", "1,5", or the doubtful "1.234"."""
+    (point, _), (comma, _) = (interpret(cell.strip(), mark) for mark in ".,")
+    if np.isnan(point) != np.isnan(comma):
+        return "1,5" if np.isnan(point) else "1.5"
+    return "1,234" if abs(point) > abs(comma) else "1.234" if abs(point) < abs(comma) else ""
+
+
+def _grouped(forms: Counter[str], form: str, other: str) -> list[str]:
+    note = f"Numbers like {form} were read as 1234. If wrong, use --decimal {other}."
+    return [note] if forms[form] else []
+
+
+def _thousands_warning(rows: list[list[str]], count: int) -> list[str]:
     """Counts written as 987 and 1.234 mix whole numbers with ones of exactly three decimals."""
-    if (kinds == POINT).any():
-        return ()
-    mixed = (kinds == DOUBTFUL_POINT).any(axis=0)
-    wholes = values[1:, mixed][kinds[1:, mixed] == WHOLE]
-    note = "Numbers like 1.234 were read as fractions. If they are thousands, use --decimal comma."
-    return (note,) if wholes.any() and wholes.max() < 1000 else ()
+    grouped = {at: c for row in rows for at, c in enumerate(row[:200]) if _form(c) == "1.234"}
+    wholes = {
+        int(row[at]) for row in rows[1:] for at in grouped if "".join(row[at : at + 1]).isdecimal()
+    }
+    if not 0 < max(wholes, default=0) < 1000:
+        return []
+    if count >= FEWEST_GROUPED and max(wholes) >= 100:
+        raise _doubtful(next(iter(grouped.values())))
+    return [
+        "Numbers like 1.234 were read as fractions. If they are thousands, use --decimal comma."
+    ]
 
 
-def _likely_mark(values: Array, kinds: Array, separator: str) -> str:
-    count = np.bincount(kinds.ravel(), minlength=DOUBTFUL_COMMA + 1)
-    commas, points = (count[COMMA] + count[DOUBTFUL_COMMA], count[POINT] + count[DOUBTFUL_POINT])
-    if sum([commas > points, count[COMMA] > count[POINT], separator == ";"]) >= 2:
-        return ","
-    if points or (separator == "," and count[WHOLE]):
-        return "."
-    value = values[kinds == DOUBTFUL_COMMA][0]
-    raise InputError(
-        f"The number {f'{value:.3f}'.replace('.', ',')} could be {value:.3f} or "
-        f"{1000 * value:.0f}, and nothing else in the file settles it. "
-        "Give --decimal comma for the first, or --decimal point for the second."
+def _doubtful(cell: str) -> InputError:
+    small, large = sorted((interpret(cell.strip(), mark)[0] for mark in ".,"), key=abs)
+    first, second = ("comma", "point") if "," in cell else ("point", "comma")
+    return InputError(
+        f"The number {cell} could be {small:.3f} or {large:.0f}, and nothing else in the file "
+        f"settles it. Give --decimal {first} for the first, or --decimal {second} for the second."
     )

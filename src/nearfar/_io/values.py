@@ -1,0 +1,92 @@
+"""What the options change in a table: its rows and columns, its gaps, and values below a limit."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from nearfar._compute.stored import rewritten
+from nearfar._compute.validation import dense
+from nearfar._core.errors import InputError, counted, examples
+from nearfar._io.names import positions
+from nearfar._io.options import Options
+from nearfar._io.table import Table
+from nearfar._io.text.numbers import BELOW_LIMIT, NUMBER, interpret
+
+#: The share of its limit that a value below it is given.
+SHARES = {"half": 0.5, "limit": 1.0, "zero": 0.0, "missing": np.nan}
+
+
+def without_ignored(table: Table, options: Options, *, pairwise: bool) -> Table:
+    """Leave out the features or samples that ``ignore`` names."""
+    for name in options.ignore:
+        columns = positions(name, table.columns.names)
+        rows = positions(name, table.rows.names) if table.rows.named and not columns else []
+        annotations = [*table.rows.annotations, *table.columns.annotations, table.rows.title]
+        if not (columns or rows or positions(name, annotations)):
+            raise InputError(
+                f"There is no column or row {name!r} to ignore. The features are "
+                f"{examples(table.columns.names)}."
+            )
+        table = table.without_columns(columns).without_rows(columns if pairwise else rows)
+    note = f"Left out as asked: {examples(options.ignore, 10)}."
+    return table.noted(note) if options.ignore else table
+
+
+def feature_range(text: str | None, names: list[str]) -> range | None:
+    """Return the columns of "FIRST:LAST". Names may hold colons, as genomic positions do."""
+    for colon in re.finditer(":", text or ""):
+        before, after = colon.string[: colon.start()], colon.string[colon.end() :]
+        first = positions(before, names) if before else [0]
+        last = positions(after, names) if after else [len(names) - 1]
+        if first and last and first[0] <= last[-1]:
+            return range(first[0], last[-1] + 1)
+    return None
+
+
+def within_range(table: Table, features: str | None) -> Table:
+    if features in (None, "all") or not (names := table.columns.names):
+        return table
+    if (kept := feature_range(features, names)) is None:
+        raise InputError(
+            f"--features must be 'all', or the first and last feature, such as "
+            f"{names[0]}:{names[-1]}; got {features!r}."
+        )
+    outside = [at for at in range(len(names)) if at not in kept]
+    return table.set_aside(outside, "Left out as not among --features: {}.")
+
+
+def with_gaps(table: Table, options: Options) -> Table:
+    """Make the codes of ``missing_value`` missing. Unasked, -999 is one if nothing else is negative."""
+    codes = [value for value, kind in map(interpret, options.missing_value) if kind == NUMBER]
+    if not options.missing_value and isinstance(table.values, np.ndarray) and table.values.size:
+        least = float(np.fmin.reduce(table.values, axis=None))
+        if (
+            re.fullmatch(r"-9+\.0", str(least))
+            and ((table.values < 0) == (table.values == least)).all()
+        ):
+            codes = [least]
+            table = table.noted(f"Took {least:.0f} for missing. To keep it: --missing-value none.")
+    if table.unread is not None and options.missing_value:
+        named = np.isin(table.unread, np.array(options.missing_value, dtype=object))
+        table = replace(table, unread=np.where(named, None, table.unread))  # type: ignore[call-overload]
+    if not codes:
+        return table
+    values = rewritten(lambda X: np.where(np.isin(dense(X), codes), np.nan, dense(X)), table.values)
+    return replace(table, values=values)
+
+
+def with_limits(table: Table, treatment: str | None) -> Table:
+    """Fill cells such as "<0.01" and "BDL". An unstated limit is the feature's least value."""
+    if treatment is None or table.unread is None:
+        return table
+    values, unread, count = table.values.copy(), table.unread.copy(), 0
+    least = np.fmin.reduce(np.where(values > 0, values, np.nan))
+    least = np.where(np.isnan(least), np.fmin.reduce(least), least)
+    for row, column in np.argwhere(unread.astype(bool)):
+        if below := BELOW_LIMIT.fullmatch(unread[row, column]):
+            limit = float(below["limit"].replace(",", ".")) if below["limit"] else least[column]
+            values[row, column], unread[row, column] = SHARES[treatment] * limit, None
+            count += 1
+    note = f"Read {counted(count, 'value')} below the limit of detection as: {treatment}."
+    return replace(table, values=values, unread=unread).noted(*[note] * bool(count))
