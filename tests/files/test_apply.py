@@ -134,3 +134,38 @@ def test_names_that_a_spreadsheet_would_run_are_written_as_text(file, tmp_path):
     stream = io.StringIO()
     write_table(stream, pd.DataFrame({"a": pd.Categorical([" =2"]), "b": ["-x"], "c": [None]}))
     assert stream.getvalue() == "a,b,c\n' =2,'-x,\n"
+
+
+def test_versions_of_accessions_are_overlooked_unless_two_collapse():
+    names = [f"ENSG{131584 + at:011}" for at in range(30)]
+    model = nearfar.FisherLDA().fit(TABLE.set_axis([f"{n}.19" for n in names], axis=1)[:40], Y[:40])
+    new = NEW.set_axis(names, axis=1).iloc[:, ::-1]
+    applied = nearfar.apply(model, new)
+    assert (
+        list(applied.table.prediction)
+        == list(model.predict(VALUES[40:]))
+        == list(model.predict(new))
+    )
+    assert any("30 names spelled otherwise" in note for note in applied.notes)
+    twice = new.rename(columns={names[0]: f"{names[0]}.2"}).assign(**{f"{names[0]}.3": 1.0})
+    with pytest.raises(nearfar.InputError, match="which is meant"):
+        nearfar.apply(model, twice)
+
+
+def test_spectra_are_matched_by_the_values_of_their_axis(file):
+    axis = 3999.6 - 1.9 * np.arange(30)
+    export = TABLE.T.set_axis(axis.round(1)).rename_axis("Wavenumber")
+    data = nearfar.read(file(export.to_csv()))
+    model = nearfar.FisherLDA().fit(data, Y)
+    for heading in ("Wavenumber", "k"):
+        again = export.set_axis([f"{value:.3f}" for value in axis])[::-1].iloc[:, :2]
+        table = nearfar.apply(model, file(again.to_csv(index_label=heading))).table
+        np.testing.assert_allclose(table.dim1, model.transform(VALUES[:2])[:, 0])
+
+
+def test_a_commands_model_names_its_weights(file, tmp_path):
+    path, out = file(TABLE.iloc[:, 1:].assign(kind=Y).to_csv()), tmp_path / "out"
+    arguments = ["reduce", path, "--label", "kind", "--log", "--method", "lda", "--out", out]
+    assert CliRunner().invoke(main, [*map(str, arguments)]).exit_code == 0
+    weights = nearfar.load(out / "model.nearfar")[-1].feature_weights()
+    assert set(weights.index[:4]) == {"g0", "g1", "g2", "g3"}

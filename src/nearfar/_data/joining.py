@@ -12,7 +12,9 @@ from nearfar._compute.validation import as_frame
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.types import Array
 from nearfar._data.dataset import Dataset
-from nearfar._data.outcome import as_target, is_numeric_target, one_spelling
+from nearfar._data.outcome import as_target, is_numeric_target, missing_codes, one_spelling
+
+NUMBERS = ("integer", "floating", "mixed-integer-float")
 
 
 def row_index(X: Any) -> pd.Index | None:
@@ -99,6 +101,17 @@ def _with_outcome(data: Dataset, y: Any, names: list[Any], numeric: bool | None)
     known = ~pd.isna(values)
     if not known.any():
         raise InputError("No sample has a label or a target value.")
+    if values.ndim == 1 and pd.api.types.infer_dtype(values[known]) in NUMBERS:
+        numbers, name = np.where(known, values, np.nan).astype(np.float64), names[0] or "y"
+        if codes := missing_codes(numbers, name):
+            found = examples(f"{code:g}" for code in codes)
+            _warn(
+                [
+                    f"Took {found} in {name} for missing. If wrong, read it with missing_label='none'."
+                ]
+            )
+            known &= ~np.isin(numbers, codes)
+            values = np.where(known, values, None)  # type: ignore[call-overload]
     if numeric is None:
         categorical = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
         numeric = values.ndim == 2 or (not categorical and is_numeric_target(values[known], None))
@@ -107,8 +120,7 @@ def _with_outcome(data: Dataset, y: Any, names: list[Any], numeric: bool | None)
             raise InputError("y has several columns, and labels must be one. Choose one of them.")
         name = names[0] or _free("label", data)
         values, notes = one_spelling(values)
-        for note in notes:
-            warnings.warn(note, stacklevel=5)
+        _warn(notes)
         return data.with_columns({name: values}, label=name, targets=())
     targets = np.full(values.shape, np.nan)
     targets[known] = as_target(values[known], int(known.sum()))
@@ -117,6 +129,11 @@ def _with_outcome(data: Dataset, y: Any, names: list[Any], numeric: bool | None)
         numbers = [""] if len(columns) == 1 else [f" {at + 1}" for at in range(len(columns))]
         names = [_free(f"target{number}", data) for number in numbers]
     return data.with_columns(dict(zip(names, columns, strict=True)), label=None, targets=(*names,))
+
+
+def _warn(notes: list[str]) -> None:
+    for note in notes:
+        warnings.warn(note, stacklevel=6)
 
 
 def _one_each(given: Any, n_samples: int, role: str, ndim: int) -> Array:

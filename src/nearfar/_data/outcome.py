@@ -85,13 +85,10 @@ def is_numeric_target(y: Any, unclear: bool | None = False) -> bool:
         return bool(span > MOST_CODES and 2 * len(distinct) > len(values) and len(distinct) > 5)
     # Codes count from 0 or 1, or have equal shares. A quantity's counts rise and fall smoothly.
     equal, counting = recur and np.ptp(sizes) == 0, span < 1.1 * len(distinct)
-    peaked = min(part.mean() for part in np.array_split(sizes, 3)[1:2]) > 1.5 * max(
-        part.mean() for part in np.array_split(sizes, 3)[::2]
-    )
-    if not equal and not (recur and counting and distinct[0] in (0, 1) and not peaked):
-        return True
-    if equal and counting and distinct[0] in (0, 1):
-        return False
+    low, middle, high = (third.mean() for third in np.array_split(sizes, 3))
+    like_codes = recur and counting and distinct[0] in (0, 1) and middle < 1.5 * max(low, high)
+    if like_codes == equal:
+        return not equal
     if unclear is None:
         raise InputError(
             f"The outcome has {len(distinct)} whole numbers from {distinct[0]:.0f} to "
@@ -109,18 +106,15 @@ def missing_codes(values: Array, name: str) -> list[float]:
     if len(rest) < 2:
         return []
     gaps = np.maximum(rest[0] - distinct, distinct - rest[-1]) / np.ptp(rest)
-    apart = (
-        (gaps > 3)
-        | ((gaps > 0.5) & (sizes > 1) & (len(rest) > 5))
-        | ((distinct < 0) & (rest[0] >= 0))
-    )
-    if not (coded & apart).any() and len(rest) > MOST_CODES and sizes[0] > 2:
-        if distinct[0] < 0 <= distinct[1] and distinct[1] - distinct[0] > np.ptp(distinct[1:]) / 4:
-            raise InputError(
-                f"{name} is {distinct[0]:g} for {counted(sizes[0], 'sample')}, and otherwise at "
-                f"least {distinct[1]:g}. If that means missing, give --missing-label "
-                f"{distinct[0]:g}; if not, --missing-label none."
-            )
+    apart = (gaps > 3) | ((gaps > 0.5) & (sizes > 1) & (len(rest) > 5))
+    apart |= (distinct < 0) & (rest[0] >= 0)
+    lone = distinct[0] < 0 <= distinct[1] and distinct[1] - distinct[0] > np.ptp(distinct[1:]) / 4
+    if lone and not coded[0] and len(rest) > MOST_CODES and sizes[0] > 2:
+        raise InputError(
+            f"{name} is {distinct[0]:g} for {counted(sizes[0], 'sample')}, and otherwise at "
+            f"least {distinct[1]:g}. If that means missing, give --missing-label "
+            f"{distinct[0]:g}; if not, --missing-label none."
+        )
     return distinct[coded & apart].tolist()
 
 
@@ -130,11 +124,8 @@ def one_spelling(labels: Array) -> tuple[Array, list[str]]:
     sizes = Counter(label for label in labels.tolist() if isinstance(label, str))
     for label, _ in sizes.most_common():
         bare = re.sub(r"(?<=[^\W_])[\s_-]+(?=[^\W_])|\.$", " ", label.strip()).strip()
-        cased = (
-            ALLELES.fullmatch(bare)
-            or (len(bare) == 1 and bare.lower() not in "mfyn")
-            or (len(bare) == 1 and len(sizes) > 6)
-        )
+        letter = len(bare) == 1 and (bare.lower() not in "mfyn" or len(sizes) > 6)
+        cased = letter or ALLELES.fullmatch(bare)
         spellings.setdefault(bare if cased else key(bare), []).append(label)
     merged = [group for group in spellings.values() if len(group) > 1]
     if not merged or len(spellings) < 2:
@@ -151,11 +142,7 @@ def encode_labels(y: Any, n_samples: int, *, min_per_class: int = 1) -> tuple[Ar
         values, notes = one_spelling(values)
         for note in notes:
             warnings.warn(note, stacklevel=3)
-    elif (
-        values.dtype.kind == "f"
-        and is_numeric_target(y)
-        and ((values % 1).any() or len(values) < 4 * len(set(values)))
-    ):
+    elif values.dtype.kind == "f" and _cannot_be_codes(values) and is_numeric_target(y):
         raise InputError(
             f"Unknown label type: the labels are continuous numbers ({examples(values, 3)}), not "
             "classes. Give them as a numeric target (--target), or group them into classes."
@@ -187,6 +174,10 @@ def as_target(y: Any, n_samples: int) -> Array:
             f"The target must be numbers, but holds {examples(pd.unique(given.ravel()), 3)}. "
             "Give classes as labels (--label)."
         ) from error
+
+
+def _cannot_be_codes(values: Array) -> bool:
+    return bool((values % 1).any()) or len(values) < 4 * len(np.unique(values))
 
 
 def _given(y: Any, n_samples: int) -> Array:

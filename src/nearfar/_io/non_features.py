@@ -13,7 +13,7 @@ from nearfar._compute.validation import dense
 from nearfar._core.errors import counted
 from nearfar._core.types import Array, Matrix
 from nearfar._io import vocabulary as words
-from nearfar._io.names import family, word_key
+from nearfar._io.names import family, positions, word_key
 from nearfar._io.options import Options
 from nearfar._io.profiles import (
     OTHER_SCALE,
@@ -79,7 +79,7 @@ def among_features(table: Table) -> Table:
     return table.set_aside(at[out].tolist(), note).noted(*[warning] * bool(suspects))
 
 
-def among_samples(table: Table, listed: Array | None) -> list[int]:
+def among_samples(table: Table, listed: Array | None, only_named: bool) -> list[int]:
     """Return the columns that describe the features. Those that a sheet has ``listed`` do not."""
     names, count = table.columns.names, len(table.columns)
     patterns = [words.GENE_ANNOTATION, words.STATISTIC, words.GENE_ID, words.ANY_ID]
@@ -111,7 +111,7 @@ def among_samples(table: Table, listed: Array | None) -> list[int]:
         if listed is None
         else sure | (own.unlike & enough)
     )
-    found = {*at[out].tolist(), *table.empty_columns()}
+    found = {*at[out & (known | (not only_named))].tolist(), *table.empty_columns()}
     return sorted(one for one in found if listed is None or not listed[one])
 
 
@@ -151,7 +151,8 @@ def without_summaries(table: Table, options: Options) -> Table:
         names = table.columns.names if table.columns.named else []
         unassigned = words.matching([words.UNASSIGNED], [names[at] for at in ends(len(names))])
         found = [*ends(len(names))[unassigned].tolist() * (len(unassigned) > 1), *_summaries(table)]
-        found = [at for at in sorted({*found}) if names[at] not in options.model_features]
+        asked = {at for name in options.wanted if found for at in positions(name, names)}
+        found = [at for at in sorted({*found} - asked) if names[at] not in options.model_features]
         if way == options.samples_in == "rows":  # Labels that come in order need the first rows.
             found = [at for at in found if {*range(at, len(names))} <= {*found}]
         table = table.set_aside(found, "Left out, as summaries: {}.").turned()

@@ -12,14 +12,7 @@ from nearfar._io import vocabulary as words
 from nearfar._io.names import positions
 from nearfar._io.options import Options
 from nearfar._io.profiles import sizes
-from nearfar._io.table import (
-    Axis,
-    Table,
-    as_names,
-    in_order,
-    some_rows,
-    spread,
-)
+from nearfar._io.table import Axis, Table, as_names, in_order, is_whole, some_rows, spread
 from nearfar._io.text.numbers import numbers_in
 from nearfar._io.vocabulary import GENE_ID, LABEL, SAMPLE_ID, look_like_genes, matching, says
 
@@ -79,12 +72,7 @@ def settled(table: Table, options: Options) -> tuple[str | None, str]:
 
 def named_by_axis(table: Table, options: Options, *, turned: bool = False) -> Table:
     """Name the rows by a first column that only rises or falls, if they are features."""
-    if (
-        table.rows.named
-        or len(table.columns) < 2
-        or not table.free_form
-        or options.features == "all"
-    ):
+    if table.rows.named or len(table.columns) < 2 or options.features == "all":
         return table
     title = table.columns.names[0] if table.columns.named else ""
     if not in_order(some_rows(table.values[:, :1], spaced=False).T).all():
@@ -93,7 +81,7 @@ def named_by_axis(table: Table, options: Options, *, turned: bool = False) -> Ta
     named = replace(table, rows=replace(table.rows, names=names, named=True, title=title))
     named = named.without_columns([0])
     way = "columns" if turned else settled(named, options)[0]
-    by_itself = says(words.AXIS, title) or (way is None and rows_have_levels(named))
+    by_itself = says(words.AXIS, title) or (way is None and suggests_features_in_rows(named))
     return named if way == "columns" or (way is None and by_itself) else table
 
 
@@ -130,14 +118,13 @@ def suggests_features_in_rows(table: Table) -> str | None:
     if labels and not _label_names(rows, columns):
         return f"{labels[0]!r} has a value for each of them"
     long = len(rows) > GENES_PER_SAMPLE * len(columns) and not says(SAMPLE_ID, rows.title)
-    if (
-        long
-        and _has_words(rows)
-        and len(matching([words.GENE_ANNOTATION, words.STATISTIC], columns.names)) == 1
-    ):
+    about = matching([words.GENE_ANNOTATION, words.STATISTIC], columns.names) if long else []
+    if len(about) == 1 and _has_words(rows):
         return "one column looks like an annotation of genes"
     reported = 2 * sum(says(words.QUANTITY, name) for name in columns.names[:100]) > len(columns)
-    if (reported or _is_axis(rows)) and rows_have_levels(table):
+    # Ids are in order too, and so are the times at which several sensors were read.
+    axis = _is_axis(rows) and np.abs(np.diff(numbers_in(rows.names[:3]))).tolist() != [1, 1]
+    if (reported or (axis and not says(words.TIME, rows.title))) and rows_have_levels(table):
         return "both the names and the values suggest"
     return None
 
@@ -158,11 +145,8 @@ def _has_words(axis: Axis) -> bool:
 def _is_axis(axis: Axis) -> bool:
     """Wavelengths are numbers in order, which do not merely count the rows."""
     numbers = numbers_in(list(axis.names[:1000]))
-    return (
-        axis.named
-        and bool(in_order(numbers[None]).all())
-        and (numbers[0] > 1 or (numbers % 1).any())
-    )
+    counts = not len(numbers) or (numbers[0] in (0, 1) and is_whole(numbers))
+    return bool(axis.named and not counts and in_order(numbers[None]).all())
 
 
 def _describes(name: str, samples: Axis, features: Axis) -> bool:

@@ -85,16 +85,10 @@ def read(
 def read_dataset(source: Any, options: Options) -> Dataset:
     table, path = _table(source, options)
     table, pairwise = as_pairwise(table)
-    if (
-        table.free_form
-        and table.columns.named
-        and values.feature_range(options.features, table.columns.names)
-    ):
-        # The range may be one of samples, so it is taken before the table is turned.
-        table, options = (
-            values.within_range(table, options.features),
-            replace(options, features="all"),
-        )
+    in_file = table.columns.names if table.free_form and table.columns.named else []
+    if values.feature_range(options.features, in_file):  # It may be a range of samples.
+        table = values.within_range(table, options.features)
+        options = replace(options, features="all")
     table = _with_samples_in_rows(table, path, options)
     table = values.without_ignored(table, options, pairwise=bool(pairwise))
     table, known = take_y(table, options)
@@ -154,14 +148,12 @@ def _with_samples_in_rows(table: Table, path: Path, options: Options) -> Table:
     way, notes = orientation.find_orientation(table, options, join and join.samples_in)
     table = table.noted(*notes)
     if way == "columns" and table.free_form:
-        before = table.columns.names
         listed = join.rows >= 0 if join and join.ids is not None else None
-        others = non_features.among_samples(table, listed) * (options.features != "all")
-        if others[:1] == [0]:
-            table = orientation.named_by_axis(table, options, turned=True)
-        gone = len(before) - len(table.columns)
+        others = non_features.among_samples(table, listed, options.features == "all")
+        named = orientation.named_by_axis(table, options, turned=True) if 0 in others else table
+        gone = len(table.columns) - len(named.columns)
         note = "Left out, as describing the features rather than being samples: {}."
-        table = table.set_aside([at - gone for at in others[gone:]], note)
+        table = named.set_aside([at - gone for at in others[gone:]], note)
         table = table if options.model_features else non_features.without_flagged(table)
         join = join and replace(join, rows=np.delete(join.rows, others))
     table = table.turned() if way == "columns" else table

@@ -85,7 +85,7 @@ def _sheets(path: Path, options: Options) -> list[Sheet | None]:
     if is_series_matrix(text):
         return [Sheet.of(path, sample_annotations(text))]
     # A sheet has too few numbers for a doubtful one to be worth a refusal.
-    grid = split_text(text, path, None, options.decimal, sure=False)
+    grid = split_text(text, path, "", options.decimal, sure=False)
     if grid.separator == " " and not _starts_with_names(grid):
         grid = split_text(text, path, "\t", options.decimal, sure=False)
     return [sheet_from_grid(grid, notes)]

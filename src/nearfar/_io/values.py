@@ -23,6 +23,7 @@ def without_ignored(table: Table, options: Options, *, pairwise: bool) -> Table:
         columns = positions(name, table.columns.names)
         rows = positions(name, table.rows.names) if table.rows.named and not columns else []
         annotations = [*table.rows.annotations, *table.columns.annotations, table.rows.title]
+        annotations += [*table.rows.set_aside, *table.columns.set_aside]
         if not (columns or rows or positions(name, annotations)):
             raise InputError(
                 f"There is no column or row {name!r} to ignore. The features are "

@@ -96,6 +96,6 @@ def _read_text_table(path: Path, options: Options) -> Table:
     elif (words := None if options.header else read_word_vectors(text, path)) is not None:
         table = words
     else:
-        grid = split_text(text, path, None, options.decimal)
+        grid = split_text(text, path, decimal=options.decimal)
         table = counts.recognised(table_from_grid(grid, options), path, options.layer)
     return table.noted(*notes)

@@ -20,7 +20,7 @@ from nearfar._io.vocabulary import UNASSIGNED, says
 FEATURE_COUNTS_COLUMNS = ("Chr", "Start", "End", "Strand", "Length")
 #: The files in which programs give one sample's counts, and how they head the counts.
 RESULTS = re.compile(r"(ReadsPerGene\.out\.tab|quant\.sf|abundance\.tsv|\.genes\.results)(\.gz)?$")
-COUNTS = ("NumReads", "est_counts", "expected_count")
+QUANTITIES = ("NumReads", "est_counts", "expected_count", "TPM", "tpm", "FPKM")
 STRANDS = ["unstranded", "forward", "reverse"]
 #: A stranded library has over 90% of its reads on one strand, and another about half.
 ONE_STRAND = 0.8
@@ -31,20 +31,15 @@ NOT_COUNTS = (".summary", ".md", ".html", ".json", ".log", ".pdf", ".png", ".xls
 def recognised(table: Table, path: Path, layer: str | None) -> Table:
     """Apply what a counting program's layout settles, if the table has one."""
     table, quantities = _counted(table)
-    return (
-        _joined({path: table}, path.absolute().parent, layer).noted(
-            "This file is one sample. To compare samples, put their files in a folder and give that."
-        )
-        if quantities
-        else table
-    )
+    note = "This file is one sample. To compare samples, put their files in a folder and give that."
+    return _joined({path: table}, path, layer).noted(note) if quantities else table
 
 
 def read_count_folder(folder: Path, options: Options) -> Table:
     """Join one file a sample, by gene name."""
     files = sorted(file for file in folder.rglob("*") if RESULTS.search(file.name))
     files = files or [file for file in sorted(folder.iterdir()) if _may_hold_counts(file, options)]
-    tables, skipped = {}, []
+    tables, skipped = dict[Path, Table](), []
     for file in track(files, "Reading counts", len(files)):
         text, _ = read_text(file, options.encoding)
         if not text.strip():
@@ -54,11 +49,8 @@ def read_count_folder(folder: Path, options: Options) -> Table:
             skipped.append(file.name)
             continue
         table, quantities = _counted(table_from_grid(split_text(text, file), Options()))
-        if (
-            not (quantities or len(table.columns) == 1)
-            or not table.rows.named
-            or table.unread is not None
-        ):
+        one_sample = quantities or len(table.columns) == 1
+        if not (one_sample and table.rows.named) or table.unread is not None:
             raise InputError(
                 f"Each file in a folder must have gene names and one sample's counts, and {file} "
                 "has not. Take it out of the folder, or give its own path."
@@ -86,24 +78,18 @@ def _counted(table: Table) -> tuple[Table, bool]:
             table = replace(table, columns=replace(table.columns, names=short))
             table = table.noted(f"Samples are named after their files: {examples(short, 3)}.")
         return replace(table, samples_in="columns"), False
-    if "TPM" in map(str.upper, names[:10]) and (counts := [n for n in names if n in COUNTS]):
-        order = [names.index(name) for name in counts] + [
-            at for at, n in enumerate(names) if n.upper() in ("TPM", "FPKM")
-        ]
-        return replace(
-            table, values=table.values[:, order], columns=table.columns.take(np.array(order))
-        ), True
-    rows = table.rows.names if table.rows.named else []
-    unassigned = [
-        at for at, name in enumerate(rows) if name[:1] in "_Nnat" and says(UNASSIGNED, name)
-    ]
+    if "TPM" in map(str.upper, names[:10]) and {*names} & {*QUANTITIES[:3]}:
+        at = np.array([names.index(name) for name in QUANTITIES if name in names])
+        return replace(table, values=table.values[:, at], columns=table.columns.take(at)), True
+    ends = {*range(len(table.rows))[:5], *range(len(table.rows))[-5:]}
+    unassigned = [at for at in sorted(ends) if says(UNASSIGNED, table.rows.names[at])]
     if len(unassigned) < 2:
         return table, False
     notes = tuple(note for note in table.notes if "--header" not in note)
     table = replace(table, samples_in="columns", notes=notes).turned()
     table = table.set_aside(unassigned, "Left out the reads of no gene: {}.").turned()
     # STAR's three columns begin with the same number of unmapped reads.
-    first = [*table.columns.set_aside.values()][0]
+    first = next(iter(table.columns.set_aside.values()))
     if not table.columns.named and len(first) == 3 and len(set(first)) == 1:
         return replace(table, columns=Axis(STRANDS)), True
     return table, len(table.columns) == 1
@@ -118,10 +104,7 @@ def _joined(tables: dict[Path, Table], folder: Path, layer: str | None) -> Table
     at, notes = choose_layer(quantities, folder, layer)
     names = [without_file_parts(RESULTS.sub("", file.name).rstrip("._-")) for file in tables]
     if len({*names}) < len(names) or not all(names):
-        names = [
-            own or file.absolute().parent.name
-            for own, file in zip([""] * len(names), tables, strict=True)
-        ]
+        names = [file.absolute().parent.name for file in tables]
     values = np.column_stack([table.values[:, at] for table in tables.values()])
     notes += [note for note in first.notes if "no gene" in note]
     return Table(

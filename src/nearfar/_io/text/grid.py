@@ -13,12 +13,13 @@ from nearfar._compute.threads import thread_map
 from nearfar._core.errors import InputError
 from nearfar._core.types import Array
 from nearfar._io.source import BYTES_PER_CELL, BYTES_PER_NAME, require_room
+from nearfar._io.table import spread
 from nearfar._io.text.numbers import (
     EMPTY,
     NUMBER,
     WORD,
     decimal_mark,
-    interpret,
+    is_number,
     other_cells,
     read_cells,
 )
@@ -62,20 +63,17 @@ class Grid:
         for row, column in zip(rows[plain].tolist(), columns[plain].tolist(), strict=True):
             if row != last:
                 cells, last = self.lines[row].split(self.separator, most), row
-            found.append(
-                cells[column].strip().replace(QUOTED, self.separator) if column < len(cells) else ""
-            )
-        texts[plain] = found
+            found.append(cells[column] if column < len(cells) else "")
+        texts[plain] = _cleaned(found, self.separator)
         return texts.tolist()
 
     def plain_texts(self, rows: Array | int, columns: Array | int) -> list[str]:
         """As ``texts``, but a number that was written with a comma or in groups gets a point."""
         texts, values = self.texts(rows, columns), self.values[rows, columns]
-        for at in np.flatnonzero(
-            read_cells("\0".join(texts), "\0", ".")[0][: len(texts)] != values
-        ):
-            if np.isfinite(values[at]):
-                texts[at] = f"{values[at]:.17g}" if values[at] % 1 == 0 else str(values[at])
+        numbers = np.flatnonzero(np.isfinite(values))
+        as_is = read_cells("\0".join(texts[at] for at in numbers), "\0", ".")[0]
+        for at in numbers[as_is[: len(numbers)] != values[numbers]]:
+            texts[at] = f"{values[at]:.17g}" if values[at] % 1 == 0 else str(values[at])
         return texts
 
     def row(self, row: int) -> list[str]:
@@ -90,13 +88,12 @@ class Grid:
 
 
 def split_text(
-    text: str,
-    path: Path,
-    separator: str | None = None,
-    decimal: str | None = None,
-    sure: bool = True,
+    text: str, path: Path, separator: str = "", decimal: str | None = None, sure: bool = True
 ) -> Grid:
-    """Split text into cells and read their numbers, in time linear in its length."""
+    """Split text into cells and read their numbers, in time linear in its length.
+
+    ``sure`` refuses a decimal mark that is in doubt.
+    """
     lines = text.split("\n")
     final_newline = len(lines) > 1 and not lines[-1] and not lines.pop()
     wrapped = re.search(r'([\t;,])"\[[^"]*\n', text[: 10**5])  # As NumPy prints a vector.
@@ -105,22 +102,17 @@ def split_text(
         lines = _unquoted(lines, separator, path)
     notes, comma = list[str](), QUOTED if separator == "," else ","
     if decimal is None:
-        judged = _spread([line for line in lines if comma in line])
-        judged += _spread(lines) if judged or separator != "," else []
+        judged = spread([line for line in lines if comma in line], 2 * JUDGED_LINES)
+        judged += spread(lines, 2 * JUDGED_LINES) if judged or separator != "," else []
         rows = [line[:5000].split(separator)[: -1 if line[5000:] else None] for line in judged]
-        rows = [[cell.replace(QUOTED, separator) for cell in row] for row in rows]
-        decimal, notes = decimal_mark(rows, separator, sure)
-    step = max(1, BLOCK * len(lines) // (len(text) + 1))
-    blocks = thread_map(
-        lambda at: read_cells(
-            separator.join(lines[at : at + step]), separator, decimal.replace(",", comma)
-        ),
-        range(0, len(lines), step),
-    )
+        decimal, notes = decimal_mark([_cleaned(row, separator) for row in rows], separator, sure)
+    step, mark = max(1, BLOCK * len(lines) // (len(text) + 1)), decimal.replace(",", comma)
+    parts = [lines[at : at + step] for at in range(0, len(lines), step)]
+    blocks = thread_map(lambda part: read_cells(separator.join(part), separator, mark), parts)
     numbers = np.concatenate([own for own, _ in blocks])
     others = _cleaned([cell for _, own in blocks for cell in own], separator)
     widths = np.array([line.count(separator) + 1 for line in lines])
-    shape = len(lines), max(int(widths.max()), 1)
+    shape = len(lines), int(widths.max())
     require_room(len(text) + (BYTES_PER_CELL * shape[1] + BYTES_PER_NAME) * shape[0], path)
 
     present = np.arange(shape[1]) < widths[:, None]
@@ -136,15 +128,14 @@ def split_text(
 
 def find_separator(lines: list[str]) -> str:
     """Return the separator that most lines have and that leaves the most numbers."""
-    lines = [line[:2000] for line in _spread(lines, JUDGED_LINES) if line.strip()]
+    lines = [line[:2000] for line in spread(lines, JUDGED_LINES) if line.strip()]
     lines = [line for line in lines if not line.startswith("#")] or lines
     numbers, cells = {}, {}
     for separator in SEPARATORS:
         rows = [next(csv.reader([ln], delimiter=separator, skipinitialspace=True)) for ln in lines]
         if 2 * sum(len(row) > 1 for row in rows) >= len(rows):
             texts = [cell.strip() for row in rows for cell in row[:60]]
-            read = (any(interpret(text, mark)[1] == NUMBER for mark in ".,") for text in texts)
-            numbers[separator], cells[separator] = sum(read), len(texts)
+            numbers[separator], cells[separator] = sum(map(is_number, texts)), len(texts)
     if "\t" in numbers or not numbers:
         return "\t"
     spaced, header = numbers.pop(" ", 0), not re.search(r"\d,\d", "".join(lines[:1]))
@@ -155,31 +146,24 @@ def find_separator(lines: list[str]) -> str:
     return max(numbers, key=numbers.__getitem__, default=" " if " " in cells else "\t")
 
 
-def _spread(lines: list[str], count: int = 2 * JUDGED_LINES) -> list[str]:
-    return lines[:: max(1, len(lines) // count)]
-
-
 def _unquoted(lines: list[str], separator: str, path: Path) -> list[str]:
     """Return rows without quotes and runs of spaces; a quoted cell may run across lines."""
     rows, at = list[str](), 0
+    left_open = re.compile(re.escape(separator) + r' *"(?:[^"]++|"")*+$')
     while at < len(lines):
+        line = lines[at].strip(" ") if separator == " " else lines[at]
         # The csv module is slow, and most lines quote only their names.
-        line, span = lines[at].strip(" ") if separator == " " else lines[at], 1
-        quoted = line.find(separator, line.rfind('"')) if '"' in line else 0
-        head, tail = (line, "") if quoted < 0 else (line[:quoted], line[quoted:])
-        later = (lines[own] + "\n" for own in range(at + 1, len(lines)))
+        cut = line.find(separator, line.rfind('"')) if '"' in line else 0
+        runs_on = cut and left_open.search(separator + line)
+        head, tail = (line, "") if cut < 0 or runs_on else (line[:cut], line[cut:])
+        later = (f"{lines[own]}\n" for own in range(at + 1, len(lines)))
+        source = chain([head + "\n"], later)
+        reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True)
         try:
-            source = (
-                [head] if not head or not _is_open(line, separator) else chain([line + "\n"], later)
-            )
-            reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True)
-            cells = next(reader)
-            span, tail = reader.line_num, tail if isinstance(source, list) else ""
+            cells, span = next(reader), reader.line_num
         except csv.Error:  # A quote that does not enclose a whole cell is an ordinary character.
-            cells = [re.sub(r'^\s*"(.*)"\s*$', r"\1", cell) for cell in head.split(separator)]
-        if span > 1 and any(
-            "\n" in c and c.count(separator) >= max(len(cells) - 1, 2) for c in cells
-        ):
+            cells, span = [re.sub(r'^\s*"(.*)"\s*$', r"\1", c) for c in head.split(separator)], 1
+        if any("\n" in cell and cell.count(separator) >= max(len(cells) - 1, 2) for cell in cells):
             raise InputError(
                 f"Line {at + 1} of {path} has a quotation mark that is not closed on that line, "
                 "and hides the rows after it. Remove it, or close it."
@@ -190,15 +174,10 @@ def _unquoted(lines: list[str], separator: str, path: Path) -> list[str]:
     return rows
 
 
-def _is_open(line: str, separator: str) -> bool:
-    return bool(re.search(re.escape(separator) + r' *"(?:[^"]++|"")*+$', separator + line))
-
-
 def _cleaned(cells: list[str], separator: str) -> list[str]:
     """Return cells without outer spaces and escapes, and with accents in one form."""
-    joined = unicodedata.normalize("NFC", "\0".join(map(str.strip, cells))).replace(
-        QUOTED, separator
-    )
+    joined = "\0".join(map(str.strip, cells)).replace(QUOTED, separator)
+    joined = unicodedata.normalize("NFC", joined)
     return (ESCAPE.sub("", joined) if "'" in joined else joined).split("\0") if cells else []
 
 

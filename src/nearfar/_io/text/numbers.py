@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 
 from nearfar._compute.kernels.cells import parse_cells
 from nearfar._core.errors import InputError
@@ -55,6 +56,10 @@ def is_word(cell: str) -> bool:
     return interpret(cell)[1] == WORD
 
 
+def is_number(cell: str) -> bool:
+    return any(interpret(cell, mark)[1] == NUMBER for mark in ".,")
+
+
 def read_cells(text: str, separator: str, mark: str) -> tuple[Array, list[str]]:
     """Return the value of each cell, or NaN; and the text of those that are no plain numbers."""
     content = (text + separator).encode()
@@ -70,7 +75,8 @@ def read_cells(text: str, separator: str, mark: str) -> tuple[Array, list[str]]:
 def numbers_in(cells: list[str]) -> Array:
     """Return the float nearest to each cell that is a number, and NaN for the others."""
     values, others = read_cells("\0".join(cells), "\0", ".")
-    values[np.isnan(values)] = other_cells(others)[0]
+    if others:
+        values[np.isnan(values)] = other_cells(others)[0]
     return values[: len(cells)]
 
 
@@ -83,16 +89,18 @@ def as_vector(cell: str) -> Array:
             f"A vector was cut short when it was saved: {cell[:60]!r}. Save the table again as "
             "Parquet, or after making each vector a list."
         )
-    return numbers_in(parts * (len(parts) >= (3 if found and found[1] else FEWEST_ELEMENTS)))
+    enough = len(parts) >= (3 if found and found[1] else FEWEST_ELEMENTS)
+    return numbers_in(parts) if enough else np.empty(0)
 
 
 def other_cells(texts: list[str], mark: str = ".") -> tuple[Array, Array]:
     """Return the values and kinds of any cells; this is the slow way, except for numbered names."""
-    values, kinds = np.full(len(texts), np.nan), np.full(len(texts), WORD, np.uint8)
-    at = [at for at, text in enumerate(texts) if not (text[-1:].isdigit() and text[0].isalpha())]
-    readings = {text: interpret(text, mark) for text in {texts[cell] for cell in at}}
-    values[at], kinds[at] = np.reshape([readings[texts[cell]] for cell in at], (-1, 2)).T
-    return values, kinds
+    which, distinct = pd.factorize(np.array(texts, dtype=object))
+    values, kinds = np.full(len(distinct), np.nan), np.full(len(distinct), WORD, np.uint8)
+    for at, text in enumerate(distinct.tolist()):
+        if not (text[-1:].isdigit() and text[0].isalpha()):
+            values[at], kinds[at] = interpret(text, mark)
+    return values[which], kinds[which]
 
 
 def decimal_mark(rows: list[list[str]], separator: str, sure: bool) -> tuple[str, list[str]]:
