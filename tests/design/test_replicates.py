@@ -122,7 +122,7 @@ def test_a_likely_column_is_named_and_completes_the_groups():
     frame = table(1.6, tube=[f"T{k}" for k in SPECIMEN], ward=list("ABC") * 30, run=list("ab") * 45)
     design = found(frame, "label")
     assert_groups(design, SPECIMEN)
-    assert "the column tube" in design.finding.message
+    assert "their tube" in design.finding.message
     named = table(1.6).set_axis([f"T{k}_scan{row % 3}" for row, k in enumerate(SPECIMEN)])
     assert_groups(found(named, "label"), SPECIMEN)
     assert not found(table(50, tube=[f"T{k}" for k in SPECIMEN]), "label").grouped

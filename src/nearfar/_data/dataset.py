@@ -173,6 +173,13 @@ class Dataset(Record):
             return None
         return Outcome.of(self.y, len(self.y), bool(self.roles.targets), least)
 
+    def outcome_if_usable(self) -> Outcome | None:
+        """Where labels only colour a picture, missing or uniform ones must not stop the run."""
+        try:
+            return self.outcome()
+        except InputError:
+            return None
+
     def complete(self) -> "Dataset":
         """Return the data as floats, or refuse a missing value by its sample and feature."""
         X = as_matrix(self.X, finite=False, stored=True)

@@ -66,13 +66,20 @@ def find_design(data: Dataset, outcome: Outcome | None) -> Design:
     ids = [column for column in columns if column.is_id and _is_individual(column.codes, outcome)]
     named = _joined(copies, *(column.codes for column in ids))
     close, likely = _close_sets(data, outcome, distinct, columns)
-    design = replace(design, groups=_joined(named, close))
+    known = named if likely is None else _joined(named, likely.codes)
+    # Where every row has its set already, a few close sets are similar specimens, not one.
+    settled = np.mean(np.bincount(known)[known] > 1) > 0.9
+    merged = _joined(known, close)
+    design = replace(
+        design, groups=known if settled and merged.max() > 0.8 * known.max() else merged
+    )
     if not design.grouped:
         return design
     how = f"share {' or '.join(column.title for column in ids)}" if ids else "are copies"
     if design.n_groups <= named.max():
         how = "look like replicates, being far closer to each other than to the rest"
-        how += " and alike in their outcome" * (outcome is not None) + likely
+        how += " and alike in their outcome" * (outcome is not None)
+        how += "" if likely is None else f", and they share {likely.title}"
     rows = np.flatnonzero(design.sizes[design.groups] > 1)
     rows = rows[np.argsort(design.groups[rows], kind="stable")]
     names = tuple(data.sample_names[row] for row in rows[:MOST_NAMES])
@@ -120,22 +127,20 @@ def _columns(data: Dataset, outcome: Outcome | None) -> Iterator[Column]:
     index, known = data.samples.index, data.samples.drop(columns=data.y_names)
     most = most_replicates(len(index), outcome)
     sources: list[tuple[str, Any, Any, int]] = [
-        (
-            f"the column {name}",
-            values.astype(str).where(values.notna()),
-            ID.fullmatch(str(name)),
-            most,
-        )
+        (f"their {name}", values.astype(str).where(values.notna()), ID.fullmatch(str(name)), most)
         for name, values in known.items()
         if name != data.roles.batch
     ]
     if index.dtype.kind not in "iu":
         stems = pd.Index([COUNTER.sub("", name) for name in data.sample_names])
-        sources += [("a name", index, True, most), ("the start of their names", stems, False, most)]
+        sources += [
+            ("their name", index, True, most),
+            ("the start of their names", stems, False, most),
+        ]
     elif index.has_duplicates:  # The row numbers of stacked tables are no ids.
-        sources.append(("a row number", index, ID.fullmatch(str(index.name)), most))
+        sources.append(("their row number", index, ID.fullmatch(str(index.name)), most))
     if outcome is not None and outcome.numeric:
-        sources.append(("the target's value", outcome.levels, False, len(index) // FEWEST_GROUPS))
+        sources.append(("their target", outcome.levels, False, len(index) // FEWEST_GROUPS))
     for title, values, is_id, largest in sources:
         codes = pd.factorize(values)[0]
         codes = np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
@@ -153,20 +158,20 @@ def _is_individual(codes: Array, outcome: Outcome | None) -> bool:
 
 def _close_sets(
     data: Dataset, outcome: Outcome | None, distinct: Distinct, columns: list[Column]
-) -> tuple[Array, str]:
-    """Return the sets that the values show, and words for the column that tells them, if any."""
+) -> tuple[Array, Column | None]:
+    """Return the sets that the values show, and the coarsest column that tells them, if any."""
     rows, sets = distinct.first, np.arange(len(data.samples))
     own = outcome and outcome.take(rows)
     if (most := most_replicates(len(rows), own)) < 2:
-        return sets, ""
+        return sets, None
     views = find_gaps(data.take(rows).X, own, data.pairwise == "distances")
     found = [gaps.sets(most) for gaps in views if len(gaps.rows) == len(rows)]
     if found and min(map(np.max, found)) < len(rows) - 1:
         sets = min(found, key=np.max)[distinct.inverse]
-    for column in columns:
-        if _is_followed(Design(column.codes).take(rows), column.largest, own, views):
-            return _joined(sets, column.codes), f", and they share {column.title}"
-    return sets, ""
+    followed = [
+        c for c in columns if _is_followed(Design(c.codes).take(rows), c.largest, own, views)
+    ]
+    return sets, min(followed, key=lambda column: column.codes.max(), default=None)
 
 
 def _is_followed(sets: Design, largest: int, outcome: Outcome | None, views: list[Gaps]) -> bool:

@@ -17,7 +17,7 @@ import nearfar
 from nearfar._compute.stored import Stored
 from nearfar._core.errors import InputError
 from nearfar._core.files import PathLike, staged_folder
-from nearfar._core.records import BULKY, plain
+from nearfar._core.records import BULKY
 from nearfar._data.dataset import Dataset
 from nearfar._diagnose.results import Diagnosis
 from nearfar._goals.goal import Choice, Goal
@@ -80,23 +80,15 @@ class Analysis(Choice):
 
     @property
     def table(self) -> pd.DataFrame:
-        return sample_table(
-            self.data, slice(None), self._goal.columns(self), self.embedding, self._names
-        )
+        found = self._goal.columns(self)
+        return sample_table(self.data, slice(None), found, self.embedding, self._names)
 
     def to_dict(self) -> dict[str, Any]:
         """Return what summary.json holds."""
         read = {"summary": self.data.summary(), "notes": list(self.data.notes)}
-        words = {
-            name: plain(getattr(self, name)) for name in ("recommendation", "worth", "warnings")
-        }
-        return {
-            "format": SUMMARY_FORMAT,
-            **super().to_dict(),
-            **words,
-            "data": read,
-            "run": self._run,
-        }
+        words = {"recommendation": self.recommendation, "worth": self.worth}
+        rest = {"warnings": list(self.warnings), "data": read, "run": self._run}
+        return {"format": SUMMARY_FORMAT, **super().to_dict(), **words, **rest}
 
     def figures(self) -> "dict[str, Figure]":
         """Return the report's plots by name, as new matplotlib figures."""

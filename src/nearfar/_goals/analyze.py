@@ -9,7 +9,6 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from nearfar._compute.metrics import Metric
 from nearfar._compute.stored import in_memory
@@ -96,58 +95,41 @@ def analyze(
     options = Options(**{option.name: given[option.name] for option in fields(Options)})
     rng = generator(random_state)  # A number repeats the run, whatever kind of seed was given.
     seed = int(random_state) if isinstance(random_state, Integral) else int(rng.integers(2**31))
-    listed = list(candidates.values()) if isinstance(candidates, Mapping) else candidates
-    steps = require_steps("candidates", listed, "fit")
-    own = candidates if isinstance(candidates, Mapping) else {repr(step): step for step in steps}
-    if goal is not None:
-        require_choice("goal", goal, GOALS)
+    own = _named(candidates)
+    require_choice("goal", goal, [*GOALS, None])
     role = GOALS[goal].predicts if goal else None
     named = {name: given[name] for name in ("groups", "batch", "sample_names", "feature_names")}
     data = as_dataset(X, y, numeric=role == "target" if role else None, metric=metric, **named)
     goal = goal or default_goal(data.outcome_role)
     if (role := GOALS[goal].predicts) and data.y is None:
-        raise InputError(
-            f"The goal {goal!r} needs {ROLES[role]} (--{role}). Give y, or choose another goal."
-        )
+        raise InputError(f"The goal {goal!r} needs {ROLES[role]} (y, --{role}). Or choose another.")
 
     kind, distance = goal_class(goal), metric_of(data, metric, p)
     raw = data if kind.streams and not data.pairwise else replace(data, X=in_memory(data.X))
     ready = preprocessed(raw, preprocessing)
-    # Where labels only colour a picture, missing or uniform ones must not stop the run.
-    usable = role or (
-        data.y is not None and not pd.isna(data.y).any() and len(pd.unique(data.y.ravel())) > 1
-    )
     rows = data.labelled_rows if role else np.arange(len(data.samples))
     known = ready.take(rows)
-    design = find_design(known, known.outcome(least=2 if role else 1) if usable else None)
+    design = find_design(known, known.outcome(least=2) if role else known.outcome_if_usable())
     diagnosis = diagnosis_of(known, design, distance, generator(seed))
 
     design = design if role else design.blind()
     kept, deadline = design.originals(by_outcome=True), started + (time_budget or np.inf)
-    task = Task(
-        raw,
-        rows[kept],
-        design.take(kept),
-        ready.X,
-        preprocessing,
-        diagnosis,
-        distance,
-        seed,
-        deadline,
-    )
+    task = Task(raw, rows, design, ready.X, preprocessing, diagnosis, distance, seed, deadline)
+    task.cautions.extend(finding for finding in design.findings if finding.kind != "duplicate_rows")
+    goal_on, task = partial(kind, options=options, own=own), task.take(kept)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # Only the winner's concern the user.
-        goal_on = partial(kind, options=options, own=own)
         choice = _on_coordinates(task, goal_on) if data.pairwise else goal_on(task).run()
-    parts = {part.name: getattr(choice, part.name) for part in fields(choice)}
-    parts["findings"] = (
-        *(f for f in design.findings if f.kind != "duplicate_rows"),
-        *choice.findings,
-    )
     run = run_record(_call(given | {"random_state": seed}), seed, preprocessing)
-    return Analysis(
-        **parts, goal=goal, measure=kind.measure, diagnosis=diagnosis, data=data, _run=run
-    )
+    parts: dict[str, Any] = vars(choice) | {"measure": kind.measure, "diagnosis": diagnosis}
+    return Analysis(goal=goal, **parts, data=data, _run=run)
+
+
+def _named(candidates: Any) -> Mapping[str, Any]:
+    if not isinstance(candidates, Mapping):
+        return {repr(step): step for step in require_steps("candidates", candidates, "fit")}
+    require_steps("candidates", list(candidates.values()), "fit")
+    return candidates
 
 
 def _on_coordinates(task: Task, goal_on: Callable[[Task], Goal]) -> Choice:
@@ -169,13 +151,10 @@ def _on_coordinates(task: Task, goal_on: Callable[[Task], Goal]) -> Choice:
 
 def _call(given: dict[str, Any]) -> str:
     """Return the call as text, with values that are data under their argument's name."""
-    defaults = {"y": None, **(analyze.__kwdefaults__ or {}), "random_state": None}
-    parts = ["X"]
+    defaults, parts = {"y": None, **(analyze.__kwdefaults__ or {}), "random_state": None}, ["X"]
     for name, default in defaults.items():
-        value = given[name]
-        written = default == () or isinstance(value, str | Real | None)
-        if not written or value != default:
-            parts.append(
-                "y" if name == "y" and not written else f"{name}={repr(value) if written else name}"
-            )
+        if not (default == () or isinstance(given[name], str | Real | None)):
+            parts.append(f"{name}={name}")
+        elif given[name] != default:
+            parts.append(f"{name}={given[name]!r}")
     return f"nearfar.analyze({', '.join(parts)})"

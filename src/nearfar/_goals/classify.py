@@ -12,7 +12,7 @@ from nearfar._goals.supervised import BEATS_GUESSING, Supervised, feature_table
 from nearfar._methods.linear.fisher_lda import FisherLDA
 from nearfar._methods.linear.screened_lda import ScreenedLDA
 from nearfar._prove.contest import Candidate
-from nearfar._prove.features import Feature
+from nearfar._prove.features import Feature, leading_features
 from nearfar._prove.intervals import wilson
 from nearfar._prove.nested import Prediction, Trial
 from nearfar._prove.scoring import balanced_error, confusions, gains
@@ -52,33 +52,26 @@ class Classify(Supervised):
             Candidate("LDA, all features", (FisherLDA(),), f"project all features {onto}"),
         ]
 
-    def figures(
-        self, prediction: Prediction, trial: Trial, features: tuple[Feature, ...]
-    ) -> dict[str, Any]:
-        outcome, classes = prediction.outcome, np.asarray(prediction.outcome.classes)
-        right = gains(outcome, trial.tested, trial.predicted).mean(axis=0)
-        score, baseline = (
-            float(right.mean()),
-            float(np.bincount(outcome.codes).max() / len(outcome.y)),
-        )
+    def figures(self, prediction: Prediction, trial: Trial) -> dict[str, Any]:
+        outcome, classes = prediction.outcome.take(trial.tested), prediction.outcome.classes
+        assert classes is not None
+        right = gains(outcome, slice(None), trial.predicted).mean(axis=0)
         n = prediction.design.take(trial.tested).effective_size(right)
-        tested = np.ones(trial.predicted.shape, dtype=bool)
-        confusion = confusions(
-            outcome.codes[trial.tested], tested, trial.predicted, len(classes)
-        ).mean(axis=0)
-        beats, by_class = (
-            wilson(score, n, BEATS_GUESSING)[0] > baseline,
-            _by_class(classes, confusion),
+        score, chance = float(right.mean()), float(prediction.outcome.columns.mean(axis=0).max())
+        every = np.ones(trial.predicted.shape, dtype=bool)
+        confusion = confusions(outcome.codes, every, trial.predicted, len(classes)).mean(axis=0)
+        wrong = confusion - np.diag(np.diag(confusion))
+        by_class = tuple(
+            ClassError(str(name), round(size), row.sum() / size, _likeliest(classes, row))
+            for name, size, row in zip(classes, confusion.sum(axis=1), wrong, strict=True)
+            if size
         )
-        details = Classification(
-            1 - score, balanced_error(confusion), beats, classes, confusion, by_class, features
-        )
-        return {
-            "score": score,
-            "interval": wilson(score, n),
-            "baseline": baseline,
-            "details": details,
-        }
+        errors = 1 - score, balanced_error(confusion)
+        beats = wilson(score, n, BEATS_GUESSING)[0] > chance
+        features = leading_features(prediction, trial.winner)
+        details = Classification(*errors, beats, classes, confusion, by_class, features)
+        interval = wilson(score, n)
+        return {"score": score, "interval": interval, "baseline": chance, "details": details}
 
     @staticmethod
     def worth(choice: Choice) -> str:
@@ -104,22 +97,9 @@ class Classify(Supervised):
             {"Class": "", "Held out": ",", "Wrong": ".0%", "Most often taken for": ""},
             [(row.name, row.n_samples, row.error, row.mistaken_for or "–") for row in listed],
         )
-        return {
-            "reduced": choice._views[0],
-            "features": feature_table(found.features),
-            "errors": errors,
-        }
+        features = feature_table(found.features)
+        return {"reduced": choice._views[0], "features": features, "errors": errors}
 
 
-def _by_class(classes: Array, confusion: Array) -> tuple[ClassError, ...]:
-    sizes, errors = confusion.sum(axis=1), confusion - np.diag(np.diag(confusion))
-    return tuple(
-        ClassError(
-            str(name),
-            round(size),
-            float(row.sum() / size),
-            str(classes[row.argmax()]) if row.any() else None,
-        )
-        for name, size, row in zip(classes, sizes, errors, strict=True)
-        if size
-    )
+def _likeliest(classes: Array, counts: Array) -> str | None:
+    return str(classes[counts.argmax()]) if counts.any() else None

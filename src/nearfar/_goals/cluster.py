@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
-from sklearn.pipeline import Pipeline
 
 from nearfar._compute.stored import in_memory
 from nearfar._compute.validation import dense
@@ -84,7 +83,8 @@ class Cluster(Goal):
         test, train = task.design.parts([len(task) // 5], self.rng)
         stage, d = task.stage(train, test), min(10, task.n_features)
         self.training, self.both = task.design.take(train), task.design.take(np.r_[train, test])
-        share = self.training.effective_size(dense(stage.train[:, :MOST_SHUFFLED])) / len(train)
+        columns = dense(stage.train[:, :MOST_SHUFFLED])
+        share = self.training.effective_size(columns) / len(train)
         counts = self._counts(max(share * len(task), task.design.n_groups))
         isomap = Isomap(n_components=d, random_state=task.seed)
         contest = self.contest(
@@ -111,16 +111,13 @@ class Cluster(Goal):
             contest.record(candidate, mean_and_error(curve.at(count)))
         winner = contest.best(TOLERANCE) if exist else contest.survivors()[0]
         scores = self._stability(reduced[winner], count)
-        shuffled = self.rng.permuted(dense(stage.train[:, :MOST_SHUFFLED]), axis=0)
-        noise = Stage(shuffled, dense(stage.held[:, :MOST_SHUFFLED]))
+        noise = Stage(self.rng.permuted(columns, axis=0), dense(stage.held[:, :MOST_SHUFFLED]))
         null = self._curve(_compact(noise.through(winner.steps)), counts)
 
         model, points = self.task.sample(MOST_FITTED, self.rng).fit(winner)
         embedding, labels = self.embedding(model), None
         if exist:
-            model = Pipeline(
-                [*model.steps, ("neighborvote", _nearest_centre(points, count, task.seed))]
-            )
+            model.steps.append(("neighborvote", _nearest_centre(points, count, task.seed)))
             labels = model[-1].predict(embedding)
         details = Clustering(
             n_clusters=count if exist else 0,
@@ -131,29 +128,15 @@ class Cluster(Goal):
             curve_stability=curves[winner].stability.mean(axis=1),
             curve_shuffled=null.stability.mean(axis=1),
         )
-        factor = any(finding.kind == "sample_factor" for finding in task.diagnosis.findings)
-        few = self.task.design.n_groups < 150
-        cautions = [
-            (
-                "unstable",
-                exist and scores.mean() < STABLE,
-                "Other samples would give rather different clusters.",
-            ),
-            (
-                "sample_factor",
-                exist and factor,
-                "The clusters may follow the per-sample factor among the findings.",
-            ),
-            (
-                "few_samples",
-                few and not exist,
-                "With so few samples, only very distinct clusters can be shown.",
-            ),
-        ]
+        if exist and scores.mean() < STABLE:
+            self.caution("unstable", "Other samples would give rather different clusters.")
+        if exist and any(finding.kind == "sample_factor" for finding in task.diagnosis.findings):
+            self.caution("factor", "The clusters may follow the per-sample factor in the findings.")
+        if not exist and task.design.n_groups < 150:
+            self.caution("few_samples", "So few samples can show only very distinct clusters.")
         return self.choice(
             contest,
             winner,
-            cautions,
             score=float(scores.mean()),
             interval=share_interval(np.maximum(scores, 0)),
             baseline=float(null.at(count).mean()),
@@ -190,6 +173,7 @@ class Cluster(Goal):
     @staticmethod
     def panels(choice: Choice, data: Dataset) -> dict[str, Panel]:
         found, view = choice.details, choice._views[0]
+        axes = {"ylim": (-0.05, 1.05), "xticks": found.curve_clusters}
         stability = Curves(
             "Stability of the clusters",
             "At 1, two separate halves of the samples give the same clusters. That is not enough: "
@@ -197,27 +181,19 @@ class Cluster(Goal):
             "between them.",
             found.curve_clusters,
             {"your data": found.curve_stability, "each feature shuffled": found.curve_shuffled},
-            {
-                "xlabel": "Number of clusters",
-                "ylabel": "Stability",
-                "ylim": (-0.05, 1.05),
-                "xticks": found.curve_clusters,
-            },
+            axes | {"xlabel": "Number of clusters", "ylabel": "Stability"},
             mark=found.n_clusters,
         )
         if found.labels is None:
             return {"stability": stability, "reduced": view}
         clusters = replace(view, title="The clusters", colours=found.labels.astype(object))
-        caption, sizes = (
-            "Labels played no part in finding these clusters.",
+        caption = "Labels played no part in finding these clusters."
+        rows, labelled = (
             list(enumerate(found.sizes, 1)),
+            {} if data.y is None else {"reduced": view},
         )
-        return {
-            "stability": stability,
-            "clusters": clusters,
-            **({} if data.y is None else {"reduced": view}),
-            "sizes": Table("Cluster sizes", caption, {"Cluster": "", "Samples": ","}, sizes),
-        }
+        sizes = Table("Cluster sizes", caption, {"Cluster": "", "Samples": ","}, rows)
+        return {"stability": stability, "clusters": clusters, **labelled, "sizes": sizes}
 
     @staticmethod
     def columns(choice: Choice) -> dict[str, Any]:
@@ -238,11 +214,8 @@ class Cluster(Goal):
         return self.training.parts([(len(self.training) + 1) // 2], rng)
 
     def _curve(self, stage: Stage, counts: Array) -> _Curve:
-        X, results, rng = (
-            dense(stage.train),
-            np.zeros((3, len(counts), N_HALVINGS)),
-            self.task.rng(1),
-        )
+        X, rng = dense(stage.train), self.task.rng(1)
+        results = np.zeros((3, len(counts), N_HALVINGS))
         both = np.vstack([X, stage.held])
         weight = self.both.effective_size(both) / len(both)  # Replicates are no further evidence.
         for halving in range(N_HALVINGS):
@@ -260,9 +233,8 @@ class Cluster(Goal):
         """Return the agreement on the held-out rows, for each of several new pairs of halves."""
         rng, scores = self.task.rng(2), []
         for _ in range(2 * N_HALVINGS):
-            fits = [
-                _kmeans(stage.train[h], count, int(rng.integers(2**31))) for h in self._halves(rng)
-            ]
+            halves = (stage.train[half] for half in self._halves(rng))
+            fits = [_kmeans(half, count, int(rng.integers(2**31))) for half in halves]
             scores.append(adjusted_rand_score(*(fit.predict(stage.held) for fit in fits)))
         return np.array(scores)
 

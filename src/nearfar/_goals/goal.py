@@ -88,17 +88,12 @@ class Goal(ABC):
         )
         return Contest([*candidates, *own], self.task.deadline)
 
-    def choice(
-        self,
-        contest: Contest,
-        winner: Candidate,
-        cautions: Sequence[tuple[str, Any, str]],
-        **rest: Any,
-    ) -> Choice:
-        """``cautions`` are each a kind, whether it applies, and its message."""
-        findings = [Finding(kind, message) for kind, applies, message in cautions if applies]
-        rest = dict[str, Any](candidates=contest.table(winner), _winner=winner) | rest
-        return Choice(chosen=winner.name, findings=(*findings, *self.task.cautions), **rest)
+    def caution(self, kind: str, message: str) -> None:
+        self.task.cautions.append(Finding(kind, message))
+
+    def choice(self, contest: Contest, winner: Candidate, **figures: Any) -> Choice:
+        known = dict[str, Any](candidates=contest.table(winner), _winner=winner)
+        return Choice(chosen=winner.name, findings=tuple(self.task.cautions), **known | figures)
 
     def embedding(self, model: Pipeline) -> Matrix:
         return through_steps(steps_of(model), self.task.data.X)
@@ -108,11 +103,10 @@ class Goal(ABC):
 
     def random_projection(self, size: int, **options: Any) -> Candidate:
         step = RandomProjection(size, random_state=self.task.seed, **options)
+        advice = f"project the data onto {size} random directions"
         useless = "It keeps distances as they are, so it cannot help where they are not meaningful."
         return (
-            Candidate(
-                "Random projection", (step,), f"project the data onto {size} random directions"
-            )
+            Candidate("Random projection", (step,), advice)
             .unless(self.task.diagnosis.verdict != "meaningful", useless)
             .unless(size >= self.task.n_features, "The data has too few features to gain by it.")
         )
@@ -128,10 +122,8 @@ class Goal(ABC):
         )
 
     def autoencoder(self, size: int, n_train: int) -> Candidate:
-        step, left = (
-            Autoencoder(size, random_state=self.task.seed),
-            self.task.deadline - time.monotonic(),
-        )
+        step = Autoencoder(size, random_state=self.task.seed)
+        left = self.task.deadline - time.monotonic()
         small = n_train <= TOO_FEW_FOR_NONLINEAR or size >= self.task.n_features
         slow = f"It is slow. Use --autoencoder, or a time budget of over {AUTOENCODER_SECONDS} s."
         return (

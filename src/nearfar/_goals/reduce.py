@@ -22,7 +22,7 @@ from nearfar._data.replicates import find_design
 from nearfar._io.inputs import as_dataset
 from nearfar._io.model import save
 from nearfar._io.writing import sample_table, write_coordinates, write_table
-from nearfar._methods.fitting import fit_preprocessing, fitted, through_steps
+from nearfar._methods.fitting import fit_preprocessing, fitted, names_after, through_steps
 from nearfar._methods.registry import GRAPH, REDUCTIONS, Method, method_named
 from nearfar._methods.steps import assemble_model
 from nearfar._prove.quality import EmbeddingQuality, embedding_quality
@@ -105,9 +105,7 @@ def reduce(
         model.set_params(metric="precomputed")
     metric = getattr(model, "metric", "euclidean")
     if metric not in ("precomputed", "scalar_products") and data.pairwise:
-        notes.append(
-            f"{kind.name} takes this table's columns for features. To map its pairs, use mds."
-        )
+        notes.append(f"{kind.name} takes these columns for features. To map the pairs, use mds.")
     steps, ready = fit_preprocessing(replace(data, pairwise=None), preprocessing)
 
     known, design = ready.labelled() if kind.needs else ready, None
@@ -119,17 +117,10 @@ def reduce(
         model, Y = fitted(model, known.X, design, transform=at_once)
         Y = Y if at_once else through_steps([model], ready.X)
     notes += [*getattr(model, "notes_", ()), *(str(warning.message) for warning in raised)]
-    return Reduction(
-        kind.name,
-        Y,
-        None if kind.needs or kind.gives == GRAPH else _quality(ready.X, Y, metric),
-        tuple(dict.fromkeys(notes)),
-        assemble_model(steps, [model], data.X, data.feature_names),
-        data,
-        [ready.feature_names[at] for at in model.get_support(True)]
-        if "features" in kind.gives
-        else None,
-    )
+    quality = None if kind.needs or kind.gives == GRAPH else _quality(ready.X, Y, metric)
+    kept = list(names_after([model], ready.feature_names, Y)) if "features" in kind.gives else None
+    pipeline = assemble_model(steps, [model], data.X, data.feature_names)
+    return Reduction(kind.name, Y, quality, tuple(dict.fromkeys(notes)), pipeline, data, kept)
 
 
 def output_names(method: Method, data: Dataset) -> list[str]:

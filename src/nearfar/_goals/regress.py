@@ -1,6 +1,7 @@
 """The goal ``regress``: the pipeline that best predicts one or several quantities."""
 
 from dataclasses import field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from nearfar._goals.goal import Choice
 from nearfar._goals.supervised import BEATS_GUESSING, Supervised, feature_table
 from nearfar._methods.linear.screened_regressor import ScreenedRegressor
 from nearfar._prove.contest import Candidate
-from nearfar._prove.features import Feature
+from nearfar._prove.features import Feature, leading_features
 from nearfar._prove.intervals import r2_with_quantiles
 from nearfar._prove.nested import Prediction, Trial
 from nearfar._report.panels import Panel, Predictions
@@ -36,39 +37,32 @@ class Regress(Supervised):
     measure, form, ties = "R²", ".2f", "two paired standard errors of the best R²"
 
     def models(self) -> list[Candidate]:
-        def regressor(name: str, size: str, model: str, advice: str) -> Candidate:
-            step = ScreenedRegressor(size, model=model, random_state=self.task.seed)
-            return Candidate(name, (step,), advice)
-
+        ridge = partial(ScreenedRegressor, random_state=self.task.seed)
         # Choosing one of the three on few samples lost more to chance than it gained.
-        blend = "a weighted mean of ridge regression, the lasso and partial least squares"
+        three = "a weighted mean of ridge regression, the lasso and partial least squares"
         screen = "keep the features that best follow the target, and predict with ridge regression"
-        few = self.task.n_features < len(self.task), "There are fewer features than samples."
+        whole, few = "predict from all features with", self.task.n_features < len(self.task)
+        screened = Candidate("Screening + ridge", (ridge("n-1"),), screen)
         return [
-            regressor(
-                "Ridge, lasso and PLS", "all", "blend", f"predict from all features with {blend}"
-            ),
-            regressor("Ridge", "all", "ridge", "predict from all features with ridge regression"),
-            regressor("Screening + ridge", "n-1", "ridge", screen).unless(*few),
+            Candidate("Ridge, lasso and PLS", (ridge("all", model="blend"),), f"{whole} {three}"),
+            Candidate("Ridge", (ridge("all"),), f"{whole} ridge regression"),
+            screened.unless(few, "There are fewer features than samples."),
         ]
 
-    def figures(
-        self, prediction: Prediction, trial: Trial, features: tuple[Feature, ...]
-    ) -> dict[str, Any]:
+    def figures(self, prediction: Prediction, trial: Trial) -> dict[str, Any]:
         targets, design = prediction.outcome.columns, prediction.design.take(trial.tested)
-        observed = targets[trial.tested]
+        observed, rng = targets[trial.tested], self.task.rng(2)
         errors = np.mean((trial.predicted - observed) ** 2, axis=0)
         spreads = (observed - targets.mean(axis=0)) ** 2
-        r2, (low, high, sure) = r2_with_quantiles(
-            errors, spreads, design, self.task.rng(2), 1 - BEATS_GUESSING
-        )
+        r2, (low, high, sure) = r2_with_quantiles(errors, spreads, design, rng, 1 - BEATS_GUESSING)
         rmse, rows = np.sqrt(errors.mean(axis=0)), self.task.rows[trial.tested]
-        details = Regression(r2, rmse, sure > 0, features, rows, observed, trial.predicted[0])
+        features = leading_features(prediction, trial.winner)
+        found = Regression(r2, rmse, sure > 0, features, rows, observed, trial.predicted[0])
         return {
             "score": float(r2.mean()),
             "interval": (low, high),
             "baseline": 0.0,
-            "details": details,
+            "details": found,
         }
 
     @staticmethod

@@ -92,16 +92,8 @@ class Search(Goal):
         *asking, rest = task.design.parts([n_queries, n_queries], rng)
         most_fitted = MOST_FITTED if task.n_features <= LARGEST_GRAM else LARGEST_GRAM
         stage = task.stage(rest[sample_indices(len(rest), most_fitted, rng)], slice(None))
-        tuner, tester = (
-            _Judge(
-                stage.held,
-                task.design,
-                part[sample_indices(len(part), n_queries, rng)],
-                task.metric,
-                k,
-            )
-            for part in asking
-        )
+        queries = (part[sample_indices(len(part), n_queries, rng)] for part in asking)
+        tuner, tester = (_Judge(stage.held, task.design, q, task.metric, k) for q in queries)
         contest, winner, reduced, nested = self._compare(stage, tuner)
         size = contest.size(winner)
         recalls = tester.recall(reduced, size) if winner.steps else np.ones(n_queries)
@@ -122,25 +114,23 @@ class Search(Goal):
         sized = _sized(winner, size)
         model = task.sample(most_fitted, rng).fit(sized)[0]
         embedding = self.embedding(model)
-        idle = "The true neighbours are themselves not meaningful, so keeping them is worth little."
-        rough = f"Only {n_queries} queries could be held out, so the size found is rough."
-        others = (
-            "samples of other groups" if task.design.grouped else f"{len(task) - 1:,} other samples"
-        )
+        if task.diagnosis.verdict != "meaningful":
+            self.caution(
+                "noise", "The true neighbours are not meaningful, so they are worth little."
+            )
+        if n_queries < 100:
+            self.caution("few_samples", f"With only {n_queries} queries, the size found is rough.")
+        others = "of other groups" if task.design.grouped else f"({len(task) - 1:,}) but itself"
         return self.choice(
             contest,
             winner,
-            [
-                ("noise", task.diagnosis.verdict != "meaningful", idle),
-                ("few_samples", n_queries < 100, rough),
-            ],
             score=float(recalls.mean()),
             interval=share_interval(recalls, tester.asking),
             baseline=k / (len(task) - 1),
             unreduced_score=1.0,
             methods=(
                 f"We set aside two sets of {n_queries:,} queries, and searched for each exactly "
-                f"among all {others}. Reductions were fitted on {stage.train.shape[0]:,} samples "
+                f"among all samples {others}. Reductions were fitted on {stage.train.shape[0]:,} "
                 "that were not queries. For each, bisection on the first set found the fewest "
                 f"dimensions with a recall@{k} of {target:g} against the "
                 f"{metric_in_words(task.metric.title)} neighbours in the full data. The second set "
@@ -193,13 +183,9 @@ class Search(Goal):
                 f" With re-ranking, {found.rerank_dimensions} dimensions found "
                 f"{found.rerank_recall:.0%} on average, but the full data must stay at hand."
             )
-        rows = [
-            (data.sample_names[r], v)
-            for r, v in zip(found.worst_rows, found.worst_recall, strict=True)
-        ]
-        worst = Table(
-            "The worst queries", caption, {"Sample": "", "True neighbours found": ".0%"}, rows
-        )
+        names = (data.sample_names[row] for row in found.worst_rows)
+        rows = list(zip(names, found.worst_recall, strict=True))
+        worst = Table("The worst queries", caption, {"Sample": "", "Neighbours found": ".0%"}, rows)
         curve = {"recall": recall} if len(found.curve_dimensions) else {}
         return {**curve, "reduced": choice._views[0], "worst": worst}
 
@@ -220,10 +206,9 @@ class Search(Goal):
             nonlocal winner, fewest, outputs
             size, recalls = m, np.ones(len(judge.queries))
             if candidate.steps:
-                steps = _sized(candidate, fewest).steps  # Sizes beyond the best so far cannot win.
-                reduced = through_steps(
-                    fit_steps(steps, stage.train, stage.design, output=False)[0], stage.held
-                )
+                unfitted = _sized(candidate, fewest).steps  # Larger sizes cannot win any more.
+                steps = fit_steps(unfitted, stage.train, stage.design, output=False)[0]
+                reduced = through_steps(steps, stage.held)
                 recall, size = cache(partial(judge.recall, reduced)), reduced.shape[1]
                 size = _fewest(recall, size, target) if candidate.nested else size
                 outputs[candidate], recalls = reduced, recall(size)

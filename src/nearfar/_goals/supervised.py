@@ -12,7 +12,7 @@ from nearfar._goals.goal import NOTHING, Choice, Goal, sentence
 from nearfar._goals.views import held_out_view
 from nearfar._methods.selection import Screening
 from nearfar._prove.contest import Candidate
-from nearfar._prove.features import Feature, leading_features
+from nearfar._prove.features import Feature
 from nearfar._prove.nested import Prediction, Trial
 from nearfar._report.panels import Table
 from nearfar.preprocessing import Log, StandardizeFeatures, StandardizeSamples
@@ -33,9 +33,7 @@ class Supervised(Goal):
     def models(self) -> list[Candidate]: ...
 
     @abstractmethod
-    def figures(
-        self, prediction: Prediction, trial: Trial, features: tuple[Feature, ...]
-    ) -> dict[str, Any]:
+    def figures(self, prediction: Prediction, trial: Trial) -> dict[str, Any]:
         """Return the score, its interval, the baseline, and details with ``beats_guessing``."""
 
     @staticmethod
@@ -43,47 +41,10 @@ class Supervised(Goal):
     def worth(choice: Choice) -> str: ...
 
     def run(self) -> Choice:
-        task, n_train = self.task, len(self.task) // 2
-        kind = "numeric" if task.data.roles.targets else "classes"
-        screens = [
-            Candidate(
-                f"Screening, {k} features",
-                (Screening(k, response=kind),),
-                f"keep the {k} best features",
-            )
-            for k in (10, 50)
-            if 2 * k <= task.n_features
-        ]
-        nothing, *reductions, random = (
-            replace(candidate, advice=candidate.advice + VOTE)
-            for candidate in (
-                NOTHING,
-                *screens,
-                *self.principal_components(n_train, (2, 10, 30, 100)),
-                self.random_projection(100),
-            )
-        )
-        basic = [replace(c, basic=True) for c in (nothing, *self.models(), *reductions)]
-        prepared = [
-            replace(
-                c,
-                name=f"{name} + {c.name}",
-                preparation=steps,
-                advice=f"{advice}, then {c.advice}",
-                unreduced=False,
-            )
-            for name, advice, steps in self._preparations()
-            for c in basic
-            if not c.skipped
-        ]
-        contest = self.contest(*basic, *prepared, random, self.autoencoder(30, n_train))
+        task, contest = self.task, self.contest(*self._shortlist(len(self.task) // 2))
         prediction = Prediction(task, contest)
         trial = prediction.run()
-        winner, figures = (
-            trial.winner,
-            self.figures(prediction, trial, leading_features(prediction, trial.winner)),
-        )
-
+        winner, figures = trial.winner, self.figures(prediction, trial)
         final = task.take(prediction.usable(np.arange(len(task))))
         model = final.fit(prediction.completed(winner, len(final)))[0]
         splits = (
@@ -92,11 +53,13 @@ class Supervised(Goal):
         )
         n_compared = sum(entry.score is not None for entry in contest.entries.values())
         together = ", keeping each group of samples on one side" * task.design.grouped
-        by_chance = "The saved model and the listed features may reflect chance alone."
+        if not figures["details"].beats_guessing:
+            self.caution(
+                "chance", "The saved model and the listed features may reflect chance alone."
+            )
         return self.choice(
             contest,
             winner,
-            [("chance", not figures["details"].beats_guessing, by_chance)],
             unreduced_score=trial.unreduced_score,
             methods=(
                 f"We compared {n_compared} pipelines, with every step fitted on training samples "
@@ -114,34 +77,44 @@ class Supervised(Goal):
     def words(cls, choice: Choice) -> tuple[str, str]:
         worth, unreduced = cls.worth(choice), choice.unreduced_score
         if not choice.details.beats_guessing:
-            return (
-                "Do not rely on any of the reductions or predictors that were tried.",
-                f"{worth}.",
-            )
+            return "Do not rely on any of the reductions or predictors tried.", f"{worth}."
         if choice._winner.steps and unreduced is not None and choice.score <= unreduced:
             worth += "; so reducing gives smaller data, not better predictions"
         return sentence(choice._winner.advice), f"{worth}."
 
-    def _preparations(self) -> list[tuple[str, str, tuple[Any, ...]]]:
-        """Return the name, advice and steps of each transformation that the diagnosis suggests."""
+    def _shortlist(self, n_train: int) -> list[Candidate]:
+        kind = "numeric" if self.task.data.roles.targets else "classes"
+        screens = [
+            Candidate(f"Screening, {k} features", (step,), f"keep the {k} best features")
+            for k in (10, 50)
+            for step in [Screening(k, response=kind)] * (2 * k <= self.task.n_features)
+        ]
+        components = self.principal_components(n_train, (2, 10, 30, 100))
+        voting = (NOTHING, *screens, *components, self.random_projection(100))
+        nothing, *reductions, random = (replace(c, advice=c.advice + VOTE) for c in voting)
+        basic = [replace(c, basic=True) for c in (nothing, *self.models(), *reductions)]
+        prepared = [
+            c.after(first) for first in self._preparations() for c in basic if not c.skipped
+        ]
+        return [*basic, *prepared, random, self.autoencoder(30, n_train)]
+
+    def _preparations(self) -> list[Candidate]:
+        """Return the transformations that the diagnosis suggests."""
         found = {finding.kind for finding in self.task.diagnosis.findings}
         done = {type(step) for step in self.task.first_steps}
         can_centre = not sparse.issparse(self.task.prepared)  # Centring would make it dense.
         by_sample = can_centre and StandardizeSamples not in done and "sample_factor" in found
-        options: list[tuple[str, str, tuple[Any, ...]]] = []
+        options, rows, columns = [], StandardizeSamples(), StandardizeFeatures()
         if "unlogged_values" in found and done.isdisjoint({Log, StandardizeSamples}):
             log = Log(floor=1) if value_range(self.task.prepared)[0] < 0 else Log()
-            options.append(("Log", "take logs", (log,)))
-            if by_sample:
-                advice = "take logs and standardise each sample"
-                options.append(("Log, standardised samples", advice, (log, StandardizeSamples())))
+            both = "take logs and standardise each sample"
+            options.append(Candidate("Log", (log,), "take logs"))
+            options += [Candidate("Log, standardised samples", (log, rows), both)] * by_sample
         elif by_sample:
-            options.append(
-                ("Standardised samples", "standardise each sample", (StandardizeSamples(),))
-            )
+            options.append(Candidate("Standardised samples", (rows,), "standardise each sample"))
         if can_centre and "dominant_columns" in found and len(options) < 2:
             options.append(
-                ("Standardised features", "standardise each feature", (StandardizeFeatures(),))
+                Candidate("Standardised features", (columns,), "standardise each feature")
             )
         return options
 

@@ -63,7 +63,7 @@ class Visualize(Goal):
         held = np.concatenate([choosing, test])
         stage, k = task.stage(train, held), min(self.options.n_neighbors, max(1, len(train) // 5))
         truth = kneighbors(stage.train, k, queries=stage.held, **task.metric.options)[1]
-        contest = self.contest(*self._shortlist(len(train)))
+        contest, chooser = self.contest(*self._shortlist(len(train))), task.design.take(choosing)
 
         def recalls(train: Matrix, held: Matrix) -> list[Array]:
             """Return those of the samples that choose, and of those that score."""
@@ -76,9 +76,7 @@ class Visualize(Goal):
             if (size := reduced.train.shape[1]) > d:
                 raise InputError(f"It gives {size} dimensions, too many for the map.")
             first, second = recalls(reduced.train, reduced.held)
-            contest.record(
-                candidate, mean_and_error(first, task.design.take(choosing)), n_dimensions=size
-            )
+            contest.record(candidate, mean_and_error(first, chooser), n_dimensions=size)
             return second
 
         scores = contest.run(trial)
@@ -86,12 +84,8 @@ class Visualize(Goal):
         model = final.fit(winner)[0]
         embedding = dense(self.embedding(model))
         X, Y = task.stage(np.arange(len(task)), held[:1]).train, embedding[task.rows]
-        quality = embedding_quality(
-            X, Y, n_neighbors=k, random_state=task.seed, **task.metric.options
-        )
-        misplaced = (
-            np.minimum(quality.point_trustworthiness, quality.point_continuity) < MISPLACED_BELOW
-        )
+        fit = embedding_quality(X, Y, n_neighbors=k, random_state=task.seed, **task.metric.options)
+        misplaced = np.minimum(fit.point_trustworthiness, fit.point_continuity) < MISPLACED_BELOW
         caption = "Each point is a sample. " + (
             f"Rings mark the {misplaced.mean():.0%} that the map misplaces: they lie among samples "
             "that are far from them in the data, or far from their true neighbours."
@@ -99,30 +93,25 @@ class Visualize(Goal):
             else "The map misplaces none of them badly."
         )
         views = [Scatter(f"The map: {winner.name}", caption, task.rows, Y, misplaced)]
-        (tsne, entry), tsne_recall = self._tsne(X), None
+        (tsne, entry), recall = self._tsne(X), None
         if tsne is not None:
-            first, tsne_recall = (float(part.mean()) for part in recalls(tsne[train], tsne[held]))
+            first, recall = (float(part.mean()) for part in recalls(tsne[train], tsne[held]))
             entry = replace(entry, score=first, n_dimensions=d)
             views.append(Scatter("t-SNE, for comparison", TSNE_CAPTION, task.rows, tsne))
 
-        found, noise = task.diagnosis.intrinsic_dimension, task.diagnosis.verdict == "noise-like"
-        crowded = (
-            f"The samples vary in {'at least' if found.lower_bound else 'about'} "
-            f"{found.dimension:.0f} independent ways, far more than the map's {d}. Any map must "
-            "put some unrelated samples side by side."
-        )
-        unreduced = scores.get(contest.unreduced)
+        if (found := task.diagnosis.intrinsic_dimension).dimension >= FAR_ABOVE * d:
+            self.caution(
+                "many_dimensions",
+                f"The samples vary in {'at least' if found.lower_bound else 'about'} "
+                f"{found.dimension:.0f} independent ways, far more than the map's {d}. Any map "
+                "must put some unrelated samples side by side.",
+            )
+        if task.diagnosis.verdict == "noise-like":
+            self.caution("noise", "The data looks like noise, so read nothing into the map.")
+        unreduced, wrong = scores.get(contest.unreduced), task.rows[misplaced]
         return self.choice(
             contest,
             winner,
-            [
-                ("many_dimensions", found.dimension >= FAR_ABOVE * d, crowded),
-                (
-                    "noise",
-                    noise,
-                    "The data looks like noise, so read nothing into patterns on the map.",
-                ),
-            ],
             score=float(scores[winner].mean()),
             interval=share_interval(scores[winner], task.design.take(test)),
             baseline=k / len(train),
@@ -134,14 +123,7 @@ class Visualize(Goal):
                 f"winner ({winner.name}), which was then refitted on {len(final):,} samples."
             ),
             candidates=(*contest.table(winner), entry),
-            details=Map(
-                k,
-                quality.trustworthiness,
-                quality.continuity,
-                float(misplaced.mean()),
-                task.rows[misplaced],
-                tsne_recall,
-            ),
+            details=Map(k, fit.trustworthiness, fit.continuity, len(wrong) / len(Y), wrong, recall),
             model=model,
             embedding=embedding,
             _views=tuple(views),

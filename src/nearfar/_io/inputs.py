@@ -12,7 +12,7 @@ from nearfar._compute.metrics import Metric
 from nearfar._compute.sources import is_anndata
 from nearfar._compute.stored import in_memory
 from nearfar._compute.validation import Names, as_frame, as_matrix
-from nearfar._core.errors import examples
+from nearfar._core.errors import InputError, examples
 from nearfar._data.dataset import Dataset, is_numbering
 from nearfar._data.joining import column_names, row_index, with_roles
 from nearfar._data.replicates import ID
@@ -43,14 +43,15 @@ def as_dataset(
         as_it_is = pairwise or feature_names is not None
         data = _from_frame(frame, list(dict.fromkeys(named)), as_it_is, model_features)
     else:
-        tables = (X.obs, X.var) if is_anndata(X) else ()
-        data = replace(
-            Dataset(as_matrix(X, finite=False, stored=True), *tables), from_array=not tables
-        )
+        matrix = as_matrix(X, finite=False, stored=True)
+        data = Dataset(matrix, X.obs, X.var) if is_anndata(X) else Dataset(matrix, from_array=True)
     if sample_names is not None:
         rows = pd.Index(sample_names).astype(str)
-        samples = Dataset(data.X, pd.DataFrame(index=rows)).samples  # Checks their number.
-        data = replace(data, samples=data.samples.set_axis(samples.index), from_array=False)
+        if len(rows) != len(data.samples):
+            raise InputError(
+                f"sample_names has {len(rows):,} names for {len(data.samples):,} rows."
+            )
+        data = replace(data, samples=data.samples.set_axis(rows), from_array=False)
     if feature_names is not None:
         data = data.with_features(data.X, list(map(str, feature_names)))
     if metric is not None:
@@ -62,36 +63,24 @@ def as_given(X: Any, y: Any, **roles: Any) -> tuple[Dataset, Any]:
     """Return the Dataset, and its rows as another library's estimator should get them.
 
     With ``y`` apart from it, ``X`` stays as it is: such an estimator may want text or column names.
+    Its numbers, if it has any, are then only searched for replicates.
     """
-    frame = as_frame(X)
+    frame, known = as_frame(X), pd.DataFrame()
     if frame is not None and y is not None and not column_names(y, frame):
-        known = frame.select_dtypes(exclude="number").columns
-        ids = [name for name in frame.columns if ID.fullmatch(str(name))]
         named = [name for role in ("groups", "batch") for name in column_names(roles[role], frame)]
-        known = frame[list(dict.fromkeys([*known, *ids, *named]))]
+        others = frame.columns.difference(frame.select_dtypes("number").columns, sort=False)
+        ids = [name for name in frame.columns if ID.fullmatch(str(name))]
+        X, known = frame.drop(columns=named), frame[list(dict.fromkeys([*others, *ids, *named]))]
         numbers = frame.drop(columns=known.columns).to_numpy(np.float64, na_value=np.nan)
-        data = Dataset(numbers if numbers.size else _apart(len(frame)), known)
-        return with_roles(data, frame.index, y, **roles), frame.drop(columns=named)
-    if isinstance(X, list | tuple | np.ndarray | pd.Series) and y is not None:
-        values = np.asarray(X)
-        if values.dtype.kind not in "fiub" or values.ndim != 2:  # Texts, perhaps, or images.
-            flat = values.dtype.kind in "fiub"
-            data = Dataset(
-                as_matrix(values.reshape(len(values), -1), finite=False)
-                if flat
-                else _apart(len(values))
-            )
-            return with_roles(
-                data, getattr(X, "index", None) if isinstance(X, pd.Series) else None, y, **roles
-            ), values
-        return as_dataset(X, y, **roles), values
-    data = as_dataset(X, y, **roles)
-    return data, in_memory(data.X)
-
-
-def _apart(n_rows: int) -> Any:
-    """Stand in for data that is not numbers, with rows that are no replicates of one another."""
-    return np.arange(n_rows, dtype=np.float64)[:, None]
+    elif isinstance(X, list | tuple | np.ndarray | pd.Series) and np.ndim(X) and y is not None:
+        X = np.asarray(X)
+        numbers = X.reshape(len(X), -1) if X.dtype.kind in "fiub" else np.empty((len(X), 0))
+    else:
+        data = as_dataset(X, y, **roles)
+        return data, in_memory(data.X)
+    numbers = numbers if numbers.size else np.arange(len(X))[:, None]
+    data = Dataset(as_matrix(numbers, finite=False), known)
+    return with_roles(data, row_index(frame), y, **roles), X
 
 
 def metric_of(data: Dataset, metric: str | None, p: float) -> Metric:

@@ -14,7 +14,7 @@ from nearfar._compute.stored import Stored
 from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.files import PathLike, require_writable
-from nearfar._core.records import BULKY, Finding, Record
+from nearfar._core.records import BULKY, Finding, Record, plain
 from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._data.dataset import Dataset
 from nearfar._data.replicates import find_design
@@ -77,17 +77,14 @@ def apply(
     >>> apply(model, pd.DataFrame({"B": [1], "A": [8]}, ["new"])).table.iloc[0, :2].tolist()
     ['new', 'high']
     """
-    if isinstance(out, str | os.PathLike):
-        require_writable([out], [p for p in (model, X) if isinstance(p, str | os.PathLike)])
-    model = load(model) if isinstance(model, str | os.PathLike) else model
+    paths = [given if isinstance(given, str | os.PathLike) else "" for given in (model, X, out)]
+    require_writable(filter(None, paths[2:]), filter(None, paths[:2]))
+    model = load(model) if paths[0] else model
     steps, names = steps_of(model), feature_names(model)
-    X = read_for_model(Path(X), {}, names) if isinstance(X, str | os.PathLike) else X
-    numeric = (
-        getattr(steps[-1], "classes_", None) is None if hasattr(steps[-1], "predict") else None
-    )
-    data = as_dataset(
-        X, y, numeric=None if y is None else numeric, groups=groups, model_features=names
-    )
+    X = read_for_model(paths[1], {}, names) if paths[1] else X
+    predicts = hasattr(steps[-1], "predict")
+    numeric = getattr(steps[-1], "classes_", None) is None if predicts and y is not None else None
+    data = as_dataset(X, y, numeric=numeric, groups=groups, model_features=names)
     data = matched(data, names, steps[0].n_features_in_)
     if not any(isinstance(step, Impute) for step in steps):
         try:
@@ -95,36 +92,32 @@ def apply(
         except InputError as error:
             raise InputError(f"{error} For a model, that is chosen when it is fitted.") from error
 
-    results: list[pd.DataFrame] = []
+    results: list[dict[str, Array]] = []
 
-    def parts() -> Iterator[tuple[slice, dict[str, Array], Matrix | None, Any]]:
-        for rows, columns, *coordinates in _parts(steps, data.X, data.feature_names):
-            results.append(pd.DataFrame(columns, pd.RangeIndex(rows.start, rows.stop)))
-            yield rows, columns, *coordinates
+    def parts() -> Iterator[Any]:
+        for part in _parts(steps, data.X, data.feature_names):
+            results.append(part[1])
+            yield part
 
     tables = (sample_table(data, *part) for part in parts())
-    if isinstance(out, str | os.PathLike) and Path(out).suffix.lower() == ".npy":
-        write_array(out, len(data.samples), (_required(Y) for _, _, Y, _ in parts()))
+    if Path(paths[2]).suffix.lower() == ".npy":
+        write_array(paths[2], len(data.samples), (_required(Y) for _, _, Y, _ in parts()))
     elif out is not None:
         write_tables(out, tables)
-    else:
-        table = pd.concat(list(tables), ignore_index=True)
-    found = pd.concat(results)
-    if out is not None:
-        table = sample_table(
-            data, slice(None), {n: c.to_numpy() for n, c in found.items()}, None, None
-        )
+    unwritten = list(tables) if out is None else []
+    found = {name: np.concatenate([part[name] for part in results]) for name in results[0]}
+    table = pd.concat(unwritten or [sample_table(data, slice(None), found, None, None)])
 
     odd = [data.sample_names[row] for row in np.flatnonzero(found.get("off_data", []))]
-    message = (
-        f"Off the training data: {len(odd):,} of {counted(len(found), 'sample')} ({examples(odd)})."
-    )
+    count = f"{len(odd):,} of {counted(len(table), 'sample')} ({examples(odd)})"
     advice = "Do not trust their results; if most are, check the units."
-    flagged = (Finding("off_data", message, advice, len(odd), tuple(odd[:20])),) if odd else ()
-    result = Application(table, flagged, data.notes)
-    if data.y is None or numeric != bool(data.roles.targets):
+    flagged = Finding(
+        "off_data", f"Off the training data: {count}.", advice, len(odd), (*odd[:20],)
+    )
+    result = Application(table.reset_index(drop=True), (flagged,) * bool(odd), data.notes)
+    if data.y is None or not predicts:
         return result
-    return _scored(result, data.labelled(), found.iloc[data.labelled_rows], steps[-1])
+    return _scored(result, data.labelled(), pd.DataFrame(found).iloc[data.labelled_rows], steps[-1])
 
 
 def feature_names(model: Any) -> list[str] | None:
@@ -169,25 +162,20 @@ def _required(coordinates: Matrix | None) -> Array:
 def _scored(result: Application, data: Dataset, found: pd.DataFrame, last: Any) -> Application:
     """Add the worth of the predictions on labelled data; the interval counts groups."""
     y, predicted = np.asarray(data.y), found.filter(regex=r"^prediction\d*$").to_numpy()
-    varied = len(pd.unique(y.ravel())) > (y[0].size if data.roles.targets else 1)
-    design = find_design(with_gaps_filled(data), data.outcome() if varied else None)
+    design = find_design(with_gaps_filled(data), data.outcome_if_usable())
     result = replace(result, findings=result.findings + design.findings)
-    if data.roles.targets:
-        y = y.reshape(len(y), -1)
-        if y.shape != predicted.shape or not np.ptp(y, axis=0).all():
+    if (classes := getattr(last, "classes_", None)) is None:
+        if not data.roles.targets or design.outcome is None or y.size != predicted.size:
             return result
+        y = design.outcome.columns
         errors, spreads = (predicted - y) ** 2, (y - y.mean(axis=0)) ** 2
         r2, (low, high) = r2_with_quantiles(errors, spreads, design, np.random.default_rng(0))
         return replace(result, score=float(r2.mean()), interval=(low, high))
+    truth = (as_texts(y)[:, None] == as_texts(classes)).astype(float)
+    if not truth.any():  # Other classes than the model's, as beside its clusters.
+        return result
     right = (as_texts(y) == as_texts(predicted[:, 0])).astype(float)
-    truth = (as_texts(y)[:, None] == as_texts(last.classes_)).astype(float)
-    ranking, area = found.filter(regex="^probability_").to_numpy(), np.nan
-    if ranking.size:
-        area = auc(truth, np.ones((1, len(y)), dtype=bool), ranking[None])[0]
+    ranking = found.filter(regex="^probability_").to_numpy()[None]
+    area = auc(truth, np.ones((1, len(y)), dtype=bool), ranking)[0] if ranking.size else np.nan
     interval = wilson(right.mean(), design.effective_size(right))
-    return replace(
-        result,
-        score=float(right.mean()),
-        interval=interval,
-        auc=None if np.isnan(area) else float(area),
-    )
+    return replace(result, score=float(right.mean()), interval=interval, auc=plain(area))

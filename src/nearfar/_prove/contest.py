@@ -45,6 +45,10 @@ class Candidate:
         """Candidates of one family share their first, dearest steps."""
         return (*map(id, self.preparation), *(type(step) for step in self.steps[:1]))
 
+    def after(self, first: "Candidate") -> "Candidate":
+        name, advice = f"{first.name} + {self.name}", f"{first.advice}, then {self.advice}"
+        return replace(self, name=name, advice=advice, preparation=first.steps, unreduced=False)
+
     def unless(self, condition: bool, reason: str) -> "Candidate":
         return replace(self, skipped=reason) if condition and not self.skipped else self
 
@@ -82,12 +86,10 @@ class Contest:
         for c in candidates:
             if any(c.name == other.name for other in self.entries):
                 raise InputError(f"Two candidates are named {c.name!r}. Rename yours.")
+            facts = c.skipped, name_of(c.steps[-1]) if c.steps else None, c.unreduced
             status = "skipped" if c.skipped else "compared"
-            method, unreduced = name_of(c.steps[-1]) if c.steps else None, c.unreduced
-            self.entries[c] = CandidateScore(
-                c.name, status, None, None, None, c.skipped, method, unreduced
-            )
-        self.unreduced = next(c for c in self.entries if c.unreduced and not c.preparation)
+            self.entries[c] = CandidateScore(c.name, status, None, None, None, *facts)
+        self.unreduced = next(c for c in self.entries if c.unreduced)
 
     @property
     def running(self) -> list[Candidate]:
