@@ -12,11 +12,11 @@ GOALS = ("classify", "regress", "search", "cluster", "visualize")
 
 
 def analysis(goal):
-    rng, side = np.random.default_rng(0), np.arange(90) % 2
+    rng, side = np.random.default_rng(1), np.arange(90) % 2
     X = rng.normal(size=(90, 8)) * 0.7 ** np.arange(8) + 5 * side[:, None]
     X[:, 7] = 1
     noise = rng.normal(size=90)
-    y = {"classify": np.where(X[:, 0] + noise > 5, "high", "low"), "regress": X[:, 0] + noise}
+    y = {"classify": np.where(X[:, 0] + 2 * noise > 2.5, "high", "low"), "regress": X[:, 0] + noise}
     return nearfar.analyze(X, y.get(goal), goal=goal)
 
 
