@@ -54,9 +54,7 @@ class Gaps:
         shares, j = share_outcome(outcome, rows[:, None], neighbors), np.arange(1, k)
 
         spacings = j * np.diff(np.log(distances), axis=1).round(9)  # Ties say nothing.
-        later, n_later = (
-            np.cumsum(v[:, ::-1], axis=1)[:, ::-1] - v for v in (spacings, spacings > 0)
-        )
+        later, n_later = (np.cumsum(v[:, ::-1], 1)[:, ::-1] - v for v in (spacings, spacings > 0))
         p_values = (1 + spacings / np.maximum(later, 1e-9)) ** -n_later  # Fisher's F with 2 dof.
         possible = np.logical_and.accumulate(shares, axis=1)[:, :-1] & (j < most)
         possible &= 2 * (j + 1) <= class_sizes(outcome, n)[rows, None]
@@ -73,23 +71,23 @@ class Gaps:
 
     def sets(self, most: int) -> Array:
         """Number the sets of rows that list one another before their gaps."""
-        n, inner = len(self.rows), np.arange(self.neighbors.shape[1]) < self.counts[:, None]
-        listed = sparse.csr_array(
-            (inner[inner], (inner.nonzero()[0], self.neighbors[inner])), (n, n)
-        )
-        sets = connected_components(listed.multiply(listed.T), directed=False)[1]
+        inner = np.arange(self.neighbors.shape[1]) < self.counts[:, None]
+        mutual = self._links(inner).multiply(self._links(inner).T)
+        sets = connected_components(mutual, directed=False)[1]
         sizes = np.bincount(sets)[sets]
         found = (sizes > 1) & (sizes <= most)
-        links = sparse.csr_array(listed.multiply(listed.T).multiply(found[:, None]))
+        links = sparse.csr_array(mutual.multiply(found[:, None]))
         if found.mean() >= DEPTHS[1][1]:
             # The study has replicates, so its other rows need only be as close as those are.
             reach = np.quantile(self.distances[inner & found[:, None]], 0.95)
             near = (self.distances <= reach) & self.shares & ~found[:, None]
             near[:, int(np.median(sizes[found])) - 1 :] = False
-            links += sparse.csr_array(
-                (near[near], (near.nonzero()[0], self.neighbors[near])), (n, n)
-            )
+            links += self._links(near)
         return connected_components(links > 0, directed=False)[1]
+
+    def _links(self, chosen: Array) -> sparse.csr_array:
+        places = (chosen.nonzero()[0], self.neighbors[chosen])
+        return sparse.csr_array((chosen[chosen], places), (len(self.rows),) * 2)
 
 
 def find_gaps(X: Matrix, outcome: Outcome | None, pairwise: bool) -> list[Gaps]:

@@ -194,16 +194,8 @@ class Dataset(Record):
         return "; ".join([shape.replace(",", ""), *described])
 
     def to_dict(self) -> dict[str, Any]:
-        names = [
-            "y",
-            "y_name",
-            "sample_names",
-            "feature_names",
-            "notes",
-            "annotations",
-            "pairwise",
-            "from_array",
-        ]
+        names = ["y", "y_name", "sample_names", "feature_names", "notes", "annotations"]
+        names += ["pairwise", "from_array"]
         return {name: plain(getattr(self, name)) for name in names}
 
     def _shown(self) -> list[tuple[str, str]]:

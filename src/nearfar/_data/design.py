@@ -139,9 +139,8 @@ class Design(BaseCrossValidator):
             order = np.lexsort((rng.random(len(self)), self.codes))
             codes = self.codes[order]
             share = np.maximum(np.bincount(codes) * MOST_FOR_TUNING / len(self), LEAST_IN_TRAINING)
-            rows = np.sort(
-                order[np.arange(len(self)) - np.searchsorted(codes, codes) < share[codes]]
-            )
+            place_in_class = np.arange(len(self)) - np.searchsorted(codes, codes)
+            rows = np.sort(order[place_in_class < share[codes]])
         part = self.take(rows)
         folds, sizes = part.folds(TUNING_FOLDS, rng), np.bincount(part.codes)
         masks = [folds == fold for fold in range(TUNING_FOLDS)]
@@ -149,9 +148,7 @@ class Design(BaseCrossValidator):
             lost = np.bincount(part.codes[mask], minlength=len(sizes)) == sizes
             mask &= ~np.isin(part.groups, part.groups[lost[part.codes]])
         if not (masks := [mask for mask in masks if mask.any()]):
-            raise self.refusal(
-                "Tuning needs a class, or a target, that occurs in 2 groups or more."
-            )
+            raise self.refusal("Tuning needs a class, or a target, in 2 groups or more.")
         return rows, masks[: -(-ENOUGH_HELD_OUT * TUNING_FOLDS // len(part))]
 
     def parts(self, sizes: Sequence[int], rng: np.random.Generator) -> list[Array]:
@@ -178,13 +175,11 @@ class Design(BaseCrossValidator):
         strata = [np.flatnonzero(self._strata == stratum) for stratum in np.unique(self._strata)]
         chosen, pending = np.zeros((n_splits, total), dtype=bool), np.arange(n_splits)
         for _ in range(MOST_DRAWS):
-            for run in np.array_split(
-                pending, min(len(pending), 1 + len(pending) * total // 2**20)
-            ):
+            n_runs = min(len(pending), 1 + len(pending) * total // 2**20)
+            for run in np.array_split(pending, n_runs):
                 lines = np.hstack([rng.permuted(np.tile(s, (len(run), 1)), axis=1) for s in strata])
-                places = (
-                    np.arange(count) * total + rng.integers(total, size=(len(run), 1))
-                ) // count
+                starts = rng.integers(total, size=(len(run), 1))
+                places = (np.arange(count) * total + starts) // count
                 chosen[run] = False
                 chosen[run[:, None], np.take_along_axis(lines, places, axis=1)] = True
             left = np.min([~chosen[pending] @ column for column in self._members.T], axis=0)
@@ -251,10 +246,9 @@ class Design(BaseCrossValidator):
 
     def resamples(self, count: int, rng: np.random.Generator) -> Iterator[Array]:
         """Yield the rows of bootstrap samples of whole groups."""
+        n = self.n_groups
         for _ in range(count):
-            drawn = np.bincount(
-                rng.integers(self.n_groups, size=self.n_groups), None, self.n_groups
-            )
+            drawn = np.bincount(rng.integers(n, size=n), minlength=n)
             yield np.repeat(np.arange(len(self)), drawn[self.groups])
 
     def neighbors(

@@ -70,9 +70,8 @@ def find_design(data: Dataset, outcome: Outcome | None) -> Design:
     # Where every row has its set already, a few close sets are similar specimens, not one.
     settled = np.mean(np.bincount(known)[known] > 1) > 0.9
     merged = _joined(known, close)
-    design = replace(
-        design, groups=known if settled and merged.max() > 0.8 * known.max() else merged
-    )
+    few = merged.max() > 0.8 * known.max()
+    design = replace(design, groups=known if settled and few else merged)
     if not design.grouped:
         return design
     how = f"share {' or '.join(column.title for column in ids)}" if ids else "are copies"
@@ -133,10 +132,8 @@ def _columns(data: Dataset, outcome: Outcome | None) -> Iterator[Column]:
     ]
     if index.dtype.kind not in "iu":
         stems = pd.Index([COUNTER.sub("", name) for name in data.sample_names])
-        sources += [
-            ("their name", index, True, most),
-            ("the start of their names", stems, False, most),
-        ]
+        sources.append(("their name", index, True, most))
+        sources.append(("the start of their names", stems, False, most))
     elif index.has_duplicates:  # The row numbers of stacked tables are no ids.
         sources.append(("their row number", index, ID.fullmatch(str(index.name)), most))
     if outcome is not None and outcome.numeric:
@@ -179,10 +176,8 @@ def _is_followed(sets: Design, largest: int, outcome: Outcome | None, views: lis
     sizes, n = sets.sizes[sets.groups], len(sets)
     rivals = class_sizes(outcome, n)
     fits = share_outcome(outcome, np.arange(n), sets.first[sets.groups])
-    if (
-        not sets.grouped
-        or (fits & (sizes <= np.minimum(largest, rivals / 2)))[sizes > 1].mean() < 0.75
-    ):
+    fits &= sizes <= np.minimum(largest, rivals / 2)
+    if not sets.grouped or fits[sizes > 1].mean() < 0.75:
         return False
     for gaps in views:
         asked = gaps.rows[sizes[gaps.rows] > 1]

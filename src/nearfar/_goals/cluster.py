@@ -188,10 +188,8 @@ class Cluster(Goal):
             return {"stability": stability, "reduced": view}
         clusters = replace(view, title="The clusters", colours=found.labels.astype(object))
         caption = "Labels played no part in finding these clusters."
-        rows, labelled = (
-            list(enumerate(found.sizes, 1)),
-            {} if data.y is None else {"reduced": view},
-        )
+        rows = list(enumerate(found.sizes, 1))
+        labelled = {} if data.y is None else {"reduced": view}
         sizes = Table("Cluster sizes", caption, {"Cluster": "", "Samples": ","}, rows)
         return {"stability": stability, "clusters": clusters, **labelled, "sizes": sizes}
 

@@ -58,12 +58,8 @@ class Regress(Supervised):
         rmse, rows = np.sqrt(errors.mean(axis=0)), self.task.rows[trial.tested]
         features = leading_features(prediction, trial.winner)
         found = Regression(r2, rmse, sure > 0, features, rows, observed, trial.predicted[0])
-        return {
-            "score": float(r2.mean()),
-            "interval": (low, high),
-            "baseline": 0.0,
-            "details": found,
-        }
+        score = float(r2.mean())
+        return {"score": score, "interval": (low, high), "baseline": 0.0, "details": found}
 
     @staticmethod
     def worth(choice: Choice) -> str:
@@ -72,9 +68,7 @@ class Regress(Supervised):
         if not choice.details.beats_guessing:
             return f"Nothing beats guessing the mean by more than chance would (held-out {figure})"
         figure += f"; typical error {rmse[0]:.3g}" if len(rmse) == 1 else ", mean of the targets"
-        beside = (
-            "" if unreduced is None else f", against R² {unreduced:.2f} from the raw neighbours"
-        )
+        beside = "" if unreduced is None else f", against R² {unreduced:.2f} from raw neighbours"
         explained = f"{choice.score:.0%} of the variation in held-out samples"
         return f"This explains {explained} ({figure}){beside}"
 

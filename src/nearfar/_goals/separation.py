@@ -30,9 +30,8 @@ class Valleys:
 
         The test is binomial, with each sample worth ``weight`` independent ones.
         """
-        chance = special.betainc(
-            np.maximum(weight * self.sides, 1e-9), weight * self.middle + 1, 0.5
-        )
+        sides = np.maximum(weight * self.sides, 1e-9)
+        chance = special.betainc(sides, weight * self.middle + 1, 0.5)
         return float(min(1.0, len(chance) * chance.min()))
 
     @property
@@ -64,8 +63,7 @@ def _counts(centres: Array, held: Array, labels: Array, i: int, j: int) -> tuple
     radius = np.quantile(across[(labels == i) | (labels == j)], NEAR_THE_LINE)
     # With many features, centres overshoot toward their own samples, so held-out ones mark them.
     start, end = np.median(along[labels == i]), np.median(along[labels == j])
-    places = (along[across <= radius * (1 + 1e-9) + 1e-9 * np.linalg.norm(line)] - start) / (
-        end - start
-    )
+    inside = across <= radius * (1 + 1e-9) + 1e-9 * np.linalg.norm(line)
+    places = (along[inside] - start) / (end - start)
     first, middle, last = (int(np.sum(np.abs(places - at) <= WINDOW)) for at in (0, 0.5, 1))
     return middle, min(first, last)

@@ -54,9 +54,7 @@ class Supervised(Goal):
         n_compared = sum(entry.score is not None for entry in contest.entries.values())
         together = ", keeping each group of samples on one side" * task.design.grouped
         if not figures["details"].beats_guessing:
-            self.caution(
-                "chance", "The saved model and the listed features may reflect chance alone."
-            )
+            self.caution("chance", "The model and the listed features may reflect chance alone.")
         return self.choice(
             contest,
             winner,
@@ -84,18 +82,17 @@ class Supervised(Goal):
 
     def _shortlist(self, n_train: int) -> list[Candidate]:
         kind = "numeric" if self.task.data.roles.targets else "classes"
+        steps = {k: Screening(k, response=kind) for k in (10, 50) if 2 * k <= self.task.n_features}
         screens = [
             Candidate(f"Screening, {k} features", (step,), f"keep the {k} best features")
-            for k in (10, 50)
-            for step in [Screening(k, response=kind)] * (2 * k <= self.task.n_features)
+            for k, step in steps.items()
         ]
         components = self.principal_components(n_train, (2, 10, 30, 100))
         voting = (NOTHING, *screens, *components, self.random_projection(100))
         nothing, *reductions, random = (replace(c, advice=c.advice + VOTE) for c in voting)
         basic = [replace(c, basic=True) for c in (nothing, *self.models(), *reductions)]
-        prepared = [
-            c.after(first) for first in self._preparations() for c in basic if not c.skipped
-        ]
+        usable = [c for c in basic if not c.skipped]
+        prepared = [c.after(first) for first in self._preparations() for c in usable]
         return [*basic, *prepared, random, self.autoencoder(30, n_train)]
 
     def _preparations(self) -> list[Candidate]:
@@ -113,9 +110,8 @@ class Supervised(Goal):
         elif by_sample:
             options.append(Candidate("Standardised samples", (rows,), "standardise each sample"))
         if can_centre and "dominant_columns" in found and len(options) < 2:
-            options.append(
-                Candidate("Standardised features", (columns,), "standardise each feature")
-            )
+            advice = "standardise each feature"
+            options.append(Candidate("Standardised features", (columns,), advice))
         return options
 
 

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
-import pandas as pd
 from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import get_tags
@@ -119,9 +118,7 @@ def evaluate(
     errors = read_only(scores.error)
     low, high = overlap_interval(errors, test_sets)
     if not numeric:  # A model that made no errors in 30 samples cannot claim the interval 0 to 0.
-        least, most = wilson(
-            errors.mean(), design.take(np.flatnonzero(test_sets.any(axis=0))).n_groups
-        )
+        least, most = wilson(errors.mean(), design.take(test_sets.any(axis=0)).n_groups)
         low, high = np.fmin(low, least), min(np.fmax(high, most), 1)
     lower, median, upper = np.percentile(errors, [25, 50, 75]).tolist()
     return Evaluation(
@@ -239,6 +236,4 @@ def _score_split(steps: list[Any], X: Any, design: Design, tested: Array) -> Sco
 
 
 def _rows(X: Any, rows: Array) -> Any:
-    return (
-        X if len(rows) == X.shape[0] else X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
-    )
+    return X if len(rows) == X.shape[0] else getattr(X, "iloc", X)[rows]

@@ -16,9 +16,8 @@ N_RESAMPLES = 2000
 def wilson(rate: float, n_trials: float, level: float = LEVEL) -> Interval:
     pull = special.ndtri(level) ** 2 / n_trials
     middle, half = rate + pull / 2, np.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
-    return max(0.0, float((middle - half) / (1 + pull))), min(
-        1.0, float((middle + half) / (1 + pull))
-    )
+    low, high = np.clip((middle + np.array([-half, half])) / (1 + pull), 0, 1).tolist()
+    return low, high
 
 
 def mean_and_error(values: Array, design: Design | None = None) -> tuple[float, float]:

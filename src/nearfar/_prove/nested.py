@@ -7,6 +7,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
+from sklearn.model_selection import PredefinedSplit
 
 from nearfar._compute.threads import thread_map
 from nearfar._core.errors import InputError
@@ -82,9 +83,8 @@ class Prediction:
             raise InputError(f"It predicts no {'numbers' if numeric else 'classes'}.")
         options = {} if candidate.steps else self.task.metric.options
         k = 5 if n_train >= 25 else 3 if n_train >= 12 else 1
-        return replace(
-            candidate, steps=(*candidate.steps, NeighborVote(k, numeric=numeric, **options))
-        )
+        vote = NeighborVote(k, numeric=numeric, **options)
+        return replace(candidate, steps=(*candidate.steps, vote))
 
     def _predict(self, stage: Stage, candidate: Candidate) -> tuple[Array, int]:
         """Return the predictions for the held-out rows, and the number of dimensions."""
@@ -133,9 +133,7 @@ class Prediction:
                 inner = {c: gains(known, slice(None), tables[c][r, fold, rest]) for c in overall}
                 chosen = self._choose(inner, self.design.take(rest))
                 predicted[r, folds == fold] = tables[chosen][r, fold, folds == fold]
-        splits = [
-            (self.usable(every[rounds[0] != f]), every[rounds[0] == f]) for f in range(n_folds)
-        ]
+        splits = [(self.usable(train), held) for train, held in PredefinedSplit(rounds[0]).split()]
         protocol = (
             f"nested {n_folds}-fold cross-validation{' (twice)' if n_rounds == 2 else ''}: each "
             "fold was predicted by the candidate that did best in cross-validation on the others"
@@ -150,10 +148,8 @@ class Prediction:
 
         The fit without folds i and j is an inner fit for both, which halves the cost of nesting.
         """
-        n_folds, like = (
-            rounds[0].max() + 1,
-            self.outcome.columns if self.outcome.numeric else self.outcome.codes,
-        )
+        n_folds = rounds[0].max() + 1
+        like = self.outcome.columns if self.outcome.numeric else self.outcome.codes
         tables = {c: np.empty((len(rounds), n_folds, *like.shape), like.dtype) for c in family}
         pairs = list(combinations_with_replacement(range(n_folds), 2))
 
@@ -176,18 +172,10 @@ class Prediction:
 
     def _hold_out(self) -> Trial:
         """Choose on a validation set, and score the winner once on a test set."""
-        task, contest, rng, every = (
-            self.task,
-            self.contest,
-            self.task.rng(),
-            np.arange(len(self.task)),
-        )
-        folds = self.design.folds(max(5, len(every) // MOST_HELD), rng)
-        test, validation, train = (
-            every[folds == 0],
-            every[folds == 1],
-            self.usable(every[folds > 1]),
-        )
+        task, contest, rng = self.task, self.contest, self.task.rng()
+        folds = self.design.folds(max(5, len(task) // MOST_HELD), rng)
+        test, validation = np.flatnonzero(folds == 0), np.flatnonzero(folds == 1)
+        train = self.usable(np.flatnonzero(folds > 1))
         choosing, earned = self.design.take(validation), {}
 
         def trial(stage: Stage, c: Candidate) -> None:
@@ -205,7 +193,7 @@ class Prediction:
                     contest.note(c, status="dropped", reason=reason)
         if not large or time.monotonic() < task.deadline:
             contest.run(partial(trial, task.stage(train, validation)))
-        winner, rest = self._choose(earned, choosing), self.usable(every[folds > 0])
+        winner, rest = self._choose(earned, choosing), self.usable(np.flatnonzero(folds))
         stage = task.stage(rest, test)
         unreduced = gains(self.outcome, test, self._predict(stage, contest.unreduced)[0]).mean()
         protocol = (
