@@ -118,7 +118,7 @@ def evaluate(
     errors = read_only(scores.error)
     low, high = overlap_interval(errors, test_sets)
     if not numeric:  # A model that made no errors in 30 samples cannot claim the interval 0 to 0.
-        least, most = wilson(errors.mean(), design.take(test_sets.any(axis=0)).n_groups)
+        least, most = wilson(errors.mean(), design.take(test_sets.sum(axis=0) > 0).n_groups)
         low, high = np.fmin(low, least), min(np.fmax(high, most), 1)
     lower, median, upper = np.percentile(errors, [25, 50, 75]).tolist()
     return Evaluation(
