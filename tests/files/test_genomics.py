@@ -167,10 +167,8 @@ def test_a_sparse_arff_row_omits_zeros_and_first_levels(file):
 
 
 def test_a_series_matrix_with_one_key_twice_and_a_stray_carriage_return(file):
-    twice = (
-        '!Sample_characteristics_ch1\t"age: old"\t"age: young"\t"age: old"\n!series_matrix_table_b'
-    )
-    text = GEO.replace("!series_matrix_table_b", twice).replace("liver B", "liver\rB")
+    twice = '!Sample_characteristics_ch1\t"age: old"\t"age: young"\t"age: old"\n'
+    text = GEO.replace("!series", twice + "!series", 1).replace("liver B", "liver\rB")
     known = nearfar.read(file(text)).samples
     assert (list(known["age"]), list(known["age.1"])) == ([31, 40, 52.5], ["old", "young", "old"])
     assert list(known.title) == ["liver A", "liver B", "liver C"]
@@ -194,7 +192,8 @@ def test_the_last_of_two_binary_attributes_is_the_class(file):
 def test_a_folder_from_star_is_read_on_the_strand_that_has_the_reads(name, share, column, file):
     both = np.array([[100, 200, 40], [300, 20, 60]])
     strands = np.stack([both, share * both, (1 - share) * both], axis=2).round().astype(int)
-    head = "N_unmapped\t9\t9\t9\nN_multimapping\t8\t8\t8\nN_noFeature\t1\t70\t2\nN_ambiguous\t3\t1\t2\n"
+    head = "N_unmapped\t9\t9\t9\nN_multimapping\t8\t8\t8\n"
+    head += "N_noFeature\t1\t70\t2\nN_ambiguous\t3\t1\t2\n"
     for sample, counts in zip("ab", strands, strict=True):
         lines = (f"G{gene}\t{a}\t{b}\t{c}\n" for gene, (a, b, c) in enumerate(counts))
         folder = file("chr1\t1\t9\t1\n", f"star/{sample}_SJ.out.tab").parent

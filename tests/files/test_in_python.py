@@ -78,7 +78,7 @@ def test_what_anndata_records_as_logged_is_not_logged_again(tmp_path):
 def test_regulators_turn_the_table_and_may_be_spelled_otherwise(file, tmp_path):
     table = NOISE.assign(g7=NOISE.g1 + NOISE.g7 / 10).rename(columns={"g7": "-g7"})
     arguments = [file(table.T.to_csv()), "--regulators", file("G1\nG2\n", "tfs.txt")]
-    result = CliRunner().invoke(main, ["network", *map(str, arguments), "--out", tmp_path / "out"])
+    result = CliRunner().invoke(main, ["network", *map(str, arguments), "--out", f"{tmp_path}/out"])
     assert "Each column is a sample" in result.stderr
     assert "2 names spelled otherwise" in result.stderr
     network = nearfar.infer_network(table, regulators=["g1", "g2"])

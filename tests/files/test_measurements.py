@@ -110,6 +110,13 @@ def test_a_recoded_label_is_left_out_and_a_perfect_marker_is_not(name, count, fi
     assert said(data, "in another form", name)
 
 
+@pytest.mark.parametrize("shift", [3, 10, 30])
+def test_a_strong_marker_with_a_name_of_its_own_is_kept(shift, file, same_as):
+    table = assay("noise").set_axis([*(f"g{at}" for at in range(119)), "PSA"], axis=1)
+    table["PSA"] += shift * (KINDS == "sick")
+    same_as(nearfar.read(file(table.assign(kind=KINDS).to_csv()), label="kind"), table)
+
+
 def test_a_mutation_that_equals_the_label_stays_among_mutations(file, same_as):
     table = assay("genotypes").clip(upper=1)
     table.iloc[:, 50] = (KINDS == "sick").astype(int)
@@ -259,7 +266,7 @@ def test_many_samples_with_no_names_need_no_option(kind, count, tmp_path):
 @pytest.mark.parametrize("axis", [3999.6 - 1.9 * np.arange(120), 400 + 2 * np.arange(120)])
 def test_an_axis_names_the_features(heading, axis, file):
     spectra = assay("spectra", n=10).T - assay("spectra", n=10).min(axis=1)
-    table = spectra.set_axis(axis.round(1)).set_axis(SAMPLES + ["QC_1", "QC_2"], axis=1)
+    table = spectra.set_axis(axis.round(1)).set_axis([*SAMPLES, "QC_1", "QC_2"], axis=1)
     data = nearfar.read(file(table.to_csv(index_label=heading, header=bool(heading))))
     np.testing.assert_array_equal(data.X, table.T)
     np.testing.assert_array_equal(np.array(data.feature_names, float), table.index)

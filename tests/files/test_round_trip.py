@@ -17,7 +17,7 @@ ODD_NAMES = ["NA", "007", "1e5", "a,b", "a;b", 'a "b"', "α β", "-/-", "x'", "H
 def random_study(seed):
     """Return values of any size and kind, with some gaps and odd names, and their labels."""
     rng = np.random.default_rng(seed)
-    n, m = rng.integers(6, 30, 2) + [0, 30]
+    n, m = rng.integers(6, 30), rng.integers(30, 60)
     X = rng.normal(size=(n, m)) * 10.0 ** rng.integers(-6, 7)
     X = [X, np.abs(X), rng.poisson(30, (n, m)).astype(float)][rng.integers(3)]
     X = np.array([float(f"{value:.12g}") for value in X.flat]).reshape(n, m)  # Excel keeps 15.

@@ -175,6 +175,13 @@ class Dataset(Record):
             return None
         return Outcome.of(self.y, len(self.y), bool(self.roles.targets), least)
 
+    def outcome_if_usable(self) -> Outcome | None:
+        """Where labels only colour a picture, missing or uniform ones must not stop the run."""
+        try:
+            return self.outcome()
+        except InputError:
+            return None
+
     def complete(self) -> "Dataset":
         """Return the data as floats, or refuse a missing value by its sample and feature."""
         X = as_matrix(self.X, finite=False, stored=True)
@@ -189,16 +196,8 @@ class Dataset(Record):
         return "; ".join([shape.replace(",", ""), *described])
 
     def to_dict(self) -> dict[str, Any]:
-        names = [
-            "y",
-            "y_name",
-            "sample_names",
-            "feature_names",
-            "notes",
-            "annotations",
-            "pairwise",
-            "from_array",
-        ]
+        names = ["y", "y_name", "sample_names", "feature_names", "notes", "annotations"]
+        names += ["pairwise", "from_array"]
         return {name: plain(getattr(self, name)) for name in names}
 
     def _shown(self) -> list[tuple[str, str]]:

@@ -102,16 +102,12 @@ def _with_outcome(data: Dataset, y: Any, names: list[Any], numeric: bool | None)
     if not known.any():
         raise InputError("No sample has a label or a target value.")
     if values.ndim == 1 and pd.api.types.infer_dtype(values[known]) in NUMBERS:
-        numbers, name = np.where(known, values, np.nan).astype(np.float64), names[0] or "y"
-        if codes := missing_codes(numbers, name):
+        floats = np.where(known, values, np.nan).astype(np.float64)
+        if codes := missing_codes(floats, names[0] or "y"):
             found = examples(f"{code:g}" for code in codes)
-            _warn(
-                [
-                    f"Took {found} in {name} for missing. If wrong, read it with missing_label='none'."
-                ]
-            )
-            known &= ~np.isin(numbers, codes)
-            values = np.where(known, values, None)  # type: ignore[call-overload]
+            _warn([f"Took {found} in y for missing. To keep it: read(…, missing_label='none')."])
+            known &= ~np.isin(floats, codes)
+            values[~known] = None
     if numeric is None:
         categorical = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
         numeric = values.ndim == 2 or (not categorical and is_numeric_target(values[known], None))

@@ -62,11 +62,14 @@ def match(ours: Sequence[str], theirs: Sequence[str], *, files: bool = False) ->
     where = dict(zip(reversed(theirs), range(len(theirs) - 1, -1, -1), strict=True))
     sides = tuple(filter(None, dict.fromkeys(ours))), tuple(filter(None, dict.fromkeys(theirs)))
     found, clashes = {name: name for name in sides[0] if name in where}, []
-    for step in (key, _value, _spelling, _stems, _framed)[: 5 if files else 3]:
+    for step in (key, _value, _spelling, _stems, _within)[: 5 if files else 3]:
         if len(found) == min(map(len, sides)):
             break
-        own, other = (_forms(side, _stems if step is _framed else step) for side in sides)
-        own, other = _framed(own, other) if step is _framed else (own, other)
+        own, other = (_forms(side, _stems if step is _within else step) for side in sides)
+        if step is _within:
+            own, other = (
+                (cores, other) if (cores := _within(own, other)) else (own, _within(other, own))
+            )
         used = set(found.values())
         for form in filter(other.__contains__, own):
             if len(own[form]) + len(other[form]) > 2:
@@ -95,9 +98,8 @@ Forms = dict[str, list[str]]
 @lru_cache(16)  # Each column of a sheet is tried against the same names.
 def _forms(names: tuple[str, ...], step: Any) -> Forms:
     forms: Forms = {}
-    for name, form in zip(
-        names, _stems(names) if step is _stems else map(step, names), strict=True
-    ):
+    texts = _stems(names) if step is _stems else map(step, names)
+    for name, form in zip(names, texts, strict=True):
         forms.setdefault(form or name, []).append(name)
     return forms
 
@@ -119,32 +121,23 @@ def _stems(names: tuple[str, ...]) -> list[str]:
     endings = Counter(end for n in names for end in re.findall(r"(?=(\.[^\W\d][^/\\]*)$)", n))
     shared = max((end for end, n in endings.items() if 2 * n > len(names) > 1), key=len, default="")
     bare = [name.removesuffix(shared) for name in names]
-    short = [
-        without_file_parts(name) if shared or FILE_ENDING.search(name) else name for name in bare
-    ]
-    return [
-        *map(_spelling, short if len({*short}) > 1 else bare)
-    ]  # In a/quant.sf, "a" is the name.
+    short = [without_file_parts(n) if shared or FILE_ENDING.search(n) else n for n in bare]
+    # In "a/quant.sf" the folder is the name.
+    return [*map(_spelling, short if len({*short}) > 1 else bare)]
 
 
-def _framed(ours: Forms, theirs: Forms) -> tuple[Forms, Forms]:
-    """Find one side's names within the other's, in a frame such as "Intensity …" or "…_S1_L001"."""
-    inside = []
-    for outer, inner in ((ours, theirs), (theirs, ours)):
-        hits = [
-            (re.sub(r"\d+", "#", "_".join([*words[:a], "…", *words[b:]])), core, names)
-            for words, names in (
-                (form.split("_")[:20], outer[form]) for form in outer.keys() - inner
-            )
-            for a, b in combinations(range(len(words) + 1), 2)
-            if (core := "_".join(words[a:b])) in inner and not core.isdigit()
-        ]
-        frames, cores = Counter(frame for frame, *_ in hits), Forms()
-        usual = sorted(
-            (hit for hit in hits[::-1] if 2 * frames[hit[0]] > max(len(inner), 2)),
-            key=lambda hit: frames[hit[0]],
-        )
-        for names, core in {tuple(names): core for _, core, names in usual}.items():
-            cores.setdefault(core, []).extend(names)
-        inside.append(cores)
-    return (inside[0], theirs) if inside[0] else (ours, inside[1])
+def _within(outer: Forms, inner: Forms) -> Forms:
+    """Find names within others, in a shared frame such as "Intensity …" or "…_S1_L001"."""
+    hits = []
+    for form in (form for form in outer if form not in inner):
+        words = form.split("_")[:20]
+        for a, b in combinations(range(len(words) + 1), 2):
+            if (core := "_".join(words[a:b])) in inner and not core.isdigit():
+                frame = re.sub(r"\d+", "#", "_".join([*words[:a], "…", *words[b:]]))
+                hits.append((frame, form, core))
+    frames, cores, done = Counter(frame for frame, *_ in hits), Forms(), set()
+    for frame, form, core in sorted(hits, key=lambda hit: -frames[hit[0]]):
+        if 2 * frames[frame] > max(len(inner), 2) and form not in done:
+            cores.setdefault(core, []).extend(outer[form])
+            done.add(form)
+    return cores

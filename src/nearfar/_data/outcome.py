@@ -119,7 +119,7 @@ def missing_codes(values: Array, name: str) -> list[float]:
 
 
 def one_spelling(labels: Array) -> tuple[Array, list[str]]:
-    """Give labels that differ only in case or spacing their commonest spelling, and a note on it."""
+    """Give labels that differ only in case or spacing their commonest spelling, with a note."""
     spellings: dict[str, list[str]] = {}
     sizes = Counter(label for label in labels.tolist() if isinstance(label, str))
     for label, _ in sizes.most_common():

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from string import digits
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,7 @@ class Columns:
     """
 
     names: list[str] | None
-    values: Matrix
+    values: Any
     numeric: Array
     empty: Array
     texts: Callable[[int], list[str]]
@@ -44,7 +45,7 @@ class Columns:
 
 
 def has_a_word_for_gaps(values: Array, words: Array) -> bool:
-    """Tell measurements, many of which are "n.q." or the like, from classes such as 1, 2 and "X"."""
+    """Tell measurements, many of which are "n.q." or the like, from classes such as 1 and "X"."""
     numbers = np.unique(values[~np.isnan(values)])
     many = len(numbers) > FEWEST_IN_ORDER or not is_whole(numbers)
     return many and len(set(words) - {None, ""}) <= min(2, len(numbers) - 1)

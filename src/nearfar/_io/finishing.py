@@ -13,7 +13,7 @@ from nearfar._compute.sources import float_type
 from nearfar._compute.stored import Stored
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.numbered import Numbered, numbered
-from nearfar._core.types import Array, Matrix
+from nearfar._core.types import Array, Matrix, is_sparse
 from nearfar._data.dataset import Dataset
 from nearfar._data.names import match
 from nearfar._data.replicates import ID
@@ -87,7 +87,8 @@ def require_numbers(table: Table, path: Path, options: Options) -> None:
             f"{path} has {table.unread[row, column]!r} where a number must be, at sample "
             f"{table.rows.names[row]}, feature {table.columns.names[column]} "
             f"({counted(int(wrong.sum()), 'such cell')} in all). Correct the cell, give it a "
-            f"meaning with {option}, leave the feature or sample out with --ignore, or check --decimal."
+            f"meaning with {option}, leave the feature or sample out with --ignore, or check "
+            "--decimal."
         )
 
 
@@ -150,7 +151,7 @@ def require_same_order(unique: list[str], written: list[str], options: Options) 
 
 def as_floats(values: Matrix, path: Path) -> Matrix:
     dtype = float_type(values.dtype)
-    if sparse.issparse(values):
+    if is_sparse(values):
         return sparse.csr_array(values, dtype=dtype)
     if isinstance(values, Stored):
         return values
@@ -161,7 +162,7 @@ def as_floats(values: Matrix, path: Path) -> Matrix:
 def storage_notes(X: Matrix) -> list[str]:
     if isinstance(X, Stored):
         return [f"The data ({size_in_words(X.nbytes)}) stays on disk, and is read in blocks."]
-    values = X.data if sparse.issparse(X) else X
+    values = X.data if is_sparse(X) else X
     if not values.size or np.isfinite([values.min(), values.max()]).all():
         return []
     missing = counted(int(np.count_nonzero(~np.isfinite(values))), "missing or infinite value")

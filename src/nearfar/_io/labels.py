@@ -73,7 +73,7 @@ def take_y(table: Table, options: Options) -> tuple[Table, dict[str, Array]]:
 
 
 def name_prefixes(names: list[str]) -> Array:
-    return as_texts(REPLICATE.sub("", name) for name in names)
+    return as_texts(name[:-30] + REPLICATE.sub("", name[-30:]) for name in names)
 
 
 def _without(texts: Array, gaps: set[str]) -> Array:
@@ -83,7 +83,7 @@ def _without(texts: Array, gaps: set[str]) -> Array:
 def _without_gaps(
     texts: Array, name: str, codes: tuple[str, ...], target: bool
 ) -> tuple[Array, list[str]]:
-    """Return the outcome with None for the ``codes`` given, or else for those that it seems to use."""
+    """Return the outcome with None for the ``codes``, or else for those that it seems to use."""
     # A column with gaps is written as 0.0 and 1.0 by pandas; those are the classes 0 and 1.
     plain = {text: text and re.sub(r"^(-?\d+)\.0+(e\+00)?$", r"\1", text) for text in set(texts)}
     texts = np.array([plain[text] for text in texts], dtype=object)

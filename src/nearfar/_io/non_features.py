@@ -5,6 +5,7 @@ others'. The more telling the name, the less the values have to show.
 """
 
 import re
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -42,11 +43,9 @@ def among_features(table: Table) -> Table:
         return table
     values, wide = some_rows(table.values), np.bool_(count > MOST_CLINICAL)
     named, edges = _named(table, values), ends(count, np.clip((count - 8) // 2, count > 2, 10))
-    at = np.unique([*named, *edges, *np.argsort(sizes(values))[-3:].tolist() * int(wide)]).astype(
-        int
-    )
-    if len(at) in (0, count):
-        at = np.array(named or [0])
+    largest = np.argsort(sizes(values))[-3:].tolist() if wide else []
+    at = np.array(sorted({*named, *edges.tolist(), *largest}), dtype=int)
+    at = at if 0 < len(at) < count else np.array(named or [0])
     own = compare_values(values, at, np.delete(np.arange(count), at))
     (lone, odd), known = compare_names(names, at), np.isin(at, named)
     inner = np.delete(np.arange(count), at[known | odd])
@@ -55,17 +54,13 @@ def among_features(table: Table) -> Table:
     # Among counts, pixels or a few mixed columns any numbers fit, so there the place must tell.
     whole = is_whole(values[:, at])
     as_y = np.array([words.says(words.Y, names[one]) for one in at])
-    placed = (outer | (whole & ~wide)) & ~own.typical & (whole | ~wide) | (outer & odd & as_y)
+    placed = np.where(wide, outer & whole, outer | whole) & ~own.typical | (outer & odd & as_y)
     for one in np.flatnonzero([names[one] in words.FLY_GENES for one in at]):
-        a_target = not wide and outer[one] and names[at[one]] == "y" or names[inner[0]][:1] in "xX"
-        placed[one] &= len({*values[:, at[one]]}) <= 3 or a_target
+        after_xs = names[inner[0]][:1] in "xX" or (outer[one] and as_y[one] and not wide)
+        placed[one] &= after_xs or len({*values[:, at[one]]}) <= 3
     out = known & (own.unlike | placed)
-    out |= (
-        odd
-        & (lone | wide)
-        & ((own.above > 3) | (wide & own.unlike & (own.below < 1e9)))
-        & (len(values) >= 4)
-    )
+    far = (own.above > OTHER_SCALE) | (own.outside & (len(values) >= FEWEST_IN_ORDER))
+    out |= odd & np.where(wide, far | own.form | own.contrary, far & lone)
     out |= lone & wide & np.isin(at, edges) & (own.above > 3 * OTHER_SCALE)
     suspects = at[~out & (known | (odd & outer) | (own.form & np.isin(at, edges)))].tolist()
     warning = (
@@ -106,11 +101,10 @@ def among_samples(table: Table, listed: Array | None, only_named: bool) -> list[
     scale = np.maximum(own.above, own.below)
     out |= known & (own.unlike | (not enough))
     sure = own.contrary | (own.form & (scale > 3)) | (scale > OTHER_SCALE)
-    out |= lone & (
-        sure & (len(values) >= 3 * FEWEST_IN_ORDER)
-        if listed is None
-        else sure | (own.unlike & enough)
-    )
+    if listed is None:
+        out |= lone & sure & (len(values) >= 3 * FEWEST_IN_ORDER)
+    else:
+        out |= lone & (sure | (own.unlike & enough))
     found = {*at[out & (known | (not only_named))].tolist(), *table.empty_columns()}
     return sorted(one for one in found if listed is None or not listed[one])
 
@@ -123,9 +117,8 @@ def recodings(X: Matrix, names: list[str], title: str, y: Array) -> list[int]:
     """
     numeric, known = y.dtype.kind == "f", np.flatnonzero(~pd.isna(y))
     codes = pd.factorize(y[known], sort=numeric)[0]
-    order = spread(
-        np.argsort(codes, kind="stable"), max(FEWEST_RANKED, 10**5 // max(len(names), 1))
-    )
+    count = max(FEWEST_RANKED, 10**5 // max(len(names), 1))
+    order = spread(np.argsort(codes, kind="stable"), count)
     values, tied = dense(X[known[order]]), np.diff(codes[order]) == 0
     rises, falls = values[1:] > values[:-1], values[1:] < values[:-1]
     exact = ~(rises | falls)[tied].any(axis=0)
@@ -164,9 +157,8 @@ def without_flagged(table: Table) -> Table:
     for name in list(table.rows.annotations):
         marks = pd.Series(table.rows.annotations[name], dtype=object)
         flagged = marks.isin(["+", "TRUE", "True", "true", "x", "X", "Yes", "yes"])
-        if (
-            {*marks.dropna()} == {"+"} or words.says(words.DECOY, name)
-        ) and 0 < flagged.mean() < 0.5:
+        meant = {*marks.dropna()} == {"+"} or words.says(words.DECOY, name)
+        if meant and 0 < flagged.mean() < 0.5:
             note = f"Left out {counted(flagged.sum(), 'row')} marked under {name}."
             table = table.without_rows(np.flatnonzero(flagged).tolist()).noted(note)
     return table
@@ -181,30 +173,26 @@ def _summaries(table: Table) -> list[int]:
     values = some_rows(table.values, 0)
     values = np.where(np.isinf(values), np.nan, values)
     named = [one for one in at if words.says(words.SUMMARY, names[one])]
-    rest, totals, found = np.delete(np.arange(len(names)), named), np.nansum(values, axis=1), []
-    series = (
-        pd.Series(rest).groupby([family(names[one]) for one in rest]) if len(rest) < 500 else ()
-    )
-    series = [own.to_numpy() for _, own in series if len(own) > 1]
-    groups = [
-        pd.DataFrame(values[:, own])
-        for own in (rest, *series[:20], np.concatenate([rest[:0], *series]))
-        if len(own) > 1
+    rest, series, found = np.delete(np.arange(len(names)), named), dict[str, list[int]](), []
+    for one in rest.tolist() if len(rest) < 500 else ():
+        series.setdefault(family(names[one]), []).append(one)
+    groups = [own for own in series.values() if len(own) > 1]
+    totals = np.nansum(values, axis=1), np.nansum(values[:, [*chain(*groups)]], axis=1)
+    frames = [
+        pd.DataFrame(values[:, own]) for own in (rest.tolist(), [*chain(*groups)], *groups[:20])
     ]
     for one in at.tolist():
         own = values[:, one]
         if one in named:
-            others = (getattr(group, how)(axis=1) for group in groups for how in STATISTICS)
             rounding = 0.006 * is_whole(np.round(100 * own, 6))
+            others = (
+                getattr(f, how)(axis=1) for f in frames for how in STATISTICS if f.shape[1] > 1
+            )
             close = (np.isclose(own, other, 0.01, rounding).sum() for other in others)
             found += [one] * any(count > 0.7 * np.isfinite(own).sum() for count in close)
-        elif len({*own}) > 4 and len(names) > FEWEST_IN_ORDER:
-            others = (
-                totals - own,
-                (totals - own) / (len(names) - 1),
-                *(np.nansum(group, axis=1) for group in groups[1:][-1:]),
-            )
-            found += [one] * any(np.allclose(own, other, 1e-4, 0) for other in others)
+        elif len({*own}) > 4 and len(names) > FEWEST_IN_ORDER:  # Then it must be exact.
+            sums = totals[0] - own, (totals[0] - own) / (len(names) - 1), totals[1]
+            found += [one] * any(np.allclose(own, other, 1e-4, 0) for other in sums)
     return found
 
 

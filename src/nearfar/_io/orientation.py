@@ -94,7 +94,7 @@ def rows_have_levels(table: Table) -> bool:
     values = np.where(np.isfinite(values) & (values != 0), values, np.nan)  # Zeros may be gaps.
     ranks = rankdata(values, nan_policy="omit").reshape(values.shape)
     ranks = ranks[np.isfinite(ranks).sum(axis=1) >= 3]
-    if len(np.unique(level := np.nanmedian(ranks, axis=1) if len(ranks) else [])) < FEWEST_ROWS / 2:
+    if not len(ranks) or len(np.unique(level := np.nanmedian(ranks, axis=1))) < FEWEST_ROWS / 2:
         return False
     stray = np.median(sizes((ranks.T - level).T ** 2))
     # Neighbouring wavelengths or pixels agree far better than distant ones; samples do not.

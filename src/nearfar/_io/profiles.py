@@ -30,6 +30,8 @@ class Differences:
     #: How many times larger than the largest usual column it is, and smaller than the smallest.
     above: Array
     below: Array
+    #: Whether all its values lie beyond all of theirs.
+    outside: Array
     #: Whether it has codes or whole numbers among fractions, or the reverse.
     form: Array
     #: Whether it is negative where none is, or fails to follow what all the others follow.
@@ -59,13 +61,17 @@ def compare_values(values: Array, doubted: Array, usual: Array) -> Differences:
     )
     typical = (2 * distinct[:n] > np.median(distinct[n:])) & (np.median(distinct[n:]) > 3)
     above, below = size[doubted] / most, least / size[doubted]
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    outside = (low[doubted] > np.fmax.reduce(high[usual])) | (
+        high[doubted] < np.fmin.reduce(low[usual])
+    )
     typical &= (most < 3 * least) & (above < 2) & (below < 2)
     typical |= apart & (follows[:n] > follows[n:].min() - 0.1)
-    return Differences(above, below, form & (distinct[:n] > 1), contrary, typical)
+    return Differences(above, below, outside, form & (distinct[:n] > 1), contrary, typical)
 
 
 def compare_names(names: list[str], doubted: Array) -> tuple[Array, Array]:
-    """Tell which names are lone, in no numbered series; and which lack a trait of all the others."""
+    """Tell which names are lone, in no numbered series; and which lack what all others have."""
     own = [names[at] for at in doubted]
     others = [names[at] for at in spread(np.delete(np.arange(len(names)), doubted), 500)]
     families, odd = Counter(map(family, own + others)), np.zeros(len(own), dtype=bool)

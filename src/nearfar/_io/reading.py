@@ -145,7 +145,7 @@ def _with_samples_in_rows(table: Table, path: Path, options: Options) -> Table:
     if options.layer is not None and not table.layered:
         raise InputError(f"{path} holds one matrix, so it has no layers. Leave out --layer.")
     join = find_join(table, sheets, options) if sheets else None
-    way, notes = orientation.find_orientation(table, options, join and join.samples_in)
+    way, notes = orientation.find_orientation(table, options, join.samples_in if join else None)
     table = table.noted(*notes)
     if way == "columns" and table.free_form:
         listed = join.rows >= 0 if join and join.ids is not None else None

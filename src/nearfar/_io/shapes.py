@@ -107,7 +107,7 @@ def with_one_block(table: Table, options: Options, in_sheet: list[str]) -> Table
 
 
 def _blocks(table: Table) -> Blocks:
-    """Return the blocks that repeat one set of names, unless, like WT_… and KO_…, they are alike."""
+    """Return the blocks that repeat one set of names, unless they are alike, as WT and KO are."""
     names = table.columns.names if table.columns.named else []
     by_affix: Blocks = {}
     for at, name in enumerate(names if len(names) <= MOST_IN_BLOCKS else ()):

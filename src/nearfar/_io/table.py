@@ -69,7 +69,7 @@ class Table:
     are an error only if they end up among the features.
     """
 
-    values: Matrix
+    values: Any
     rows: Axis
     columns: Axis
     samples_in: str | None = None
@@ -135,8 +135,8 @@ def some_rows(values: Matrix, cells: int = 10**5, *, spaced: bool = True) -> Arr
 
 
 def spread(items: Any, count: int) -> Any:
-    """Return about ``count`` of the items, evenly spaced."""
-    return items[:: max(1, len(items) // count)]
+    """Return about ``count`` items, evenly spaced; an odd step suits classes that alternate."""
+    return items[:: len(items) // count | 1]
 
 
 def is_whole(values: Array) -> Array:

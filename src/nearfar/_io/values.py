@@ -58,7 +58,7 @@ def within_range(table: Table, features: str | None) -> Table:
 
 
 def with_gaps(table: Table, options: Options) -> Table:
-    """Make the codes of ``missing_value`` missing. Unasked, -999 is one if nothing else is negative."""
+    """Make codes missing: those given, or else -9 or -999 where nothing else is negative."""
     codes = [value for value, kind in map(interpret, options.missing_value) if kind == NUMBER]
     if not options.missing_value and isinstance(table.values, np.ndarray) and table.values.size:
         least = float(np.fmin.reduce(table.values, axis=None))

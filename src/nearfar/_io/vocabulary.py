@@ -74,7 +74,7 @@ COMMON_GENES = frozenset({"ACTB", "B2M", "GAPDH", "HPRT1", "MYC", "PGK1", "RPLP0
 
 
 def says(pattern: re.Pattern[str], name: str) -> bool:
-    return pattern.fullmatch(word_key(name)) is not None
+    return len(name) < 200 and pattern.fullmatch(word_key(name)) is not None
 
 
 def is_id_name(name: str) -> bool:

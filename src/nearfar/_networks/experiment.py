@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.types import Array, InMemory, is_sparse
 from nearfar._data.dataset import Dataset, is_numbering
 from nearfar._data.joining import aligned, row_index
-from nearfar._data.names import match
+from nearfar._data.names import Match, match
 from nearfar._io.inputs import as_dataset
 from nearfar._io.names import made_unique
 from nearfar._methods.estimator import match_features
@@ -44,6 +44,8 @@ class Genes:
     count: int
     names: tuple[str, ...] | None = None
     numbered: bool = False
+    #: What ``require`` has overlooked in the spelling of names.
+    notes: list[str] = field(default_factory=list, compare=False)
 
     def labels(self) -> Array:
         """Return what each gene is called in results: its name, made unique, or its index."""
@@ -82,9 +84,13 @@ class Genes:
                 f"No gene of the data matches {counted(len(unknown), role)}: {examples(unknown)}. "
                 f"{self.describe()} {remedy}"
             )
-        copies = Counter(self.names or ())
-        named = values if len(copies) < len(self.names or ()) else ()
-        repeated = dict.fromkeys(v for v in named if isinstance(v, str) and copies[v] > 1)
+        copies, labels = Counter(self.names or ()), self.labels()
+        pairs = [
+            (v, labels[at]) for v, at in zip(values, columns, strict=True) if isinstance(v, str)
+        ]
+        respelled = [pair for pair in dict.fromkeys(pairs) if self.names and pair[0] != pair[1]]
+        self.notes.extend(Match(columns, respelled, []).notes())
+        repeated = dict.fromkeys(label for _, label in pairs if copies[label] > 1)
         if repeated:
             raise InputError(
                 f"More than one column is called {examples(repeated)}, so it is unclear which is "

@@ -228,7 +228,11 @@ def as_network(found: Inference, experiment: Experiment, method: str, fdr: float
     if found.q_values is not None:
         edges["q_value"] = found.q_values
     edges = edges.sort_values("score", ascending=False, kind="stable", ignore_index=True)
-    notes, genes, candidates = list(found.notes), experiment.genes, experiment.candidates
+    notes, genes, candidates = (
+        [*found.notes, *experiment.genes.notes],
+        experiment.genes,
+        experiment.candidates,
+    )
     if not experiment.varies.all():
         notes.append(f"Constant genes get no edges: {experiment.named(~experiment.varies)}.")
     if genes.names and (renamed := labels != np.array(genes.names, dtype=object)).any():

@@ -10,7 +10,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from nearfar._compute.blocks import row_blocks
 from nearfar._compute.threads import thread_map
 from nearfar._compute.validation import dense
-from nearfar._core.types import Array, Matrix, MatrixLike
+from nearfar._core.types import Array, Matrix, MatrixLike, is_sparse
 from nearfar._methods.estimator import Estimator
 
 
@@ -46,12 +46,12 @@ def rewrite_rows(work: Callable[[Array], Array], X: Matrix) -> Array:
     return result
 
 
-def with_values(X: Matrix, values: Array) -> Matrix:
+def with_values(X: sparse.csr_array, values: Array) -> Matrix:
     """Return a CSR array with the pattern of ``X`` and other stored values."""
     return sparse.csr_array((values, X.indices.copy(), X.indptr.copy()), shape=X.shape)
 
 
 def divide_rows(X: Matrix, divisors: Array) -> Matrix:
-    if sparse.issparse(X):
+    if is_sparse(X):
         return with_values(X, X.data / np.repeat(divisors, np.diff(X.indptr)))
     return X / divisors[:, None]

@@ -1,11 +1,11 @@
 """Steps for counts and intensities, which are not negative and span orders of magnitude."""
 
+import math
 from copy import copy
 from numbers import Real
 from typing import Any, Literal, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils import Tags
 
 from nearfar._compute.blocks import map_merge, row_blocks
@@ -15,14 +15,16 @@ from nearfar._compute.sources import unloaded
 from nearfar._compute.stored import rewritten
 from nearfar._compute.validation import dense, value_range
 from nearfar._core.errors import InputError, counted
-from nearfar._core.types import Array, Matrix, MatrixLike
+from nearfar._core.types import Array, Matrix, MatrixLike, is_sparse
 from nearfar.preprocessing._base import Step, divide_rows, rewrite_rows, with_values
 
 #: The standard error of a median of n log ratios is 1.25 σ/√n: under 0.3 σ from 20 genes on.
 FEWEST_REFERENCE_FEATURES = 20
 #: Zeros are gaps if they lie this many standard deviations under their features' other logs. In
-#: the public counts they lie 1 to 2 under, and in simulated intensities 8 or more.
+#: counts they lie about 2 under, and in intensities near 10⁹ over 20.
 FAR_BELOW = 5
+#: The logarithm of 10¹².
+MOST_LOGGED = 40
 
 
 class Log(Step):
@@ -66,7 +68,7 @@ class Log(Step):
         return super().fit(X)
 
     def require_unlogged(self, X: Any) -> None:
-        """Refuse a Dataset or an AnnData which records that it is logged, unless it holds counts."""
+        """Refuse a Dataset or an AnnData that records a log, unless it holds counts."""
         recorded = getattr(X, "logged", False) is True or "log1p" in getattr(X, "uns", ())
         if recorded and self.offset == "auto" and (dense(unloaded(X.X)[:100]) % 1).any():
             raise _logged_already('the file records it (uns["log1p"]); raw counts may be a --layer')
@@ -87,9 +89,9 @@ class Log(Step):
         return rewritten(copy(self)._logged, X)  # It may be read after the options have changed.
 
     def _logged(self, X: Matrix) -> Matrix:
-        if not sparse.issparse(X):
+        if not is_sparse(X):
             return rewrite_rows(self._log, X)
-        if self.offset == "auto" and not self.floor or self.offset == 1 - (self.floor or 0):
+        if (self.floor or 0) + (1 if self.offset == "auto" else self.offset) == 1:
             return with_values(X, self._log(dense(X.data)))
         size = 8 * X.shape[0] * X.shape[1]
         require_memory(size, "A log that changes the zeros of sparse data", "Use an offset of 1")
@@ -152,7 +154,7 @@ class MedianOfRatios(Step):
         return np.array([self._size_factor(X, row) for row in range(X.shape[0])])
 
     def _size_factor(self, X: Matrix, row: int) -> float:
-        if sparse.issparse(X):
+        if is_sparse(X):
             stored = slice(X.indptr[row], X.indptr[row + 1])
             counts, reference = X.data[stored], self.reference_[X.indices[stored]]
         else:
@@ -167,8 +169,8 @@ def _fitting_offset(X: Array) -> float:
     positive, zeros = X[X > 0], (X == 0).mean()
     if not len(positive) or (positive.min() < 3 and not (positive % 1).any()):
         return 1.0
-    if (positive % 1).any() and positive.max() < 40 and X.shape[1] >= 100 and len(X) > 2:
-        _require_no_signs_of_logs(X, positive)
+    if positive.max() < MOST_LOGGED and X.shape[1] >= 100 and (sign := _sign_of_logs(X)):
+        raise _logged_already(sign)
     offset = min(1.0, np.quantile(positive, min(zeros, 0.5)) if zeros else positive.min() / 5)
     gaps = X[:, (X == 0).any(axis=0) & ((X > 0).sum(axis=0) > 2)]
     if gaps.size:
@@ -177,34 +179,25 @@ def _fitting_offset(X: Array) -> float:
         depth = np.median(np.repeat(depths, (gaps == 0).sum(axis=0)))
         if depth > FAR_BELOW and (gaps == 0).sum() * depth**2 > X.size:
             raise InputError(
-                f"{zeros:.1%} of the values are 0, far under all others, and after a log they would "
-                "rule the distances. If they mean 'not measured', give --missing-value 0 and "
+                f"{zeros:.1%} of the values are 0, far under all others, and after a log they "
+                "would rule the distances. If they mean 'not measured', give --missing-value 0 and "
                 "--missing impute; if they are true zeros, give --log-offset or --log-floor."
             )
     return float(offset)
 
 
-def _require_no_signs_of_logs(X: Array, positive: Array) -> None:
-    for base in (2, np.e, 10):
-        undone = base**X - 1
-        if (
-            positive.max() > 1
-            and np.abs(undone - np.round(undone))[undone < 1000].max(initial=0)
-            < 0.01
-            < undone.min(initial=1, where=X > 0)
-            < 10
-        ):
-            raise _logged_already("undoing a log gives whole counts")
-        if (
-            undone.max() > 20
-            and np.ptp(undone.sum(axis=1)) < 1e-3 * undone[0].sum() < np.inf
-            and np.ptp(X.sum(axis=1)) > 1e-3 * X[0].sum()
-        ):
-            raise _logged_already("undoing a log gives each sample the same total")
+def _sign_of_logs(X: Array) -> str | None:
+    small = X[(X % 1 > 0) & (X < 3)]
+    for base in (2.0, math.e, 10.0):
+        counts, totals = base**small, (base**X - 1).sum(axis=1)
+        if len(small) > 20 and small.min() > 0.3 and np.allclose(counts, counts.round(), 0, 0.01):
+            return "undoing a log gives whole counts"
+        if totals[0] > 999 and np.ptp(totals) / totals[0] < 1e-3 < np.ptp(X.sum(1)) / X[0].sum():
+            return "undoing a log gives each sample the same total"
     # Raw intensities have a long upper tail; their logs lie evenly about a level of 4 to 30.
-    low, middle, high = np.quantile(positive, [0.01, 0.5, 0.99])
-    if 4 < middle and high < 2.5 * middle and high - low > 4 and X.mean(axis=0).var() > X.var() / 2:
-        raise _logged_already(f"nearly all values lie between {low:.3g} and {high:.3g}")
+    low, middle, high = np.quantile(X[X > 0], [0.01, 0.5, 0.99])
+    even = middle > 4 and low + 4 < high < 2.5 * middle and X.mean(axis=0).var() > X.var() / 2
+    return f"nearly all values lie between {low:.3g} and {high:.3g}" if even else None
 
 
 def _logged_already(reason: str) -> InputError:
@@ -220,7 +213,7 @@ def _log_sums(X: Matrix) -> Array:
     def terms(values: Array) -> tuple[Array, Array]:
         return np.log(np.where(values > 0, values, 1.0)), (values > 0).astype(np.float64)
 
-    if sparse.issparse(X):
+    if is_sparse(X):
         return np.array([np.bincount(X.indices, t, X.shape[1]) for t in terms(dense(X.data))])
     return map_merge(lambda rows: np.sum(terms(dense(X[rows])), axis=1), row_blocks(X), np.add)
 

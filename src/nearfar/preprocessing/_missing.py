@@ -4,7 +4,6 @@ import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils import Tags
 
 from nearfar._compute.blocks import column_blocks
@@ -13,7 +12,7 @@ from nearfar._compute.stored import rewritten
 from nearfar._compute.threads import thread_map
 from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError
-from nearfar._core.types import Array, Matrix, MatrixLike
+from nearfar._core.types import Array, Matrix, MatrixLike, is_sparse
 from nearfar.preprocessing._base import Step, rewrite_rows, with_values
 
 
@@ -100,7 +99,7 @@ def count_missing(X: Matrix) -> Array:
     """Return the number of missing or infinite values in each column."""
 
     def count(values: Matrix, *_: slice) -> Array:
-        if sparse.issparse(values):
+        if is_sparse(values):
             return np.bincount(values.indices[~np.isfinite(values.data)], minlength=values.shape[1])
         return values.shape[0] - np.isfinite(values).sum(axis=0)
 
@@ -108,14 +107,14 @@ def count_missing(X: Matrix) -> Array:
 
 
 def _filled(X: Matrix, medians: Array) -> Matrix:
-    if sparse.issparse(X):
+    if is_sparse(X):
         return with_values(X, np.where(np.isfinite(X.data), X.data, medians[X.indices]))
     return rewrite_rows(lambda block: np.where(np.isfinite(block), block, medians), X)
 
 
 def _column_medians(X: Matrix) -> Array:
     """Return the median of each column's finite values, or NaN where it has none."""
-    if not sparse.issparse(X):
+    if not is_sparse(X):
         return np.concatenate(thread_map(lambda part: _medians(X[:, part]), column_blocks(X)))
     medians = np.zeros(X.shape[1])
     # A column that is more than half zeros has median zero.

@@ -1,14 +1,13 @@
 """Putting samples, or features, on one scale."""
 
 import numpy as np
-from scipy import sparse
 
 from nearfar._compute.blocks import radii
 from nearfar._compute.memory import require_memory
 from nearfar._compute.moments import column_moments
 from nearfar._compute.stored import rewritten
 from nearfar._core.errors import InputError
-from nearfar._core.types import Array, Matrix
+from nearfar._core.types import Array, Matrix, is_sparse
 from nearfar.preprocessing._base import Step, divide_rows
 
 
@@ -30,7 +29,7 @@ class StandardizeSamples(Step):
 
     def _change(self, X: Matrix) -> Matrix:
         _require_room(X)
-        rows = np.column_stack(_mean_and_scale(X.T.tocsr() if sparse.issparse(X) else X.T))
+        rows = np.column_stack(_mean_and_scale(X.T.tocsr() if is_sparse(X) else X.T))
         return rewritten(
             lambda values, own: _standard(values, own[:, :1], own[:, 1:]), X, rows=rows
         )
@@ -83,7 +82,7 @@ def _mean_and_scale(X: Matrix) -> tuple[Array, Array]:
 
 
 def _standard(X: Matrix, mean: Array, scale: Array) -> Array:
-    result = np.subtract(X.toarray() if sparse.issparse(X) else X, mean, order="C")
+    result = np.subtract(X.toarray() if is_sparse(X) else X, mean, order="C")
     return np.divide(result, scale, out=result)
 
 
@@ -92,7 +91,7 @@ def _nonzero(scale: Array) -> Array:
 
 
 def _require_room(X: Matrix) -> None:
-    if sparse.issparse(X):
+    if is_sparse(X):
         require_memory(
             8 * X.shape[0] * X.shape[1],
             "Standardising fills in the zeros of sparse data, which",

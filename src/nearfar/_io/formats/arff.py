@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
+from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError
 from nearfar._core.types import Matrix
 from nearfar._io.columns import Columns, table_from_columns
@@ -50,8 +51,7 @@ def read_arff(text: str, path: Path, options: Options) -> Table:
     values, texts = _read_rows({n + 1: lines[n] for n in numbers}, attributes, path)
 
     def column_texts(at: int) -> list[str]:
-        column = values[:, [at]].toarray() if sparse.issparse(values) else values[:, at]
-        return texts[at] if at in texts else as_names(column.ravel())
+        return texts[at] if at in texts else as_names(dense(values[:, [at]]).ravel())
 
     numeric = np.array([attribute.numeric for attribute in attributes])
     names = [attribute.name for attribute in attributes]

@@ -97,7 +97,10 @@ def _counted(table: Table) -> tuple[Table, bool]:
 
 def _joined(tables: dict[Path, Table], folder: Path, layer: str | None) -> Table:
     """Take one quantity of each sample: the counts, on the strand that has the reads."""
-    first, totals = next(iter(tables.values())), sum(t.values.sum(axis=0) for t in tables.values())
+    first, totals = (
+        next(iter(tables.values())),
+        np.sum([t.values.sum(0) for t in tables.values()], 0),
+    )
     quantities = {name: at for at, name in enumerate(first.columns.names)}
     if first.columns.names == STRANDS and max(totals[1:]) > ONE_STRAND * sum(totals[1:]):
         quantities = {STRANDS[at]: at for at in (1 + totals[1:].argmax(), 0, 1, 2)}

@@ -74,7 +74,8 @@ def _with_numbers_of_text(columns: Columns, at: int) -> Columns:
     values, kinds = other_cells(texts.tolist())
     words = np.where((kinds == WORD) | (kinds == GARBLED), texts, None)  # type: ignore[call-overload]
     values[kinds != NUMBER] = np.nan
-    if is_whole(values) and not (kinds == GARBLED).any() or not has_a_word_for_gaps(values, words):
+    codes = is_whole(values) and not (kinds == GARBLED).any()
+    if codes or not has_a_word_for_gaps(values, words):
         return columns
     unread = np.full(columns.values.shape, None) if columns.unread is None else columns.unread
     columns.values[:, at], columns.numeric[at], unread[:, at] = values, True, words

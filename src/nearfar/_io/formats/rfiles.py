@@ -71,7 +71,7 @@ def _objects(path: Path) -> dict[str, Any]:
     def dates(values: Any, attributes: Any) -> Any:
         return pd.to_datetime(values, unit="D" if "Date" in attributes["class"] else "s")
 
-    classes = {name: conversion.DEFAULT_CLASS_MAP[name] for name in ("factor", "ordered")}
+    classes: Any = {name: conversion.DEFAULT_CLASS_MAP[name] for name in ("factor", "ordered")}
     classes |= {"data.frame": frame, "Date": dates, "POSIXct": dates}
     with warnings.catch_warnings(action="ignore"):  # About each class that it does not know.
         whole = Converter(classes).convert(parser.parse_data(read_bytes(path)))
@@ -94,7 +94,7 @@ def _array(one: Any) -> Any:
     if "dgCMatrix" in getattr(one, "class", ()):
         return containers.checked(sparse.csc_array((one.x, one.i, one.p), shape=tuple(one.Dim)))
     if np.ma.isMaskedArray(one):
-        return one.astype(float).filled(np.nan)
+        return np.ma.filled(one.astype(float), np.nan)
     return np.asarray(one) if hasattr(one, "dtype") else None
 
 

@@ -21,7 +21,8 @@ def read_word_vectors(text: str, path: Path) -> Table | None:
     lines = text[start.end(2) + 1 if start[1] else 0 :].strip("\n ").split("\n")
     if start[1] and (int(start[1]), int(start[2])) != (len(lines), size):
         raise InputError(
-            f"{path} declares {start[1]} × {start[2]} values, but has {len(lines)} × {size}. It may be cut off: copy it again."
+            f"{path} declares {start[1]} × {start[2]} values, but has {len(lines)} × {size}. "
+            "It may be cut off: copy it again."
         )
     if not start[1] and all(
         line[:1].isalnum() and line.rstrip().count(" ") == size for line in lines

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ def table_from_grid(grid: Grid, options: Options) -> Table:
     filled = grid.filled_rows()
     rows, comments = without_comments(grid, filled)
     # In finding the header and the body, a vector that was written in one cell counts as a number.
-    last = grid.words[rows[-1], :1000] if len(rows) else []
+    last: Any = grid.words[rows[-1], :1000] if len(rows) else []
     vectors = [at for at, word in enumerate(last) if word and len(as_vector(word)) > len(last)]
     for at in vectors:
         grid.kinds[[bool(word and VECTOR.fullmatch(word)) for word in grid.words[:, at]], at] = (
