@@ -1,8 +1,11 @@
 """How fast CSV files read beside pandas, and how often new samples are flagged as off the data.
 
-Run: python benchmarks/reading.py [speed] [growth] [off-data]
+Run: python benchmarks/reading.py [speed] [growth] [limits] [off-data]
 """
 
+import gzip
+import subprocess
+import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -10,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from harness import fashion_mnist, public_file, report, report_ratio, run_jobs, timed
+from scipy import sparse
 
 import nearfar
 from nearfar._methods.steps import OffDataCheck
@@ -57,6 +61,31 @@ def growth(folder: Path) -> None:
         report(f"ten times as {name}", measured, "about 10×", ratio < 13)
 
 
+REFUSAL = """
+import resource, sys, time, nearfar
+read, start = nearfar.read, time.perf_counter()
+try:
+    read(sys.argv[1])
+except nearfar.InputError:
+    print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
+"""
+
+
+def limits(folder: Path) -> None:
+    """Time and peak memory of a fresh process that refuses a small file of a huge table."""
+    zeros = gzip.compress((b"0," * 999 + b"0\n") * 5000)
+    for size in (1, 5):
+        (folder / f"{size} GB of zeros.csv.gz").write_bytes(zeros * 100 * size)
+    sparse.save_npz(
+        folder / "10 by 2e9.npz", sparse.csr_array(([1.0], ([0], [0])), (10, 2 * 10**9))
+    )
+    for path in sorted([*folder.glob("*.gz"), *folder.glob("*.npz")]):
+        printed = subprocess.check_output([sys.executable, "-c", REFUSAL, path])
+        seconds, size = map(float, printed.split())
+        measured = f"{seconds:.1f} s, {size:.2f} GB"
+        report(path.name, measured, "5 s, 1 GB", seconds < 5 and size < 1)
+
+
 def off_data(folder: Path) -> None:
     """Flag a held-out third of each set as it is, and with its units changed."""
     sets = {"Fashion-MNIST": fashion_mnist(3000)[0]}
@@ -73,6 +102,6 @@ def off_data(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    jobs = {"speed": speed, "growth": growth, "off-data": off_data}
+    jobs = {"speed": speed, "growth": growth, "limits": limits, "off-data": off_data}
     with tempfile.TemporaryDirectory() as scratch:
         run_jobs({name: partial(job, Path(scratch)) for name, job in jobs.items()})

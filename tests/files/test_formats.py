@@ -289,6 +289,28 @@ def test_a_stray_cell_far_from_the_table_is_named(cell, tmp_path):
         nearfar.read(tmp_path / "stray.xlsx")
 
 
+def test_a_stray_cell_in_an_opendocument_sheet(tmp_path):
+    from odf import opendocument, table
+
+    book, sheet = opendocument.OpenDocumentSpreadsheet(), table.Table(name="one")
+    book.spreadsheet.addElement(sheet)
+
+    def add(rows, empty, value):
+        sheet.addElement(row := table.TableRow(numberrowsrepeated=rows))
+        row.addElement(table.TableCell(numbercolumnsrepeated=empty))
+        row.addElement(
+            table.TableCell(valuetype="float", value=value) if value else table.TableCell()
+        )
+        book.save(tmp_path / "book.ods")
+
+    add(5, 1, 1.5)
+    add(5000, 16000, None)
+    assert nearfar.read(tmp_path / "book.ods").X.tolist() == [[1.5]] * 5
+    add(1, 16000, 2.5)
+    with pytest.raises(InputError, match="far from the table"):
+        nearfar.read(tmp_path / "book.ods")
+
+
 def test_a_column_of_dates_in_a_workbook_keeps_its_years(tmp_path, frame):
     frame.assign(day=pd.date_range("2024-03-01", periods=10)).to_excel(tmp_path / "book.xlsx")
     assert nearfar.read(tmp_path / "book.xlsx").samples.day.iloc[1] == "2024-03-02"

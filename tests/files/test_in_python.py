@@ -83,4 +83,5 @@ def test_regulators_turn_the_table_and_may_be_spelled_otherwise(file, tmp_path):
     assert "2 names spelled otherwise" in result.stderr
     network = nearfar.infer_network(table, regulators=["g1", "g2"])
     assert network.edges.iloc[0, :2].tolist() == ["g1", "-g7"]
-    assert network.evaluate(tmp_path / "out" / "edges.csv") == network.evaluate([("g1", "-g7")])
+    assert "'-g7" in (tmp_path / "out" / "edges.csv").read_text()
+    assert network.evaluate(tmp_path / "out" / "edges.csv").sensitivity == 1

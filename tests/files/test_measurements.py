@@ -247,6 +247,10 @@ def test_groups_of_samples_and_of_features_are_no_blocks(file, same_as):
 @pytest.mark.parametrize("kind", ["intensities", "logs", "counts", "fractions"])
 def test_rows_with_levels_of_their_own_are_not_taken_for_samples(kind, file, same_as):
     table = genes_by_samples(kind)
+    zeros = table.where(table > table.stack().quantile(0.15), 0)
+    for flawed in (table.iloc[:, :3], table.assign(Class=["PC", "PE"] * 150), zeros):
+        with pytest.raises(InputError, match="--samples-in columns"):
+            nearfar.read(file(flawed.to_csv(index_label="Accession")))
     path = file(table.to_csv(index_label="Accession"))
     with pytest.raises(InputError, match="--samples-in columns"):
         nearfar.read(path)
@@ -285,6 +289,24 @@ def test_a_long_table_is_refused_with_the_remedy(numbered, extra, file):
     long = table.reset_index(names="sample").melt("sample", var_name="feature").assign(**extra)
     with pytest.raises(InputError, match=r"long table.*pivot\(index='sample', columns='feature'"):
         nearfar.read(file(long.to_csv(index=False)))
+
+
+@pytest.mark.parametrize("form", ["with gaps", "replicated", "numbers only"])
+def test_other_long_tables(form, file):
+    table = assay("logs", 20, 12).reset_index(drop=form == "numbers only")
+    if form == "numbers only":
+        table = table.set_axis(400.5 + np.arange(20), axis=1).reset_index()
+    long = table.melt("index", var_name="m/z").rename(columns={"index": "sample"})
+    long = long.sample(frac=0.3 if form == "with gaps" else 2, replace=True, random_state=0)
+    with pytest.raises(InputError, match="long table"):
+        nearfar.read(file(long.to_csv(index=False)))
+
+
+def test_an_axis_beside_each_spectrum_is_no_sample(file):
+    spectra, axis = assay("spectra", n=6).T, pd.Series(400.5 + np.arange(120), name="nm")
+    pairs = [part for _, own in spectra.items() for part in (axis, own.reset_index(drop=True))]
+    data = nearfar.read(file(pd.concat(pairs, axis=1).to_csv(index=False)))
+    np.testing.assert_array_equal(data.X, spectra.T)
 
 
 def test_repeated_visits_are_not_a_long_table(file):

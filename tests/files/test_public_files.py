@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import nearfar
+from nearfar.preprocessing import Log, MedianOfRatios
 
 GROUPS = {"DlpsB": 3, "DpbpG": 3, "WT": 3}
 FILES = [
@@ -60,3 +61,22 @@ def test_values_agree_with_other_readers_and_other_files(public_data):
     assert (
         np.isnan(nearfar.read(public_data("formats/GSE51280_series_matrix.txt.gz")).X).sum() == 29
     )
+
+
+@pytest.mark.parametrize("name", ["colon.csv.gz", "cookie.csv.gz", "formats/featurecounts.txt"])
+def test_real_features_in_rows_are_never_taken_for_samples(name, public_data, tmp_path):
+    X = nearfar.read(public_data(name)).X
+    np.save(tmp_path / "X.npy", X)
+    np.testing.assert_array_equal(nearfar.read(tmp_path / "X.npy").X, X)
+    np.save(tmp_path / "X.npy", X.T)
+    with pytest.raises(nearfar.InputError, match="--samples-in"):
+        nearfar.read(tmp_path / "X.npy")
+
+
+def test_real_counts_and_intensities_keep_the_offset_of_one_and_logs_are_refused(public_data):
+    counts = nearfar.read(public_data("formats/SRP029880.raw_counts.tsv")).X
+    colon = nearfar.read(public_data("colon.csv.gz")).X
+    for X in (counts, MedianOfRatios().fit_transform(counts), colon):
+        np.testing.assert_allclose(Log().fit_transform(X), np.log2(X + 1))
+    with pytest.raises(nearfar.InputError, match="logged already"):
+        Log().fit(nearfar.read(public_data("riboflavin.csv.gz")).X)

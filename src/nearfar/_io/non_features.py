@@ -25,7 +25,7 @@ from nearfar._io.profiles import (
     ends,
     sizes,
 )
-from nearfar._io.table import FEWEST_IN_ORDER, Table, is_whole, some_rows, spread
+from nearfar._io.table import FEWEST_IN_ORDER, Table, in_order, is_whole, some_rows, spread
 
 #: With more features than this, "age" is an annotation of an assay and not part of a small table.
 MOST_CLINICAL = 50
@@ -84,11 +84,13 @@ def among_samples(table: Table, listed: Array | None, only_named: bool) -> list[
     at = np.union1d(named, ends(count, 100)).astype(int)
     values = some_rows(table.values[:, at], 2000 * len(at))
     size, lone, known = sizes(values), compare_names(names, at)[0], np.isin(at, named)
-    # Illumina heads every other column "Detection Pval", which pandas and R then number.
+    # Illumina heads every other column "Detection Pval", and Cary "Wavelength"; R numbers them.
     stems = pd.Series([re.sub(r"\.\d+$", "", names[one]) for one in at])
     alternate = (stems == stems.shift(2)) | (stems == stems.shift(-2))
     alternate = alternate.to_numpy() & (abs(alternate.mean() - 0.5) < 0.25)
-    out = are_chances(values) & (alternate | (np.mean(size[~known] > 2) > 1 / 4))
+    beyond = (size > 2) | ((values < 0).mean(axis=0) > 0.2)
+    out = are_chances(values) & (alternate | (beyond[~known].mean() > 1 / 4))
+    out |= alternate & in_order(values.T)
     out |= np.array([words.says(words.STATISTIC, names[one]) for one in at])
 
     choices = [*([] if listed is None else [listed[at]]), ~out & ~known & ~lone]
@@ -177,10 +179,9 @@ def _summaries(table: Table) -> list[int]:
     for one in rest.tolist() if len(rest) < 500 else ():
         series.setdefault(family(names[one]), []).append(one)
     groups = [own for own in series.values() if len(own) > 1]
-    totals = np.nansum(values, axis=1), np.nansum(values[:, [*chain(*groups)]], axis=1)
-    frames = [
-        pd.DataFrame(values[:, own]) for own in (rest.tolist(), [*chain(*groups)], *groups[:20])
-    ]
+    members = [*chain(*groups)]
+    totals = np.nansum(values, axis=1), np.nansum(values[:, members], axis=1)
+    frames = [pd.DataFrame(values[:, own]) for own in (rest.tolist(), members, *groups[:20])]
     for one in at.tolist():
         own = values[:, one]
         if one in named:

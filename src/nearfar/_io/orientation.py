@@ -19,8 +19,8 @@ from nearfar._io.vocabulary import GENE_ID, LABEL, SAMPLE_ID, look_like_genes, m
 #: Beside a column such as "length", this many times more rows than columns suggests genes.
 GENES_PER_SAMPLE = 100
 #: Features are in rows if a typical column strays from the rows' medians by less than this share
-#: of their variance, in ranks. Seven public sets of genes give 0.01 to 0.5 that way round, and
-#: over 3 the right way round.
+#: of their variance, in ranks. Of twelve public sets of genes, nine are under it that way round;
+#: none is under 5 with its samples in rows.
 STRAY = 0.5
 FEWEST_ROWS = 50
 
@@ -88,7 +88,10 @@ def named_by_axis(table: Table, options: Options, *, turned: bool = False) -> Ta
 def rows_have_levels(table: Table) -> bool:
     """Tell whether the values look like features in rows, and no name says that they are not."""
     (n, m), rows, columns = table.values.shape, table.rows, table.columns
-    if n < max(FEWEST_ROWS, 2 * m) or m < 4 or _suggests_samples_in_rows(rows, columns):
+    axis = _is_axis(rows)
+    if n < max(FEWEST_ROWS, 0 if axis else m) or m < (3 if axis or _has_words(rows) else 4):
+        return False
+    if _suggests_samples_in_rows(rows, columns):
         return False
     values = some_rows(table.values, 200 * m)[:, spread(np.arange(m), 200)]
     values = np.where(np.isfinite(values) & (values != 0), values, np.nan)  # Zeros may be gaps.
@@ -133,7 +136,9 @@ def _suggests_samples_in_rows(rows: Axis, columns: Axis) -> bool:
     row, column = (
         axis.names[-1].rstrip("0123456789") if axis.named else "?" for axis in (rows, columns)
     )
-    by_rows = says(SAMPLE_ID, rows.title) or says(SAMPLE_ID, row) or _label_names(rows, columns)
+    # Proteins and lipids have types and classes too.
+    labels = [name for name in _label_names(rows, columns) if not says(words.KIND, name)]
+    by_rows = says(SAMPLE_ID, rows.title) or says(SAMPLE_ID, row) or labels
     by_columns = says(GENE_ID, column) or _is_axis(columns) or look_like_genes(columns.names)
     return bool(by_rows or by_columns)
 

@@ -30,7 +30,7 @@ class Differences:
     #: How many times larger than the largest usual column it is, and smaller than the smallest.
     above: Array
     below: Array
-    #: Whether all its values lie beyond all of theirs.
+    #: Whether four fifths of its values lie beyond all of theirs.
     outside: Array
     #: Whether it has codes or whole numbers among fractions, or the reverse.
     form: Array
@@ -54,6 +54,7 @@ def compare_values(values: Array, doubted: Array, usual: Array) -> Differences:
     distinct = 1 + (ordered[1:] > ordered[:-1]).sum(axis=0)
     form = np.where(whole[:n], whole[n:].mean() < 0.5, whole[n:].all())
     form |= distinct[:n] <= min(MOST_CODES, distinct[n:].min() // 3)
+    form |= (distinct[n:].max() <= 3) & (distinct[:n] > 3 * 3)
     follows = agreement(some, np.arange(n, len(whole)))
     apart = follows[n:].min() > 0.6 and len(values) >= 3 * FEWEST_IN_ORDER
     contrary = (apart & (follows[:n] < follows[n:].min() / 2)) | (
@@ -61,10 +62,8 @@ def compare_values(values: Array, doubted: Array, usual: Array) -> Differences:
     )
     typical = (2 * distinct[:n] > np.median(distinct[n:])) & (np.median(distinct[n:]) > 3)
     above, below = size[doubted] / most, least / size[doubted]
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    outside = (low[doubted] > np.fmax.reduce(high[usual])) | (
-        high[doubted] < np.fmin.reduce(low[usual])
-    )
+    low, high = (f.reduce(values[:, usual], axis=None) for f in (np.fmin, np.fmax))
+    outside = ((some[:, :n] < low) | (some[:, :n] > high)).mean(axis=0) > 0.8
     typical &= (most < 3 * least) & (above < 2) & (below < 2)
     typical |= apart & (follows[:n] > follows[n:].min() - 0.1)
     return Differences(above, below, outside, form & (distinct[:n] > 1), contrary, typical)

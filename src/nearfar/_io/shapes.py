@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -44,30 +45,25 @@ def require_wide(table: Table, options: Options) -> None:
     if len(table.columns) > MOST_IN_LONG or options.model_features:
         return
     numbers = dense(table.values[: 10**5])
-    texts = (
-        {table.rows.title: table.rows.names} if table.rows.named else {}
-    ) | table.rows.annotations
+    texts: Any = {table.rows.title: table.rows.names} if table.rows.named else {}
+    texts |= table.rows.annotations
     known = pd.DataFrame({name: own[: len(numbers)] for name, own in texts.items()})
     frame = known.assign(**dict(zip(table.columns.names, numbers.T, strict=True)))
-    whole = [name for name, w in zip(table.columns.names, is_whole(numbers), strict=True) if w]
-    levels = frame[list(dict.fromkeys([*texts, *whole]))].nunique()
+    levels = frame.nunique()
     for a, b in combinations(levels.index[levels.between(3, len(frame) / 3)], 2):
-        named = a in texts or (words.is_id_name(a) and words.is_id_name(b))
-        pairs = frame[b].isin(frame[a]).mean() > 0.5  # As a list of edges has.
-        if (
-            not named
-            or pairs
-            or levels[a] * levels[b] > 2 * len(frame)
-            or frame.duplicated([a, b]).any()
-        ):
-            continue
         others = [name for name in table.columns.names if name not in (a, b)]
-        both = [frame.groupby(key)[others].nunique().max() > 1 for key in (a, b)]
-        measured = (both[0] & both[1]).loc[lambda varies: varies].index
+        pairs = len(frame) - frame.duplicated([a, b]).sum()
         # Subjects at a few visits cross as well, but have several measurements.
         many = b in texts and min(levels[a], levels[b]) >= FEWEST_IN_ORDER and len(others) <= 4
-        sure = many or words.matching([words.GENE_ID, words.VARIABLE], [a, b])
-        if len(measured) and (sure or (len(measured) == 1 and levels[[a, b]].max() >= 6)):
+        sure = many or words.matching([words.GENE_ID, words.VARIABLE, words.AXIS], [a, b])
+        crossed = pairs == len(frame) and 2 * pairs >= levels[a] * levels[b]
+        crossed = crossed or (sure and len(others) <= 2 and pairs > 2 * levels[[a, b]].max())
+        keyed = a in texts or words.is_id_name(a) or words.is_id_name(b)
+        if not (crossed and keyed) or (b in texts and frame[b].isin(frame[a]).mean() > 0.5):
+            continue  # The last is a list of edges.
+        varies = [frame.groupby(key)[others].nunique().max() > 1 for key in (a, b)]
+        measured = [name for name in others if varies[0][name] and varies[1][name]]
+        if measured and (sure or (len(measured) == 1 and levels[[a, b]].max() >= 6)):
             raise InputError(
                 f"This is a long table, with a row for each {a} and {b}. Give it a row for each "
                 f"sample: in pandas, pivot(index={a!r}, columns={b!r}, values={measured[0]!r}); in "

@@ -40,17 +40,18 @@ def ending(path: Path) -> str:
 def read_bytes(path: Path, *, text: bool = False) -> bytes:
     """Return a file's whole content, unpacked. A large one is measured before any is kept."""
     chunks: list[bytes] = []
-    size, cost, usual = 0, 0.0, MOST_PACKED * path.stat().st_size
-    require_room(path.stat().st_size, path)
-    with _opened(path) as stream:
+    size, cost, packed = 0, 0.0, path.stat().st_size
+    with _opened(path) as (file, stream):
         while chunk := stream.read(CHUNK):
             size += len(chunk)
-            cost += len(chunk) * (_cost_of_text(chunk[: 2**16]) if text else 1)
-            require_room(max(cost, 16 * (size - usual)), path)
+            cost += len(chunk) * (_cost_of_text(chunk[-(2**16) :]) if text else 1)
+            # The rest of the file is taken to cost at least half as much as what has been read.
+            rest = cost * (packed / max(file.tell(), 1) - 1) / 2
+            require_room(max(cost + rest, 16 * (size - MOST_PACKED * packed)), path)
             chunks += [chunk] * (size <= 16 * CHUNK)
     if size <= 16 * CHUNK:
         return b"".join(chunks)
-    with _opened(path) as stream:
+    with _opened(path) as (_, stream):
         return stream.read()
 
 
@@ -128,18 +129,18 @@ def library_errors(path: Path, kind: str) -> Iterator[None]:
         ) from error
 
 
-def _cost_of_text(start: bytes) -> float:
+def _cost_of_text(some: bytes) -> float:
     """Return the memory that each byte of such text takes once it is a table."""
-    lines = max(start.count(b"\n"), start.count(b"\r"))
-    cells = lines + max(*map(start.count, b"\t;,|"), len(start.split()) - lines)
-    return max(1 + (BYTES_PER_CELL * cells + BYTES_PER_NAME * lines) / len(start), 3)
+    lines = max(some.count(b"\n"), some.count(b"\r"))
+    cells = lines + max(*map(some.count, b"\t;,|"), len(some.split()) - lines)
+    return max(1 + (BYTES_PER_CELL * cells + BYTES_PER_NAME * lines) / len(some), 2)
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     try:
         with path.open("rb") as file, _unpacked(file, path) as stream:
-            yield stream
+            yield file, stream
     except (EOFError, OSError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
         if getattr(error, "errno", None):  # The system's, and not a decompressor's.
             raise

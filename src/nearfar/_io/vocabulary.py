@@ -50,6 +50,7 @@ UNASSIGNED = re.compile(
 DECOY = re.compile(r"(\w+_)?(reverse|decoy|contaminant)")
 VARIABLE = re.compile(r"(variable|analyte|marker|compound|peptide|taxon|assay|parameter)(_\w+)?")
 TIME = re.compile(r"(\w+_)?(t|time\w*|date|year|day|hour|min|sec|s|ms|age|\w+_id|id)(_\w+)?")
+KIND = re.compile(r"(\w+_)?(type|class|group|status|category)")
 AXIS = re.compile(
     r"(wave_?(number|length)s?|(raman|chemical)_?shift|frequency|energy|m_?z|ppm|nm|cm_1|2_?theta)"
     r"(_\w{1,5})?"

@@ -20,8 +20,8 @@ from nearfar.preprocessing._base import Step, divide_rows, rewrite_rows, with_va
 
 #: The standard error of a median of n log ratios is 1.25 σ/√n: under 0.3 σ from 20 genes on.
 FEWEST_REFERENCE_FEATURES = 20
-#: Zeros are gaps if they lie this many standard deviations under their features' other logs. In
-#: counts they lie about 2 under, and in intensities near 10⁹ over 20.
+#: Zeros are gaps if they lie this many standard deviations under their features' other logs,
+#: where a normal distribution puts one value in three million.
 FAR_BELOW = 5
 #: The logarithm of 10¹².
 MOST_LOGGED = 40
@@ -173,7 +173,8 @@ def _fitting_offset(X: Array) -> float:
         raise _logged_already(sign)
     offset = min(1.0, np.quantile(positive, min(zeros, 0.5)) if zeros else positive.min() / 5)
     gaps = X[:, (X == 0).any(axis=0) & ((X > 0).sum(axis=0) > 2)]
-    if gaps.size:
+    like_counts = offset == 1 and np.quantile(positive, 0.01) < 5  # Perhaps normalised.
+    if gaps.size and not like_counts:
         logs = np.log2(1 + np.where(gaps > 0, gaps, np.nan) / offset)
         depths = np.nanmean(logs, axis=0) / np.maximum(np.nanstd(logs, axis=0), 1)
         depth = np.median(np.repeat(depths, (gaps == 0).sum(axis=0)))

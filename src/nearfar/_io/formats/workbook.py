@@ -25,6 +25,7 @@ from nearfar._io.text.numbers import NUMBER, decimal_mark
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 FILLED_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]*+(?<!/)><[^/]')
+EMPTY_CELLS = re.compile(rb'columns-repeated="(\d+)"[^>]*/>\s*<table:table-cell[^>]*value-type')
 #: A sheet is held as a full rectangle: by its library, as Python's lists, and as a grid.
 BYTES_PER_CELL = 80
 
@@ -70,6 +71,13 @@ def sheet_grids(
 def _require_compact(archive: ZipFile, path: Path) -> None:
     """One stray cell far from the table would make a rectangle of gigabytes."""
     require_room(4 * sum(part.file_size for part in archive.infolist()), path)
+    sheets = archive.read("content.xml") if "content.xml" in archive.namelist() else b""
+    for sheet in sheets.split(b"<table:table "):  # OpenDocument gives runs of empty cells a count.
+        used, rows = sheet[: sheet.rfind(b"value-type") + 10], sheet.count(b"<table:table-row") + 1
+        width = max(*map(int, EMPTY_CELLS.findall(used)), used.count(b"value-type") // rows, 1)
+        rows += sum(map(int, re.findall(rb'rows-repeated="(\d+)', used)))
+        if width * rows > len(used) + 10**7:
+            raise InputError(f"{path} has something far from the table. Delete its last cell.")
     for name in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
         cells = FILLED_CELL.findall(archive.read(name)) or [(b"A", b"1")]
         right = max(cells, key=lambda cell: (len(cell[0]), cell[0]))

@@ -102,8 +102,8 @@ def split_text(
         lines = _unquoted(lines, separator, path)
     notes, comma = list[str](), QUOTED if separator == "," else ","
     if decimal is None:
-        judged = spread([line for line in lines if comma in line], 2 * JUDGED_LINES)
-        judged += spread(lines, 2 * JUDGED_LINES) if judged or separator != "," else []
+        marks = [comma] if separator == "," else ["", ",", "."]
+        judged = [*chain(*(spread([ln for ln in lines if m in ln], JUDGED_LINES) for m in marks))]
         rows = [line[:5000].split(separator)[: -1 if line[5000:] else None] for line in judged]
         decimal, notes = decimal_mark([_cleaned(row, separator) for row in rows], separator, sure)
     step, mark = max(1, BLOCK * len(lines) // (len(text) + 1)), decimal.replace(",", comma)

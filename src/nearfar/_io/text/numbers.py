@@ -33,8 +33,6 @@ VECTOR = re.compile(
 #: With fewer elements, and no brackets, a cell is a list of exons or the like.
 FEWEST_ELEMENTS = 8
 OTHER_MARK = str.maketrans(".,", ",.")
-#: Rounded to three decimals, so many numbers would all need them once in 200 tables.
-FEWEST_GROUPED = 50
 
 
 def interpret(cell: str, mark: str = ".") -> tuple[float, int]:
@@ -114,7 +112,7 @@ def decimal_mark(rows: list[list[str]], separator: str, sure: bool) -> tuple[str
     if sure and commas and not points and not (separator == "," and wholes):
         raise _doubtful(next(cell for cell in cells if _form(cell) == "1,234"))
     if sure and separator != "," and forms["1.234"] and not forms["1.5"] and not commas:
-        return ".", _thousands_warning(rows, forms["1.234"])
+        return ".", _thousands_warning(rows)
     return ".", _grouped(forms, "1,234", "comma")
 
 
@@ -131,19 +129,16 @@ def _grouped(forms: Counter[str], form: str, other: str) -> list[str]:
     return [note] if forms[form] else []
 
 
-def _thousands_warning(rows: list[list[str]], count: int) -> list[str]:
+def _thousands_warning(rows: list[list[str]]) -> list[str]:
     """Counts written as 987 and 1.234 mix whole numbers with ones of exactly three decimals."""
     grouped = {at: c for row in rows for at, c in enumerate(row[:200]) if _form(c) == "1.234"}
-    wholes = {
-        int(row[at]) for row in rows[1:] for at in grouped if "".join(row[at : at + 1]).isdecimal()
-    }
+    mixed = ((c for at, c in enumerate(row) if at in grouped and c.isdecimal()) for row in rows[1:])
+    wholes = {max(map(float, cells), default=0) for cells in mixed} - {0}
     if not 0 < max(wholes, default=0) < 1000:
         return []
-    if count >= FEWEST_GROUPED and max(wholes) >= 100:
+    if len(wholes) > 2 and max(wholes) >= 100:
         raise _doubtful(next(iter(grouped.values())))
-    return [
-        "Numbers like 1.234 were read as fractions. If they are thousands, use --decimal comma."
-    ]
+    return ["Numbers like 1.234 were taken for fractions. For thousands, use --decimal comma."]
 
 
 def _doubtful(cell: str) -> InputError:
