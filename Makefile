@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint wheel-check calibrate reproduce bench
+.PHONY: demo test lint wheel-check calibrate reproduce bench fuzz
 
 demo: $(VENV)/.has-nearfar
 	$(BIN)/nearfar demo
@@ -35,6 +35,9 @@ reproduce: $(VENV)/.has-nearfar
 
 bench: $(VENV)/.has-bench $(VENV)/.has-test
 	$(BIN)/python benchmarks/run.py
+
+fuzz: $(VENV)/.has-nearfar
+	$(BIN)/python benchmarks/fuzz_reading.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
