@@ -13,9 +13,8 @@ import nearfar
 from nearfar._data.design import Design
 from nearfar._data.outcome import Outcome
 from nearfar._diagnose import survey
-from nearfar._diagnose.agreement import FeatureParts
-from nearfar._diagnose.dependence import centred_ranks, dependence
-from nearfar._diagnose.signal import permutation_p_value
+from nearfar._diagnose.agreement import agreements, keys_by_part
+from nearfar._diagnose.signal import centred_ranks, dependence, permutation_p_value
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +68,7 @@ def test_agreement_equals_its_definition():
         for i in range(20)
     ]
     rng = np.random.default_rng(0)
-    found = FeatureParts.of(X, np.arange(20), np.arange(20), 2, rng).agreement(rng).mean()
+    found = agreements(keys_by_part(X, np.arange(20), 2, rng), np.eye(20, dtype=bool), rng).mean()
     assert found == pytest.approx(1 - 2 * np.mean(ranks) / 18)
 
 

@@ -1,6 +1,5 @@
 """Whether neighbours found with half of the features are still near by the other half."""
 
-from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
@@ -19,52 +18,45 @@ MOST_NEIGHBORS = 5
 SAMPLES_PER_NEIGHBOR = 12
 
 
-@dataclass(frozen=True)
-class FeatureParts:
-    """``keys[part, query, candidate]`` sums |difference|^p over one part of the features."""
+def keys_by_part(rows: Matrix, queries: Array, power: float, rng: np.random.Generator) -> Array:
+    """Return (parts, queries, rows) sums of |difference|^power, over random parts of features."""
+    n_parts, part_of = min(N_PARTS, rows.shape[1]), np.empty(rows.shape[1], dtype=np.int8)
+    for part, features in enumerate(np.array_split(rng.permutation(rows.shape[1]), n_parts)):
+        part_of[features] = part
 
-    keys: Array
-    #: Whether a candidate is the query itself, or one of its replicates: (queries, candidates).
-    own: Array
+    def of_slab(values: Array, _: slice, columns: slice) -> Array:
+        parts = (np.flatnonzero(part_of[columns] == part) for part in range(n_parts))
+        return np.array(thread_map(lambda own: summed_keys(values, own, queries, power), parts))
 
-    @classmethod
-    def of(
-        cls, rows: Matrix, queries: Array, groups: Array, power: float, rng: np.random.Generator
-    ) -> "FeatureParts":
-        n_parts, part_of = min(N_PARTS, rows.shape[1]), np.empty(rows.shape[1], dtype=np.int8)
-        for part, features in enumerate(np.array_split(rng.permutation(rows.shape[1]), n_parts)):
-            part_of[features] = part
+    return reduce(np.add, each_slab(of_slab, rows, by_columns=True))
 
-        def of_slab(values: Array, _: slice, columns: slice) -> Array:
-            parts = (np.flatnonzero(part_of[columns] == part) for part in range(n_parts))
-            return np.array(thread_map(lambda own: summed_keys(values, own, queries, power), parts))
 
-        return cls(
-            reduce(np.add, each_slab(of_slab, rows, by_columns=True)),
-            groups[queries, None] == groups,
-        )
+def agreements(parts: Array, own: Array, rng: np.random.Generator) -> Array:
+    """Return 1 - 2·rank/(N - 2) for each halving and query, averaged over its neighbours.
 
-    def agreement(self, rng: np.random.Generator) -> Array:
-        """Return 1 - 2·rank/(N - 2) for each halving and query, averaged over its neighbours."""
-        if len(self.keys) < 2:
-            return np.full((1, len(self.own)), np.nan)
-        orders = [rng.permutation(len(self.keys)) for _ in range(N_HALVINGS)]
-        return np.array(thread_map(self._halved, orders))
+    ``own`` is (queries, rows): whether a row is the query itself, or one of its replicates.
+    """
+    if len(parts) < 2:
+        return np.full((1, len(own)), np.nan)
+    n_others = np.sum(~own, axis=1)
+    k = int(np.clip((1 + n_others.min()) // SAMPLES_PER_NEIGHBOR, 1, MOST_NEIGHBORS))
 
-    def _halved(self, order: Array) -> Array:
-        first, second = (self._adjusted(half) for half in np.array_split(order, 2))
-        ranks = _mean_ranks(first, second, self.own) + _mean_ranks(second, first, self.own)
-        return 1 - ranks / np.maximum(np.sum(~self.own, axis=1) - 1, 1)
-
-    def _adjusted(self, half: Array) -> Array:
-        """Take away each candidate's mean: rows near the centre are near everyone, in any half."""
-        keys: Array = sum((self.keys[part] for part in half), np.zeros(self.keys.shape[1:]))
-        keys[self.own] = 0
-        keys -= keys.sum(axis=0) / np.maximum(np.sum(~self.own, axis=0), 1)
+    def keys_of(half: Array) -> Array:
+        keys: Array = sum((parts[part] for part in half), np.zeros(own.shape))
+        keys[own] = 0
+        # Take away each candidate's mean: rows near the centre are near everyone, in any half.
+        keys -= keys.sum(axis=0) / np.maximum(np.sum(~own, axis=0), 1)
         # Rounding makes equal distances tie, whichever way they were summed.
         keys = np.round(keys / (np.abs(keys).mean() or 1.0), 9)
-        keys[self.own] = np.inf
+        keys[own] = np.inf
         return keys
+
+    def halved(order: Array) -> Array:
+        first, second = map(keys_of, np.array_split(order, 2))
+        ranks = _mean_ranks(first, second, k) + _mean_ranks(second, first, k)
+        return 1 - ranks / np.maximum(n_others - 1, 1)
+
+    return np.array(thread_map(halved, [rng.permutation(len(parts)) for _ in range(N_HALVINGS)]))
 
 
 def summed_keys(rows: Array, features: Array, queries: Array, power: float) -> Array:
@@ -78,9 +70,7 @@ def summed_keys(rows: Array, features: Array, queries: Array, power: float) -> A
     return keys
 
 
-def _mean_ranks(finder: Array, judge: Array, own: Array) -> Array:
-    n = 1 + np.sum(~own, axis=1).min()
-    k = int(np.clip(n // SAMPLES_PER_NEIGHBOR, 1, MOST_NEIGHBORS))
+def _mean_ranks(finder: Array, judge: Array, k: int) -> Array:
     neighbors = np.argpartition(finder, k - 1, axis=1)[:, :k]
     ranks = [
         ((judge < key).sum(axis=1) + (judge <= key).sum(axis=1) - 1) / 2

@@ -1,5 +1,7 @@
 """What the distances would be like with fewer features, or under another metric."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from nearfar._compute.hubness import k_occurrences, skewness
@@ -7,19 +9,14 @@ from nearfar._compute.metrics import Metric
 from nearfar._core.errors import InputError
 from nearfar._core.types import Array
 from nearfar._data.design import Design
-from nearfar._diagnose.agreement import FeatureParts, summed_keys
+from nearfar._diagnose.agreement import agreements, keys_by_part, summed_keys
 from nearfar._diagnose.contrast import Reach
 from nearfar._diagnose.results import ContrastCurve, MetricTrial
 from nearfar._diagnose.sample import Sample
 from nearfar._diagnose.signal import predict, score
 
-COMPARED = (
-    Metric.named("euclidean"),
-    Metric.named("cosine"),
-    Metric.named("correlation"),
-    Metric.named("manhattan"),
-    Metric.named("minkowski", 0.5),
-)
+COMPARED = [Metric.named(name) for name in ("euclidean", "cosine", "correlation", "manhattan")]
+COMPARED.append(Metric.named("minkowski", 0.5))
 N_STEPS = 10
 
 
@@ -42,33 +39,24 @@ def contrast_curve(
     return ContrastCurve(n, sizes, contrasts(rows), contrasts(rng.permuted(rows, axis=0)))
 
 
-def compare_metrics(
-    sample: Sample, design: Design, n_neighbors: int, seed: int
-) -> tuple[MetricTrial, ...]:
+def metric_trials(sample: Sample, design: Design, k: int, seed: int) -> Iterator[MetricTrial]:
     """Try each metric that is defined on these rows, with the same halvings."""
-    trials = []
+    every, outcome = np.arange(len(design)), design.outcome
+    own = design.groups[:, None] == design.groups
     for metric in COMPARED:
         try:
             rows = sample.features(metric)
         except InputError:
             continue
-        trials.append(_trial(rows, metric, design, n_neighbors, np.random.default_rng(seed)))
-    return tuple(trials)
-
-
-def _trial(
-    rows: Array, metric: Metric, design: Design, k: int, rng: np.random.Generator
-) -> MetricTrial:
-    every, outcome = np.arange(len(rows)), design.outcome
-    parts = FeatureParts.of(rows, every, design.groups, metric.power, rng)
-    distances = metric.distances(parts.keys.sum(axis=0))
-    distances[parts.own] = np.nan
-    neighbors = np.argsort(distances, axis=1, kind="stable")[:, : design.n_outside]
-    return MetricTrial(
-        metric.title,
-        len(rows),
-        Reach.of(distances).relative_contrast(),
-        float(parts.agreement(rng).mean()),
-        skewness(k_occurrences(neighbors[:, :k])),
-        None if outcome is None else score(outcome, every, predict(outcome, neighbors)),
-    )
+        rng = np.random.default_rng(seed)
+        parts = keys_by_part(rows, every, metric.power, rng)
+        distances = np.where(own, np.nan, metric.distances(parts.sum(axis=0)))
+        neighbors = np.argsort(distances, axis=1, kind="stable")[:, : design.n_outside]
+        yield MetricTrial(
+            metric.title,
+            len(rows),
+            Reach.of(distances).relative_contrast(),
+            float(agreements(parts, own, rng).mean()),
+            skewness(k_occurrences(neighbors[:, :k])),
+            None if outcome is None else score(outcome, every, predict(outcome, neighbors)),
+        )

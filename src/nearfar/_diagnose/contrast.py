@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
-from scipy import special
 
 from nearfar._compute.blocks import spans
 from nearfar._compute.metrics import Metric, Points
@@ -16,8 +15,6 @@ from nearfar._compute.stored import Stored, in_memory
 from nearfar._compute.threads import thread_imap
 from nearfar._core.types import Array, Matrix
 from nearfar._diagnose.results import Histogram, Instability
-
-Result = TypeVar("Result")
 
 N_BINS = 48
 
@@ -58,15 +55,20 @@ class Reach:
         _, second, fourth = self.sums.sum(axis=0) / self.n_candidates.sum()
         return max(0.0, float(fourth / second**2 - 1)) if second else np.nan
 
+    def instability(self, relative_variance: float, epsilon: float) -> Instability:
+        """By Chebyshev's inequality, d² is within a share δ of its mean with chance 1 - RV/δ²."""
+        delta = ((1 + epsilon) ** 2 - 1) / ((1 + epsilon) ** 2 + 1)
+        bound = max(0.0, 1 - relative_variance / delta**2) ** float(self.n_candidates.max())
+        return Instability(self.unstable_share(epsilon), epsilon, bound)
+
     def unstable_share(self, epsilon: float) -> float:
         return float(np.mean(self.farthest < (1 + epsilon) * self.nearest))
 
 
-def distances_among(X: Matrix, queries: Array, groups: Array, metric: Metric) -> Array:
+def distances_among(queries: Array, groups: Array, metric: Metric, X: Matrix) -> Array:
     """Return the distances from some rows to all, with NaN inside a group."""
-    return np.hstack(
-        list(_tiles(lambda tile: tile, X[queries], groups[queries], X, groups, metric))
-    )
+    tiles = _tiles(lambda tile: tile, X[queries], groups[queries], X, groups, metric)
+    return np.hstack(list(tiles))
 
 
 def reach_over_all(X: Matrix, queries: Array, groups: Array, metric: Metric) -> Reach:
@@ -77,32 +79,10 @@ def reach_over_all(X: Matrix, queries: Array, groups: Array, metric: Metric) -> 
     Q = in_memory(X[queries])
 
     def of_slab(values: Matrix, rows: slice, _: slice) -> Reach:
-        return reduce(
-            Reach.merge, _tiles(Reach.of, Q, groups[queries], values, groups[rows], metric)
-        )
+        tiles = _tiles(Reach.of, Q, groups[queries], values, groups[rows], metric)
+        return reduce(Reach.merge, tiles)
 
     return reduce(Reach.merge, each_slab(of_slab, X, by_columns=False))
-
-
-def instability(reach: Reach, relative_variance: float, epsilon: float) -> Instability:
-    """Chebyshev's inequality keeps each d² within a share δ of the mean with chance 1 - RV/δ²."""
-    delta = ((1 + epsilon) ** 2 - 1) / ((1 + epsilon) ** 2 + 1)
-    bound = max(0.0, 1 - relative_variance / delta**2) ** float(reach.n_candidates.max())
-    return Instability(reach.unstable_share(epsilon), epsilon, bound)
-
-
-def has_contrast_of(dimensions: int, distances: Array, metric: Metric) -> bool:
-    """Tell whether a typical query has the contrast of Gaussian noise in so few dimensions.
-
-    Contrast grows with the number of candidates, so the reference has as many. Seen from a typical
-    query, the squared distances of that noise are noncentral chi-squared. Medians keep outliers
-    from passing for contrast.
-    """
-    lengths = np.sqrt(distances) if metric.angular else distances
-    nearest, median = np.nanmin(lengths, axis=1), np.nanmedian(lengths, axis=1)
-    share_below_nearest = 1 - 0.5 ** (1 / np.sum(~np.isnan(distances), axis=1).mean())
-    low, middle = special.chndtrix([share_below_nearest, 0.5], dimensions, dimensions)
-    return bool(np.mean(median >= np.sqrt(middle / low) * nearest) > 0.5)
 
 
 def histogram(observed: Array, shuffled: Array | None) -> Histogram:
@@ -115,17 +95,12 @@ def histogram(observed: Array, shuffled: Array | None) -> Histogram:
 
 
 def _tiles(
-    work: Callable[[Array], Result],
-    Q: Matrix,
-    asking: Array,
-    X: Matrix,
-    groups: Array,
-    metric: Metric,
-) -> Iterator[Result]:
+    work: Callable[[Array], Any], Q: Matrix, asking: Array, X: Matrix, groups: Array, metric: Metric
+) -> Iterator[Any]:
     """Work on the distances from ``Q``, of the groups ``asking``, to a few rows at a time."""
     queries, points = Points.pair(Q, X, metric)
 
-    def tile(span: slice) -> Result:
+    def tile(span: slice) -> Any:
         candidates = np.arange(span.start, span.stop)
         distances = queries.distances(points, np.arange(len(asking)), candidates)
         distances[asking[:, None] == groups[span]] = np.nan

@@ -94,16 +94,12 @@ def diagnosis_of(
     """Diagnose data that is complete, and whose design is known."""
     survey = Survey(data, design, metric, device, rng)
     observed, shuffled = survey.sample_distances
-    evidence = verdict.Evidence(
-        n_compared=survey.n_compared,
-        agreement=survey.agreement,
-        contrast=survey.reach.relative_contrast(),
-        few_dimensions=contrast.has_contrast_of(verdict.FEW_DIMENSIONS, observed, survey.metric)
-        and verdict.has_few_columns(survey.sample.X),
-        dependence=survey.dependence(),
-        signal=survey.signal(),
+    agreement, relative_contrast = survey.agreement, survey.reach.relative_contrast()
+    few_dimensions = verdict.has_few_dimensions(survey.sample.X, observed, metric)
+    dependence, signal = survey.dependence(), survey.signal()
+    word, explanation = verdict.judge(
+        agreement, survey.n_compared, relative_contrast, few_dimensions, dependence, signal
     )
-    word, explanation = verdict.judge(evidence)
     relative_variance, shuffled_relative_variance = survey.relative_variances()
     hubs = survey.hubs(n_neighbors)
     curve, metrics = survey.comparisons(hubs.n_neighbors)
@@ -112,19 +108,19 @@ def diagnosis_of(
         explanation=explanation,
         relative_variance=relative_variance,
         shuffled_relative_variance=shuffled_relative_variance,
-        relative_contrast=evidence.contrast,
-        neighbor_agreement=evidence.agreement,
+        relative_contrast=relative_contrast,
+        neighbor_agreement=agreement,
         hubness=hubs.skewness,
-        findings=survey.findings(hubs),
-        instability=contrast.instability(survey.reach, relative_variance, epsilon),
-        dependence=evidence.dependence,
-        signal=evidence.signal,
+        findings=tuple(survey.findings(hubs)),
+        instability=survey.reach.instability(relative_variance, epsilon),
+        dependence=dependence,
+        signal=signal,
         hubs=hubs,
         intrinsic_dimension=survey.dimension(),
         histogram=contrast.histogram(observed, shuffled),
         contrast_curve=curve,
         metrics=metrics,
-        metric=survey.metric.title,
+        metric=metric.title,
         n_samples=len(survey.rows.inverse),
         n_features=survey.X.shape[1] if survey.has_features else 0,
         n_groups=design.n_groups,

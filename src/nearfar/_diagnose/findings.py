@@ -1,6 +1,6 @@
 """Things in the data that distort distances, each with its next step."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,131 +46,110 @@ class Naming:
 
     def finding(self, kind: str, which: Array, message: str, next_step: str) -> Finding:
         """Make a finding whose message ends in a few of the names."""
-        listed = examples(self(which), 3)
-        return Finding(
-            kind, f"{message}: {listed}.", next_step, len(which), self(which[:MOST_NAMES])
+        message = f"{message}: {examples(self(which), 3)}."
+        return Finding(kind, message, next_step, len(which), self(which[:MOST_NAMES]))
+
+
+def duplicate_rows(rows: Distinct, name: Naming) -> Iterator[Finding]:
+    if count := rows.n_copies:
+        yield name.finding(
+            "duplicate_rows",
+            _copies(rows),
+            f"Found {counted(count, 'duplicate row')}, equal to an earlier one up to rounding",
+            "Each is counted once here, and stays on one side of nearfar's splits. Check whether "
+            "they are true repeats.",
         )
 
 
-def duplicate_rows(rows: Distinct, name: Naming) -> Finding | None:
-    if not rows.n_copies:
-        return None
-    return name.finding(
-        "duplicate_rows",
-        _copies(rows),
-        f"Found {counted(rows.n_copies, 'duplicate row')}, equal to an earlier one up to rounding",
-        "Each is counted once here, and stays on one side of nearfar's splits. Check whether they "
-        "are true repeats.",
-    )
-
-
-def constant_columns(squares: Array, name: Naming) -> Finding | None:
-    constant = np.flatnonzero(squares == 0)
-    if not len(constant):
-        return None
-    return name.finding(
-        "constant_columns",
-        constant,
-        f"Found {counted(len(constant), 'constant column')}",
-        "A constant tells no samples apart, and can be dropped.",
-    )
-
-
-def copied_columns(columns: Distinct, squares: Array, name: Naming) -> Finding | None:
+def idle_columns(columns: Distinct, squares: Array, name: Naming) -> Iterator[Finding]:
+    """Find the columns that add nothing: copies and constants."""
     copies = _copies(columns)
-    copies = copies[squares[copies] > 0]
-    if not len(copies):
-        return None
-    return name.finding(
-        "copied_columns",
-        copies,
-        f"Found {counted(len(copies), 'exact copy', 'exact copies')} of other columns",
-        "A copy counts twice in every distance; keep one of each. The verdict ignores them.",
-    )
+    if len(copies := copies[squares[copies] > 0]):
+        found = f"Found {counted(len(copies), 'exact copy', 'exact copies')} of other columns"
+        step = "A copy counts twice in every distance; keep one of each. The verdict ignores them."
+        yield name.finding("copied_columns", copies, found, step)
+    if len(constant := np.flatnonzero(squares == 0)):
+        found = f"Found {counted(len(constant), 'constant column')}"
+        step = "A constant tells no samples apart, and can be dropped."
+        yield name.finding("constant_columns", constant, found, step)
 
 
-def dominant_columns(squares: Array, name: Naming) -> Finding | None:
+def dominant_columns(squares: Array, name: Naming) -> Iterator[Finding]:
     order = np.argsort(-squares, kind="stable")
     shares = np.cumsum(squares[order]) / squares.sum()
     count, varying = int(np.searchsorted(shares, 0.5)) + 1, np.count_nonzero(squares)
-    if count > DOMINANT_SHARE * varying and (shares[0] < SINGLE_DOMINANT or varying < 3):
-        return None
-    return name.finding(
-        "dominant_columns",
-        order[:count],
-        f"A few columns dominate the distance. {shares[count - 1]:.0%} of it comes from {count:,} "
-        f"of the {len(squares):,}",
-        "If that reflects their units and not their importance, use --standardize features.",
-    )
+    if count <= DOMINANT_SHARE * varying or (shares[0] >= SINGLE_DOMINANT and varying >= 3):
+        yield name.finding(
+            "dominant_columns",
+            order[:count],
+            f"A few columns dominate the distance. {shares[count - 1]:.0%} of it comes from "
+            f"{count:,} of the {len(squares):,}",
+            "If that reflects their units and not their importance, use --standardize features.",
+        )
 
 
-def outlying_rows(X: Matrix, centre: Array, positions: Array, name: Naming) -> Finding | None:
+def outlying_rows(X: Matrix, centre: Array, positions: Array, name: Naming) -> Iterator[Finding]:
     distances = radii(X, centre.astype(np.float64))
-    typical = np.median(distances)
-    if not typical:
-        return None
+    if not (typical := np.median(distances)):
+        return
     logs = np.log(np.maximum(distances / typical, 1e-6))
     limit = max(OUTLIER_Z * 1.4826 * np.median(np.abs(logs)), np.log(OUTLIER_RATIO))
-    outlying = np.argsort(-logs, kind="stable")[: np.count_nonzero(logs > limit)]
-    if not len(outlying):
-        return None
-    return name.finding(
-        "outlying_rows",
-        positions[outlying],
-        f"Found {counted(len(outlying), 'outlying sample')}, up to "
-        f"{distances.max() / typical:,.1f} times as far from the centre as a typical one",
-        "Check for a failed measurement or a wrong unit. Outliers inflate the relative variance, "
-        "and can take over a principal component.",
-    )
+    if count := np.count_nonzero(logs > limit):
+        yield name.finding(
+            "outlying_rows",
+            positions[np.argsort(-logs, kind="stable")[:count]],
+            f"Found {counted(int(count), 'outlying sample')}, up to "
+            f"{distances.max() / typical:,.1f} times as far from the centre as a typical one",
+            "Check for a failed measurement or a wrong unit. Outliers inflate the relative "
+            "variance, and can take over a principal component.",
+        )
 
 
-def sample_factor(X: Array) -> Finding | None:
+def sample_factor(X: Array) -> Iterator[Finding]:
     """Look for something that raises, or stretches, all of a sample's values together."""
     if X.shape[1] < FEWEST_FOR_FACTOR:
-        return None
+        return
     centred = X - X.mean(axis=0, dtype=np.float64)
-    effect = _level_effect(centred) or _spread_effect(centred)
-    if not effect:
-        return None
-    return Finding(
-        "sample_factor",
-        f"A per-sample factor, such as brightness or sequencing depth, shapes the distances: "
-        f"{effect}.",
-        "If it is technical, remove it with --standardize samples, or for counts with "
-        "--median-of-ratios. Otherwise neighbours and clusters will follow it.",
-    )
+    if effect := _level_effect(centred) or _spread_effect(centred):
+        yield Finding(
+            "sample_factor",
+            "A per-sample factor, such as brightness or sequencing depth, shapes the distances: "
+            f"{effect}.",
+            "If it is technical, remove it with --standardize samples, or for counts with "
+            "--median-of-ratios. Otherwise neighbours and clusters will follow it.",
+        )
 
 
-def unlogged_values(X: Array) -> Finding | None:
+def unlogged_values(X: Array) -> Iterator[Finding]:
     positive = X[X > 0].astype(np.float64)
     # Background correction leaves some raw intensities below zero, but never far below.
     if not len(positive) or np.mean(X < 0) > 0.35:
-        return None
+        return
     bottom, median, top = np.quantile(X, 0.001), *np.quantile(positive, [0.5, 0.999])
-    if top < UNLOGGED_RANGE * max(median, -bottom) or not _mostly_skewed(X):
-        return None
-    return Finding(
-        "unlogged_values",
-        f"The values look unlogged: the largest are {top / median:,.0f} times the median, so a few "
-        "large values decide each distance.",
-        "Intensities and counts are usually compared on a log scale: use "
-        + ("--log-floor 1, which also lifts the negative values." if X.min() < 0 else "--log."),
-    )
+    wide = top >= UNLOGGED_RANGE * max(median, -bottom)
+    # Columns in different units have a wide range too, but are not each skewed to the right.
+    if wide and np.mean(X.mean(axis=0, dtype=np.float64) > np.median(X, axis=0)) > 0.7:
+        yield Finding(
+            "unlogged_values",
+            f"The values look unlogged: the largest are {top / median:,.0f} times the median, so a "
+            "few large values decide each distance.",
+            "Intensities and counts are usually compared on a log scale: use "
+            + ("--log-floor 1, which also lifts the negative values." if X.min() < 0 else "--log."),
+        )
 
 
-def strong_hubs(hubs: Hubs) -> Finding | None:
-    if hubs.skewness < STRONG_HUBNESS:
-        return None
-    return Finding(
-        "hubs",
-        f"A few samples are hubs. One ({hubs.names[0]}) is among the {hubs.n_neighbors} nearest "
-        f"neighbours of {hubs.occurrences[0]:,} others, while {hubs.antihub_share:.0%} of the "
-        "samples are no one's.",
-        "Hubs pull votes and clusters toward themselves. Reduce the data first, or use a neighbour "
-        "graph that corrects for them (nearfar.MutualProximity).",
-        len(hubs.names),
-        hubs.names,
-    )
+def strong_hubs(hubs: Hubs) -> Iterator[Finding]:
+    if hubs.skewness >= STRONG_HUBNESS:
+        yield Finding(
+            "hubs",
+            f"A few samples are hubs. One ({hubs.names[0]}) is among the {hubs.n_neighbors} "
+            f"nearest neighbours of {hubs.occurrences[0]:,} others, while "
+            f"{hubs.antihub_share:.0%} of the samples are no one's.",
+            "Hubs pull votes and clusters toward themselves. Reduce the data first, or use a "
+            "neighbour graph that corrects for them (nearfar.MutualProximity).",
+            len(hubs.names),
+            hubs.names,
+        )
 
 
 def _copies(distinct: Distinct) -> Array:
@@ -200,8 +179,3 @@ def _spread_effect(centred: Array) -> str:
     if sums - differences < SPREAD_RELIABILITY * (sums + differences):
         return ""
     return f"some samples vary {high / low:.1f} times as much as others, in all features at once"
-
-
-def _mostly_skewed(X: Array) -> bool:
-    """Columns in different units have a wide range too, but are not each skewed to the right."""
-    return bool(np.mean(X.mean(axis=0, dtype=np.float64) > np.median(X, axis=0)) > 0.7)

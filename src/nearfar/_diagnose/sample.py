@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
 from nearfar._compute.memory import memory_budget, require_memory
 from nearfar._compute.metrics import Metric, Points
 from nearfar._compute.stored import Stored
 from nearfar._compute.validation import require_variation
 from nearfar._core.seeds import sample_indices
-from nearfar._core.types import Array, Matrix
+from nearfar._core.types import Array, Matrix, is_sparse
 
 #: The sample has between these many rows, and within that about ``SAMPLE_VALUES`` numbers.
 FEWEST_ROWS, MOST_ROWS = 200, 2000
@@ -36,23 +36,16 @@ class Sample:
     def of_features(cls, X: Matrix, original_columns: Array, rng: np.random.Generator) -> "Sample":
         n, m = X.shape
         rows = sample_indices(n, int(np.clip(SAMPLE_VALUES // m, FEWEST_ROWS, MOST_ROWS)), rng)
-        if isinstance(X, Stored):
-            return cls._of_stored(X[rows], rows, original_columns, rng)
-        if sparse.issparse(X):
+        part = X if len(rows) == n else X[rows]
+        if is_sparse(part):
             job = f"Diagnosing {m:,} features"
             require_memory(8 * len(rows) * m, job, "Drop the features that are rarely present")
-            return cls(rows, X[rows].toarray(), original_columns)
-        return cls(rows, np.ascontiguousarray(X if len(rows) == n else X[rows]), original_columns)
-
-    @classmethod
-    def _of_stored(
-        cls, whole: Stored, rows: Array, original_columns: Array, rng: np.random.Generator
-    ) -> "Sample":
+            return cls(rows, part.toarray(), original_columns)
         most = max(SAMPLE_VALUES, memory_budget() // BYTES_FOR_VALUE) // len(rows)
-        if whole.shape[1] <= most:
-            return cls(rows, np.ascontiguousarray(whole), original_columns)
+        if not isinstance(part, Stored) or m <= most:
+            return cls(rows, np.ascontiguousarray(part), original_columns)
         columns = original_columns[sample_indices(len(original_columns), most, rng)]
-        return cls(rows, np.ascontiguousarray(whole[:, columns]), np.arange(len(columns)), whole)
+        return cls(rows, np.ascontiguousarray(part[:, columns]), np.arange(len(columns)), part)
 
     @classmethod
     def of_distances(cls, D: Array, rng: np.random.Generator) -> "Sample":

@@ -1,23 +1,63 @@
-"""Whether the features, and the neighbours, follow the labels or the target."""
+"""Tests for structure: do features move together; do they, and neighbours, follow the outcome?
+
+Features are tested by their ranks, which outliers and heavy tails do not fool.
+"""
 
 from functools import reduce
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
-from nearfar._compute.blocks import spans
+from nearfar._compute.blocks import column_blocks, spans
+from nearfar._compute.relative_variance import power_sums
 from nearfar._compute.slabs import each_slab
 from nearfar._compute.threads import thread_map
 from nearfar._compute.votes import count_votes
 from nearfar._core.types import Array, Matrix
 from nearfar._data.design import Design
 from nearfar._data.outcome import Outcome
-from nearfar._diagnose.dependence import centred_ranks
-from nearfar._diagnose.results import Signal
+from nearfar._diagnose.results import Dependence, Signal
 
 N_PERMUTATIONS = 999
 #: Neighbours that predict a sample.
 N_VOTERS = 5
+
+
+def centred_ranks(X: Array) -> Array:
+    """Return each column's mid-ranks less their mean, as float32, which holds them exactly."""
+    ranks = np.empty(X.shape, dtype=np.float32)
+
+    def fill(block: slice) -> None:
+        columns = np.ascontiguousarray(X[:, block].T)
+        ranks[:, block] = stats.rankdata(columns, axis=1).T - (len(X) + 1) / 2
+
+    thread_map(fill, column_blocks(X, 2**18))
+    return ranks
+
+
+def dependence(ranks: Array) -> Dependence | None:
+    """Compare B, the part of RV that is not the spread of row lengths, with shuffled columns.
+
+    B's mean and variance under shuffling have closed forms; see docs/diagnosis.md.
+    """
+    n, m = ranks.shape
+    if m < 2:
+        return None
+    lengths = np.sqrt(np.einsum("ij,ij->i", ranks, ranks, dtype=np.float64)).astype(np.float32)
+    sums = power_sums(ranks / np.where(lengths > 0, lengths, 1)[:, None])
+    s2, s4, T = sums.s2, sums.s4, sums.T
+    c = (n - 1) / (2 * n * T**2)
+    B = sums.relative_variance - c * n**2 * (sums.Q - T**2 / n) / (n - 2)
+    A_k = c * n**2 * (s4 - s2**2 / n) / (n - 2)
+    B_k = c * (n * s4 + 3 * s2**2 - 2 * n * s2**2 / (n - 1)) - A_k
+    variance = 4 * (B_k.sum() ** 2 - B_k @ B_k) / (n * (n - 3))
+    if variance <= 1e-12 * sums.relative_variance**2 / n**2:
+        return None
+    z = float((B - B_k.sum()) / np.sqrt(variance))
+    # B is a sum of squares, of the pairs of columns or of rows, and as skewed as the fewer allow.
+    freedom = min(m * (m - 1), n * (n - 3)) / 2
+    p_value = special.chdtrc(freedom, max(0.0, freedom + z * np.sqrt(2 * freedom)))
+    return Dependence(z, float(p_value))
 
 
 def predict(outcome: Outcome, neighbors: Array) -> Array:
@@ -37,12 +77,10 @@ def score(outcome: Outcome, queries: Array, predicted: Array) -> float:
     return float(1 - np.mean(errors[spread > 0] / spread[spread > 0])) if spread.any() else 0.0
 
 
-def signal(
-    outcome: Outcome, p_value: float, asking: Design, queries: Array, predicted: Array
-) -> Signal:
-    """``asking`` is the design of the ``queries``."""
+def signal(design: Design, p_value: float, queries: Array, predicted: Array) -> Signal:
+    outcome, asking = design.labelled, design.take(queries)
     chance = 0.0 if outcome.numeric else np.bincount(outcome.codes).max() / len(outcome.y)
-    truth = outcome.take(queries).columns
+    truth = asking.labelled.columns
     guess = predicted if outcome.numeric else np.eye(truth.shape[1])[predicted]
     # Their correlation, in standard errors under no association.
     a, b = _unit_columns(truth), _unit_columns(guess)

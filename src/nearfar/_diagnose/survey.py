@@ -1,9 +1,10 @@
 """Which rows each measure is taken on, so that all of them together stay linear in the data."""
 
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 
 import numpy as np
+from numpy.random import Generator
 
 from nearfar._compute import hubness
 from nearfar._compute.device import Device
@@ -21,15 +22,13 @@ from nearfar._core.seeds import sample_indices
 from nearfar._core.types import Array, InMemory, Matrix, is_sparse
 from nearfar._data.dataset import Dataset
 from nearfar._data.design import Design
-from nearfar._diagnose import contrast, findings
-from nearfar._diagnose.agreement import FeatureParts
-from nearfar._diagnose.comparisons import compare_metrics, contrast_curve
-from nearfar._diagnose.dependence import centred_ranks, dependence
+from nearfar._diagnose import contrast, findings, signal
+from nearfar._diagnose.agreement import agreements, keys_by_part
+from nearfar._diagnose.comparisons import contrast_curve, metric_trials
 from nearfar._diagnose.dimension import IntrinsicDimension, intrinsic_dimension
 from nearfar._diagnose.findings import Naming
 from nearfar._diagnose.results import ContrastCurve, Dependence, Hubs, Interval, MetricTrial, Signal
 from nearfar._diagnose.sample import Sample
-from nearfar._diagnose.signal import N_VOTERS, permutation_p_value, predict, score, signal
 
 FEWEST_SAMPLES = 5
 #: Up to the first figure every sample is a query; above it, the second figure of them.
@@ -53,12 +52,7 @@ class Survey:
     """
 
     def __init__(
-        self,
-        data: Dataset,
-        design: Design,
-        metric: Metric,
-        device: Device,
-        rng: np.random.Generator,
+        self, data: Dataset, design: Design, metric: Metric, device: Device, rng: Generator
     ) -> None:
         self.metric, self.has_features = metric, metric.name != "precomputed"
         self.device, self.seed, X = device, int(rng.integers(2**62)), data.X
@@ -66,7 +60,14 @@ class Survey:
         if isinstance(X, Stored) and metric.angular:
             row_norms(X, metric)  # Refuses a row with no direction.
         self.X = X if isinstance(X, Stored) else Points.pair(X, X, metric)[0].X
-        self.rows = _enough(Distinct(design.originals(), np.asarray(design.copy_of)))
+        self.rows = Distinct(design.originals(), np.asarray(design.copy_of))
+        self.n = n = len(self.rows.first)
+        require_variation(n > 1 or not self.rows.n_copies)
+        if n < FEWEST_SAMPLES:
+            raise InputError(
+                f"The data has only {counted(n, 'distinct sample')}, and at least {FEWEST_SAMPLES} "
+                "are needed. Samples are the rows, and copies count once."
+            )
         self.X, self.design = self._subset(self.rows.first), design.take(self.rows.first)
         if self.design.n_outside < 2:
             raise design.refusal("Nearly all samples are in one group, so they have no neighbours.")
@@ -75,7 +76,6 @@ class Survey:
             self.sample = Sample.of_features(self.X, self.columns.first, rng)
         else:
             self.sample = Sample.of_distances(np.asarray(self.X), rng)
-        self.n = n = self.X.shape[0]
         self.queries = sample_indices(n, n if n <= ALL_QUERIES_UP_TO else SAMPLED_QUERIES, rng)
         self.probes = sample_indices(len(self.sample.rows), SAMPLED_QUERIES, rng)
         self.sampled = self.design.take(self.sample.rows)
@@ -93,15 +93,12 @@ class Survey:
     @cached_property
     def sample_distances(self) -> tuple[Array, Array | None]:
         """The probes' distances within the sample, as it is and with each column shuffled."""
-        sample = self.sample.X if self.has_features else self._subset(self.sample.rows)
-        observed = contrast.distances_among(sample, self.probes, self.sampled.groups, self.metric)
+        among = partial(contrast.distances_among, self.probes, self.sampled.groups, self.metric)
         if not self.has_features:
-            return observed, None
-        shuffled = self._rng("shuffle").permuted(self.sample.X, axis=0)
+            return among(self._subset(self.sample.rows)), None
+        observed = among(self.sample.X)
         try:
-            return observed, contrast.distances_among(
-                shuffled, self.probes, self.sampled.groups, self.metric
-            )
+            return observed, among(self._rng("shuffle").permuted(self.sample.X, axis=0))
         except InputError:  # Shuffling sparse data can leave a row with no direction.
             return observed, None
 
@@ -125,27 +122,24 @@ class Survey:
         rows = self.sampled.independent_rows()
         if not self.has_features or len(rows) < FEWEST_SAMPLES:
             return None
-        return dependence(
-            centred_ranks(self._features[rows]) if self.sampled.grouped else self._ranks
-        )
+        ranks = signal.centred_ranks(self._features[rows]) if self.sampled.grouped else self._ranks
+        return signal.dependence(ranks)
 
     def signal(self) -> Signal | None:
-        if (outcome := self.design.outcome) is None:
+        if self.design.outcome is None:
             return None
         p = np.nan
         if self.has_features:
             whole = self._all_features(EUCLIDEAN)
-            ranks = self._ranks if whole is None else rewritten(centred_ranks, whole)
-            p = permutation_p_value(ranks, self.sampled, self._rng("signal"))
-        asking, predicted = self.design.take(self.queries), predict(outcome, self._neighbors)
-        return signal(outcome, p, asking, self.queries, predicted)
+            ranks = self._ranks if whole is None else rewritten(signal.centred_ranks, whole)
+            p = signal.permutation_p_value(ranks, self.sampled, self._rng("signal"))
+        return signal.signal(self.design, p, self.queries, self._predicted)
 
     def hubs(self, n_neighbors: int) -> Hubs:
-        n, k = self.n, min(n_neighbors, self.n // 2)
+        k = min(n_neighbors, self.n // 2)
         cost = HUBS_COST if self.metric.power == 2 else HUBS_COST / PAIRWISE_PENALTY
-        rows = sample_indices(
-            n, self._affordable(cost, 500 + 2 * k, MOST_ROWS_FOR_HUBS), self._rng("hubs")
-        )
+        most = self._affordable(cost, 500 + 2 * k, MOST_ROWS_FOR_HUBS)
+        rows = sample_indices(self.n, most, self._rng("hubs"))
         design, X = self.design.take(rows), gathered(self._subset(rows))
         k = min(k, design.n_outside)
         found = design.neighbors(X, np.arange(len(rows)), k, self.metric, self.device)
@@ -173,28 +167,25 @@ class Survey:
         few = self.sample.part(self._affordable(COMPARISON_COST, 60, 400), self._rng("comparisons"))
         if (design := self.design.take(few.rows)).n_outside < 2:
             return None, ()
-        metrics = compare_metrics(few, design, min(n_neighbors, len(few.rows) // 2), self.seed)
-        return contrast_curve(few, design, self.metric, self._rng("curve")), metrics
+        trials = metric_trials(few, design, min(n_neighbors, len(few.rows) // 2), self.seed)
+        return contrast_curve(few, design, self.metric, self._rng("curve")), tuple(trials)
 
-    def findings(self, hubs: Hubs) -> tuple[Finding, ...]:
-        replicates = self.design.finding if self.design.grouped else None
-        found = [replicates, findings.duplicate_rows(self.rows, self.row_names)]
+    def findings(self, hubs: Hubs) -> Iterator[Finding]:
+        if self.design.grouped and self.design.finding:
+            yield self.design.finding
+        yield from findings.duplicate_rows(self.rows, self.row_names)
         if self.has_features:
             squares, values = column_moments(self.X).squares, self._features
-            values = values[
-                :, sample_indices(values.shape[1], MOST_COLUMNS_EXAMINED, self._rng("findings"))
-            ]
+            examined = sample_indices(values.shape[1], MOST_COLUMNS_EXAMINED, self._rng("findings"))
+            values = values[:, examined]
             sample = self.sample.X if self.sample.whole is None else self.sample.whole
             centre = per_column(_medians, sample[:: max(1, len(values) // 200)], None)
-            found += [
-                findings.unlogged_values(values),
-                findings.sample_factor(values),
-                findings.dominant_columns(squares, self.column_names),
-                findings.outlying_rows(self.X, centre, self.rows.first, self.row_names),
-                findings.copied_columns(self.columns, squares, self.column_names),
-                findings.constant_columns(squares, self.column_names),
-            ]
-        return tuple(filter(None, [*found, findings.strong_hubs(hubs)]))
+            yield from findings.unlogged_values(values)
+            yield from findings.sample_factor(values)
+            yield from findings.dominant_columns(squares, self.column_names)
+            yield from findings.outlying_rows(self.X, centre, self.rows.first, self.row_names)
+            yield from findings.idle_columns(self.columns, squares, self.column_names)
+        yield from findings.strong_hubs(hubs)
 
     def intervals(self, epsilon: float, hubs: Hubs) -> dict[str, Interval]:
         """Return 95% bootstrap intervals over the queries, if those are only a sample."""
@@ -208,17 +199,26 @@ class Survey:
         if not self._rv_is_exact:
             estimates["relative_variance"] = lambda q: reach.take(q).relative_variance()
         if outcome:
-            predicted = predict(outcome, self._neighbors)
-            estimates["neighbor_score"] = lambda q: score(outcome, queries[q], predicted[q])
+            predicted = self._predicted
+            estimates["neighbor_score"] = lambda q: signal.score(outcome, queries[q], predicted[q])
         rng = self._rng("intervals")
         resamples = list(self.design.take(queries).resamples(N_RESAMPLES, rng))
         found = {name: list(map(estimate, resamples)) for name, estimate in estimates.items()}
-        found["neighbor_agreement"] = _resampled_agreement(
-            self._agreements, self.sampled.take(self.probes), rng
-        )
+        found["neighbor_agreement"] = self._resampled_agreement(rng)
         if hubs.n_samples < self.n:
-            found["hubness"] = _resampled_hubness(hubs, rng)
-        return {name: _middle_95(values) for name, values in found.items()}
+            counts = np.repeat(np.arange(len(hubs.histogram)), hubs.histogram)
+            draws = (rng.choice(counts, len(counts)) for _ in range(N_RESAMPLES))
+            found["hubness"] = list(map(hubness.skewness, draws))
+        return {name: tuple(np.quantile(found[name], [0.025, 0.975]).tolist()) for name in found}
+
+    def _resampled_agreement(self, rng: Generator) -> list[float]:
+        """Resample the probes, and add the chance in how the few halvings fell."""
+        by_probe, by_halving = self._agreements.mean(axis=0), self._agreements.mean(axis=1)
+        resamples = self.sampled.take(self.probes).resamples(N_RESAMPLES, rng)
+        means = np.array([by_probe[rows].mean() for rows in resamples])
+        if (n := len(by_halving)) > 1:
+            means += by_halving.std(ddof=1) / np.sqrt(n) * rng.standard_t(n - 1, N_RESAMPLES)
+        return list(np.minimum(means, 1))
 
     @cached_property
     def _features(self) -> Array:
@@ -230,22 +230,23 @@ class Survey:
 
     @cached_property
     def _ranks(self) -> Array:
-        return centred_ranks(self._features)
+        return signal.centred_ranks(self._features)
 
     @cached_property
     def _agreements(self) -> Array:
         power = self.metric.power if self.has_features else 2
         whole = self._all_features(self.metric)
         features = self._metric_features if whole is None else whole
-        parts = FeatureParts.of(
-            features, self.probes, self.sampled.groups, power, self._rng("parts")
-        )
-        return parts.agreement(self._rng("halvings"))
+        parts = keys_by_part(features, self.probes, power, self._rng("parts"))
+        groups = self.sampled.groups
+        return agreements(parts, groups[self.probes, None] == groups, self._rng("halvings"))
 
     @cached_property
-    def _neighbors(self) -> Array:
-        k = min(N_VOTERS, self.design.n_outside)
-        return self.design.neighbors(self.X, self.queries, k, self.metric, self.device)[1]
+    def _predicted(self) -> Array:
+        """The queries' outcomes, as their neighbours predict them."""
+        k = min(signal.N_VOTERS, self.design.n_outside)
+        neighbors = self.design.neighbors(self.X, self.queries, k, self.metric, self.device)[1]
+        return signal.predict(self.design.labelled, neighbors)
 
     @property
     def _rv_is_exact(self) -> bool:
@@ -259,7 +260,7 @@ class Survey:
         whole = rewritten(dense, normalised(self.sample.whole, metric))
         return whole[:, self.columns.first[column_moments(whole).squares[self.columns.first] > 0]]
 
-    def _rng(self, purpose: str) -> np.random.Generator:
+    def _rng(self, purpose: str) -> Generator:
         """Give each measure its own stream, so that labels or a constant column change no other."""
         return np.random.default_rng([self.seed, *purpose.encode()])
 
@@ -273,36 +274,5 @@ class Survey:
         return max(least, min(most, int(np.sqrt(cost / self.X.shape[1]))))
 
 
-def _enough(rows: Distinct) -> Distinct:
-    require_variation(len(rows.first) > 1 or not rows.n_copies)
-    if len(rows.first) < FEWEST_SAMPLES:
-        raise InputError(
-            f"The data has only {counted(len(rows.first), 'distinct sample')}, and at least "
-            f"{FEWEST_SAMPLES} are needed. Samples are the rows, and copies count once."
-        )
-    return rows
-
-
 def _medians(values: InMemory, *_: slice) -> Array:
     return np.median(values.toarray() if is_sparse(values) else values, axis=0)
-
-
-def _resampled_agreement(
-    agreements: Array, design: Design, rng: np.random.Generator
-) -> list[float]:
-    """Resample the queries, and add the chance in how the few halvings fell."""
-    by_query, by_halving = agreements.mean(axis=0), agreements.mean(axis=1)
-    means = np.array([by_query[rows].mean() for rows in design.resamples(N_RESAMPLES, rng)])
-    if (count := len(by_halving)) > 1:
-        means += by_halving.std(ddof=1) / np.sqrt(count) * rng.standard_t(count - 1, N_RESAMPLES)
-    return list(np.minimum(means, 1))
-
-
-def _resampled_hubness(hubs: Hubs, rng: np.random.Generator) -> list[float]:
-    counts = np.repeat(np.arange(len(hubs.histogram)), hubs.histogram)
-    return [hubness.skewness(rng.choice(counts, len(counts))) for _ in range(N_RESAMPLES)]
-
-
-def _middle_95(values: list[float]) -> Interval:
-    low, high = np.quantile(values, [0.025, 0.975])
-    return float(low), float(high)

@@ -1,9 +1,9 @@
 """From the evidence to one of three words, with the grounds in plain language."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from scipy import special
 
+from nearfar._compute.metrics import Metric
 from nearfar._core.errors import p_in_words
 from nearfar._core.types import Array
 from nearfar._diagnose.results import Dependence, Signal
@@ -22,25 +22,19 @@ FEW_COLUMNS, FEW_LEADING_COLUMNS = 20, 10
 LEVEL = 0.01
 
 
-@dataclass(frozen=True)
-class Evidence:
-    n_compared: float
-    agreement: float
-    contrast: float
-    few_dimensions: bool
-    dependence: Dependence | None
-    signal: Signal | None
+def has_few_dimensions(X: Array, distances: Array, metric: Metric) -> bool:
+    """Tell whether a typical query has the contrast of Gaussian noise in ``FEW_DIMENSIONS``.
 
-    @property
-    def agreement_is_real(self) -> bool:
-        return self.agreement > AGREEMENT_BY_CHANCE / np.sqrt(self.n_compared)
-
-    @property
-    def halves_agree(self) -> bool:
-        return self.agreement_is_real and self.agreement >= TRUSTED_AGREEMENT
-
-
-def has_few_columns(X: Array) -> bool:
+    Contrast grows with the number of candidates, so the reference has as many. Seen from a typical
+    query, the squared distances of that noise are noncentral chi-squared. Medians keep outliers
+    from passing for contrast.
+    """
+    lengths = np.sqrt(distances) if metric.angular else distances
+    nearest, median = np.nanmin(lengths, axis=1), np.nanmedian(lengths, axis=1)
+    share_below_nearest = 1 - 0.5 ** (1 / np.sum(~np.isnan(distances), axis=1).mean())
+    low, middle = special.chndtrix([share_below_nearest, 0.5], FEW_DIMENSIONS, FEW_DIMENSIONS)
+    if np.mean(median >= np.sqrt(middle / low) * nearest) <= 0.5:
+        return False
     if X.shape[1] < FEW_COLUMNS:
         return True
     # Outliers fool the mean deviation, and sparse columns the upper quartile; nothing fools both.
@@ -50,75 +44,61 @@ def has_few_columns(X: Array) -> bool:
     return bool(np.all(squares[:, -FEW_LEADING_COLUMNS:].sum(axis=1) >= 0.95 * squares.sum(axis=1)))
 
 
-def judge(evidence: Evidence) -> tuple[str, str]:
-    """Return the verdict and its explanation."""
-    if evidence.halves_agree or evidence.few_dimensions:
-        if _neighbors_miss_the_signal(evidence.signal):
+def judge(
+    agreement: float,
+    n_compared: float,
+    contrast: float,
+    few_dimensions: bool,
+    dependence: Dependence | None,
+    signal: Signal | None,
+) -> tuple[str, str]:
+    """Return the verdict and its explanation. ``n_compared`` samples gave the agreement."""
+    agreement_is_real = agreement > AGREEMENT_BY_CHANCE / np.sqrt(n_compared)
+    halves_agree = agreement_is_real and agreement >= TRUSTED_AGREEMENT
+    structure, prediction = _structure(agreement_is_real, dependence, signal), _prediction(signal)
+    scale = f"(agreement {round(agreement, 2) + 0:.2f}, where noise gives 0 and the best is 1)"
+    if halves_agree or few_dimensions:
+        # Stable distances are overruled only by a certain signal that the neighbours ignore.
+        if signal and signal.p_value <= LEVEL / 3 and signal.neighbor_z < 1.64:
             return "diluted", (
                 "The nearest neighbours cannot be trusted for this outcome. They are stable, but "
-                f"follow something else in the data. {_signal_grounds(evidence)}"
-                f"{_prediction(evidence.signal)}"
+                f"follow something else in the data. {structure}{prediction}"
             )
-        return "meaningful", (
-            "The nearest neighbours can be trusted as the data stand. "
-            f"{_trust_grounds(evidence)}{_prediction(evidence.signal)}"
+        grounds = (
+            "Samples that are close by a random half of the features are also close by the other "
+            f"half {scale}."
+            if halves_agree
+            else "The data has few dimensions, so near and far differ: a typical sample is "
+            f"{contrast:.1f} times as far away as the nearest one."
         )
-    if grounds := _signal_grounds(evidence):
+        trusted = "The nearest neighbours can be trusted as the data stand."
+        return "meaningful", f"{trusted} {grounds}{prediction}"
+    doubt = f"A typical sample is {contrast:.2f} times as far away as the nearest one"
+    if not np.isnan(agreement):
+        doubt += ", and neighbours by one half of the features are hardly neighbours by the other "
+        doubt += scale
+    if structure:
         return "diluted", (
             "The nearest neighbours cannot be trusted as the data stand: there is signal, but "
-            f"noise drowns it in the distances. {grounds} {_doubt_grounds(evidence)}"
-            f"{_prediction(evidence.signal)}"
+            f"noise drowns it in the distances. {structure} {doubt}.{prediction}"
         )
     return "noise-like", (
-        "Nothing tells these nearest neighbours from those of pure noise. "
-        f"{_doubt_grounds(evidence)}{_prediction(evidence.signal)} No test found structure, which "
-        "is not proof that there is none."
+        f"Nothing tells these nearest neighbours from those of pure noise. {doubt}.{prediction} "
+        "No test found structure, which is not proof that there is none."
     )
 
 
-def _neighbors_miss_the_signal(signal: Signal | None) -> bool:
-    """Stable distances are overruled only by a certain signal that the neighbours ignore."""
-    return signal is not None and signal.p_value <= LEVEL / 3 and signal.neighbor_z < 1.64
-
-
-def _trust_grounds(evidence: Evidence) -> str:
-    if evidence.halves_agree:
-        return (
-            "Samples that are close by a random half of the features are also close by the other "
-            f"half (agreement {evidence.agreement:.2f}, where noise gives 0 and the best is 1)."
-        )
-    return (
-        "The data has few dimensions, so near and far differ: a typical sample is "
-        f"{evidence.contrast:.1f} times as far away as the nearest one."
-    )
-
-
-def _doubt_grounds(evidence: Evidence) -> str:
-    contrast = f"A typical sample is {evidence.contrast:.2f} times as far away as the nearest one"
-    if np.isnan(evidence.agreement):
-        return f"{contrast}."
-    return (
-        f"{contrast}, and neighbours by one half of the features are hardly neighbours by the "
-        f"other (agreement {round(evidence.agreement, 2) + 0:.2f}, where noise gives 0 and the "
-        "best is 1)."
-    )
-
-
-def _signal_grounds(evidence: Evidence) -> str:
-    signal, dependence = evidence.signal, evidence.dependence
+def _structure(agrees: bool, dependence: Dependence | None, signal: Signal | None) -> str:
+    """Say which test found structure, if any did."""
     if signal and signal.p_value <= LEVEL:
         outcome = "labels" if signal.measure == "accuracy" else "target"
-        return (
-            f"Some features follow the {outcome} more closely than chance allows "
-            f"({p_in_words(signal.p_value)})."
-        )
+        p = p_in_words(signal.p_value)
+        return f"Some features follow the {outcome} more closely than chance allows ({p})."
     if dependence and dependence.p_value <= LEVEL:
-        return (
-            "Some features move together more than chance allows "
-            f"({p_in_words(dependence.p_value)})."
-        )
+        p = p_in_words(dependence.p_value)
+        return f"Some features move together more than chance allows ({p})."
     # A table of distances has no features to test, which leaves the distances themselves.
-    if dependence is None and (evidence.agreement_is_real or (signal and signal.neighbor_z > 3)):
+    if dependence is None and (agrees or (signal and signal.neighbor_z > 3)):
         return "The distances hold more structure than chance allows."
     return ""
 
