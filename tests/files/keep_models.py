@@ -13,7 +13,7 @@ from sklearn.base import is_regressor
 
 import nearfar
 from nearfar._compute.validation import dense
-from nearfar._io.model.archive import FORMAT
+from nearfar._io.model import FORMAT
 from nearfar._methods.registry import STORED, stored_class
 
 KEPT = Path(__file__).parent / "kept_models"

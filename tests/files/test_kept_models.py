@@ -8,7 +8,7 @@ import pytest
 
 import nearfar
 from nearfar._compute.validation import dense
-from nearfar._io.model.archive import FORMAT
+from nearfar._io.model import FORMAT
 from nearfar._methods.registry import STORED
 
 KEPT = Path(__file__).parent / "kept_models"

@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 import nearfar
 from nearfar._core.errors import InputError
-from nearfar._io.model.encoding import Decoder, Encoder
+from nearfar._io.model import decode, encode
 from nearfar._methods.registry import STORED, stored_class
 from nearfar.preprocessing import StandardizeFeatures
 
@@ -48,9 +48,9 @@ def test_every_kind_of_value_comes_back():
             np.array([None, "b"]),
         ],
     }
-    encoder = Encoder()
-    document = json.dumps(encoder.encode([value, sparse.eye_array(3)]), allow_nan=False)
-    back, identity = Decoder(encoder.arrays.__getitem__).decode(json.loads(document))
+    arrays = []
+    document = json.dumps(encode([value, sparse.eye_array(3)], arrays), allow_nan=False)
+    back, identity = decode(json.loads(document), arrays.__getitem__)
     np.testing.assert_equal(back, value)
     assert [a.dtype for a in back["arrays"]] == [a.dtype for a in value["arrays"]]
     np.testing.assert_array_equal(identity.toarray(), np.eye(3))
