@@ -4,13 +4,15 @@ Every member is screened and fitted without some samples, and weighted by how we
 those. docs/supervised.md gives the data on which the constants here were chosen.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from nearfar._compute.blocks import centred_product
 from nearfar._compute.stored import gathered
-from nearfar._core.types import Array, Matrix
+from nearfar._core.types import Array
 from nearfar._data.design import Design
 from nearfar._methods.linear.calibration import calibrate
 from nearfar._methods.linear.discriminant import Classes, Weights, discriminant_weights
@@ -65,14 +67,15 @@ def blend(
     weight = design.n_groups / len(design)  # A sample's replicates are no further evidence.
     alone = calibrate(scores, codes, data.shares, weight)
     sizes = np.array([member.size for member in members])
-    votes = _votes(alone.loss, sizes)
-    together = calibrate(
-        np.tensordot(votes * alone.slope, scores, 1)[None], codes, data.shares, weight
-    )
+    logs = LEANING_TO_LARGE * np.log(sizes) / np.log(sizes.max() + 1) - TRUST * alone.loss
+    votes = np.exp(logs - logs.max())
+    votes[votes < LEAST_VOTE] = 0
+    votes /= votes.sum()
+    averaged = np.tensordot(votes * alone.slope, scores, 1)
+    together = calibrate(averaged[None], codes, data.shares, weight)
     factors = votes * alone.slope * together.slope
-    fitter, weights, mean_shrinkage = _Fitter(data), np.zeros(data.means.shape), 0.0
-    for index in np.flatnonzero(votes):
-        fitted = fitter.fit(members[index])
+    voters, weights, mean_shrinkage = np.flatnonzero(votes), np.zeros(data.means.shape), 0.0
+    for index, fitted in zip(voters, _fits(data, [members[at] for at in voters]), strict=True):
         weights[:, fitted.columns] += factors[index] * fitted.values
         mean_shrinkage += votes[index] * fitted.shrinkage
     corrections = factors @ optimism * _mean_noise(data) / 2 + together.shifts[0]
@@ -89,13 +92,6 @@ def _members(data: Classes, shrinkage: float | None) -> list[Member]:
         for moderated in (False, True)
         for size in size_grid(pool)
     ]
-
-
-def _votes(losses: Array, sizes: Array) -> Array:
-    logs = LEANING_TO_LARGE * np.log(sizes) / np.log(sizes.max() + 1) - TRUST * losses
-    votes = np.exp(logs - logs.max())
-    votes[votes < LEAST_VOTE] = 0
-    return votes / votes.sum()
 
 
 def _held_out_scores(
@@ -120,18 +116,13 @@ def _held_out_scores(
 
 def _fold(train: Classes, held_out: Array, members: list[Member]) -> tuple[Array, ...]:
     """Return the held-out scores, and beside each the class means' own scores and their noise."""
-    X, fitter = gathered(train.X[np.flatnonzero(held_out)]), _Fitter(train)
-    scores, own = np.empty((2, len(members), X.shape[0], len(train.sizes)))
-    for index, fitted in enumerate(map(fitter.fit, members)):
-        kept = fitted.columns
-        own[index] = np.einsum("kj,kj->k", fitted.values, train.deviations.take(kept, axis=1))
-        scores[index] = _scores(X, train.mean, fitted)
+    X = gathered(train.X[np.flatnonzero(held_out)])
+    scores, own = np.zeros((2, len(members), X.shape[0], len(train.sizes)))
+    for index, fitted in enumerate(_fits(train, members)):
+        if len(kept := fitted.columns):
+            own[index] = np.einsum("kj,kj->k", fitted.values, train.deviations.take(kept, axis=1))
+            scores[index] = centred_product(X[:, kept], train.mean[kept], fitted.values.T)
     return scores, own, np.broadcast_to(_mean_noise(train), scores.shape[1:])
-
-
-def _scores(X: Matrix, mean: Array, fitted: Weights) -> Array | float:
-    kept = fitted.columns
-    return centred_product(X[:, kept], mean[kept], fitted.values.T) if len(kept) else 0.0
 
 
 def _mean_noise(data: Classes) -> Array:
@@ -139,44 +130,29 @@ def _mean_noise(data: Classes) -> Array:
     return 1 / data.sizes - 1 / len(data.rows)
 
 
-class _Fitter:
-    """Fits members to one training set, sharing the rankings between them."""
-
-    def __init__(self, data: Classes):
-        own, explained = data.association.residual, data.association.explained
-        typical = np.median(own[own > 0]) if own.any() else 0.0
-        self.data = data
-        self.squares = {False: own, True: (own + typical) / 2}
-        self.rankings = {
-            moderated: _Ranking(ratio(explained, squares), data.association.varies)
-            for moderated, squares in self.squares.items()
-        }
-        self.pooled: tuple[Weights, _Ranking] | None = None
-
-    def fit(self, member: Member) -> Weights:
+def _fits(data: Classes, members: list[Member]) -> Iterator[Weights]:
+    """Fit members to one training set, sharing the rankings between them."""
+    association = data.association
+    own, explained, varies = association.residual, association.explained, association.varies
+    typical = np.median(own[own > 0]) if own.any() else 0.0
+    squares = {False: own, True: (own + typical) / 2}  # By whether they are moderated.
+    top = {key: _ranking(ratio(explained, squares[key]), varies) for key in squares}
+    whole = None
+    for member in members:
+        used = squares[member.moderated]
+        fit = partial(discriminant_weights, data, shrinkage=member.shrinkage, squares=used)
         if not member.moderated or member.shrinkage == 1:
-            return self._fit(member, self.rankings[member.moderated].top(member.size))
-        self.pooled = self.pooled or self._rank_jointly(member)
-        whole, ranking = self.pooled
-        if member.size == member.pool:
-            return whole
-        return self._fit(member, ranking.top(member.size))
-
-    def _rank_jointly(self, member: Member) -> tuple[Weights, "_Ranking"]:
-        whole = self._fit(member, self.rankings[True].top(member.pool))
-        scores = self.data.shares @ whole.spread(self.data.X.shape[1]) ** 2 * self.squares[True]
-        return whole, _Ranking(scores, scores > 0)
-
-    def _fit(self, member: Member, columns: Array) -> Weights:
-        squares = self.squares[member.moderated]
-        return discriminant_weights(self.data, columns, member.shrinkage, squares)
+            yield fit(top[member.moderated](member.size))
+            continue
+        if whole is None:
+            whole = fit(top[True](member.pool))
+            scores = data.shares @ whole.spread(len(own)) ** 2 * squares[True]
+            top_jointly = _ranking(scores, scores > 0)
+        yield whole if member.size == member.pool else fit(top_jointly(member.size))
 
 
-class _Ranking:
-    def __init__(self, scores: Array, eligible: Array):
-        self.scores = np.where(eligible, scores, -1.0)
-        self.descending = np.sort(self.scores)[::-1]
-
-    def top(self, size: int) -> Array:
-        """Return the best features. Ties enter together, so column order and rounding are moot."""
-        return np.flatnonzero(self.scores >= max(self.descending[size - 1], 0) * (1 - TIE))
+def _ranking(scores: Array, eligible: Array) -> Callable[[int], Array]:
+    """Give the best features, by count. Ties enter together, so order and rounding are moot."""
+    scores = np.where(eligible, scores, -1.0)
+    descending = np.sort(scores)[::-1]
+    return lambda size: np.flatnonzero(scores >= max(descending[size - 1], 0) * (1 - TIE))

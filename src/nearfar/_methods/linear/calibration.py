@@ -38,56 +38,37 @@ def calibrate(scores: Array, codes: Array, shares: Array, weight: float = 1) -> 
     scores = scores - scores.mean(axis=2, keepdims=True)
     spread = scores.std(axis=(1, 2))
     spread[spread == 0] = 1
-    rarity = (1 / shares - np.mean(1 / shares)) / len(shares)
+    n_classes = len(shares)
+    rarity = (1 / shares - np.mean(1 / shares)) / n_classes
+    # One small regression for each model, on (models, 2, samples, classes) terms.
     terms = np.stack(np.broadcast_arrays(scores / spread[:, None, None], rarity), axis=1)
-    problem = _Multinomial(
-        terms, _smoothed_labels(codes, len(shares), weight), np.log(shares), weight
-    )
-    fitted = problem.minimise()
-    fitted[fitted[:, 0] < LEAST_SLOPE] = LEAST_SLOPE, 0
-    return Calibration(fitted[:, 0] / spread, fitted[:, 1:] * rarity, problem.loss(fitted)[0])
-
-
-def _smoothed_labels(codes: Array, n_classes: int, weight: float) -> Array:
     doubt = (PSEUDO_COUNT / (weight * np.bincount(codes) + 2 * PSEUDO_COUNT))[codes, None]
-    return np.where(codes[:, None] == np.arange(n_classes), 1 - doubt, doubt / (n_classes - 1))
+    labels = np.where(codes[:, None] == np.arange(n_classes), 1 - doubt, doubt / (n_classes - 1))
 
-
-@dataclass(frozen=True)
-class _Multinomial:
-    """One small regression for each model; ``terms`` is (models, 2, samples, classes)."""
-
-    terms: Array
-    labels: Array
-    log_shares: Array
-    weight: float
-
-    def loss(self, fitted: Array) -> tuple[Array, Array]:
+    def loss(fitted: Array) -> tuple[Array, Array]:
         """Return each model's log loss, and its probabilities."""
-        logits = np.einsum("mt,mtnk->mnk", fitted, self.terms) + self.log_shares
+        logits = np.einsum("mt,mtnk->mnk", fitted, terms) + np.log(shares)
         logs = special.log_softmax(logits, axis=2)
-        return -self.weight * np.einsum("mnk,nk->m", logs, self.labels), np.exp(logs)
+        return -weight * np.einsum("mnk,nk->m", logs, labels), np.exp(logs)
 
-    def minimise(self) -> Array:
-        """Take Newton's steps, each halved for as long as it raises the objective."""
-        fitted, step = np.zeros((2, len(self.terms), 2))
-        best = np.full(len(fitted), np.inf)
-        for _ in range(MOST_STEPS):
-            trial = fitted - step
-            loss, probabilities = self.loss(trial)
-            objective = loss + trial**2 @ PENALTIES / 2
-            better = objective <= best + 1e-9
-            fitted[better], best[better] = trial[better], objective[better]
-            step = np.where(better[:, None], self._step(trial, probabilities), step / 2)
-            if np.abs(step).max() < 1e-4:
-                break
-        return fitted - step
-
-    def _step(self, fitted: Array, probabilities: Array) -> Array:
-        gradient = np.einsum("mtnk,mnk->mt", self.terms, probabilities - self.labels)
-        weighted = self.terms * probabilities[:, None]
+    def newton_step(fitted: Array, probabilities: Array) -> Array:
+        penalties, weighted = PENALTIES / weight, terms * probabilities[:, None]
+        gradient = np.einsum("mtnk,mnk->mt", terms, probabilities - labels) + fitted * penalties
         expected = np.einsum("mtnk->mtn", weighted)
-        hessian = np.einsum("msnk,mtnk->mst", weighted, self.terms) - expected @ expected.mT
-        penalties = PENALTIES / self.weight
-        gradient += fitted * penalties
+        hessian = np.einsum("msnk,mtnk->mst", weighted, terms) - expected @ expected.mT
         return np.linalg.solve(hessian + np.diag(penalties), gradient[..., None])[..., 0]
+
+    fitted, step = np.zeros((2, len(terms), 2))
+    best = np.full(len(terms), np.inf)
+    for _ in range(MOST_STEPS):  # Each step is halved for as long as it raises the objective.
+        trial = fitted - step
+        losses, probabilities = loss(trial)
+        objective = losses + trial**2 @ PENALTIES / 2
+        better = objective <= best + 1e-9
+        fitted[better], best[better] = trial[better], objective[better]
+        step = np.where(better[:, None], newton_step(trial, probabilities), step / 2)
+        if np.abs(step).max() < 1e-4:
+            break
+    fitted -= step
+    fitted[fitted[:, 0] < LEAST_SLOPE] = LEAST_SLOPE, 0
+    return Calibration(fitted[:, 0] / spread, fitted[:, 1:] * rarity, loss(fitted)[0])

@@ -1,6 +1,6 @@
 """What the linear classifiers share: scores, probabilities, and weights by name."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -37,8 +37,14 @@ class LinearModel(Estimator):
             return centred_product(X, self.mean_, weights)
         return centred_product(X[:, used], self.mean_[used], weights[used])
 
-    def _weights(self, outputs: Any) -> pd.DataFrame:
+    def feature_weights(self) -> pd.DataFrame:
+        """Return the nonzero weights by feature name, largest first; a column a class or target.
+
+        A weight is the change in the class's score, or the target, for one unit of the feature.
+        """
+        check_is_fitted(self)
         names = getattr(self, "feature_names_in_", None)
+        outputs = self.classes_[-len(self.coef_) :] if hasattr(self, "classes_") else None
         table = pd.DataFrame(np.atleast_2d(self.coef_).T, index=names, columns=outputs)
         size = table.abs().max(axis=1).to_numpy()
         order = np.argsort(-size, kind="stable")[: np.count_nonzero(size)]
@@ -48,6 +54,7 @@ class LinearModel(Estimator):
 class LinearClassifier(ScoredByName, ClassifierMixin, LinearModel):
     """With two classes ``coef_`` has one row, which gives the log odds of the second."""
 
+    _saved: ClassVar[tuple[str, ...]] = ("classes_", "priors_", "mean_", "coef_", "offset_")
     classes_: Array
 
     def decision_function(self, X: MatrixLike) -> Array:
@@ -66,14 +73,6 @@ class LinearClassifier(ScoredByName, ClassifierMixin, LinearModel):
 
     def predict_log_proba(self, X: MatrixLike) -> Array:
         return special.log_softmax(self._class_scores(X), axis=1)
-
-    def feature_weights(self) -> pd.DataFrame:
-        """Return the nonzero weights by feature name, largest first, with a column a class.
-
-        A weight is the change in the class's score for one unit of the feature.
-        """
-        check_is_fitted(self)
-        return self._weights(self.classes_[-len(self.coef_) :])
 
     def _class_scores(self, X: MatrixLike) -> Array:
         scores = self._output(X)

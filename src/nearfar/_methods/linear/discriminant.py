@@ -95,15 +95,7 @@ def canonical_axes(weights: Array, deviations: Array, shares: Array) -> Array:
 class Discriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearClassifier):
     """A classifier that also projects onto the axes that separate the classes."""
 
-    _saved: ClassVar[tuple[str, ...]] = (
-        "classes_",
-        "priors_",
-        "mean_",
-        "coef_",
-        "offset_",
-        "scalings_",
-        "shrinkage_",
-    )
+    _saved: ClassVar[tuple[str, ...]] = (*LinearClassifier._saved, "scalings_", "shrinkage_")
     _streams = True
     priors: Any
 

@@ -43,26 +43,18 @@ class ManySplits:
     priors: Any
 
     @classmethod
-    def of(
-        cls,
-        X: Any,
-        outcome: Outcome,
-        test_sets: Array,
-        n_features: Any,
-        shrinkage: Any,
-        priors: Any,
-    ) -> "ManySplits | None":
+    def of(cls, model: Any, X: Any, outcome: Outcome, test_sets: Array) -> "ManySplits | None":
         """Return None where the data must go one split at a time."""
         if not isinstance(X, np.ndarray) or X.size > MOST_VALUES:
             return None
         trained = np.unique(np.sum(~test_sets, axis=1))
-        counts = {screen_size(n_features, (size, X.shape[1])) for size in trained}
+        counts = {screen_size(model.n_features, (size, X.shape[1])) for size in trained}
         if len(counts) > 1 or max(counts) > MOST_FEATURES:
             return None
         # A median of three is the usual value of a mostly constant feature, whose sums are then 0.
         a, b, c = X[:3].astype(np.float64)
         X = np.subtract(X, a.clip(np.minimum(b, c), np.maximum(b, c)), order="C")
-        return cls(X, X * X, outcome, counts.pop(), as_shrinkage(shrinkage), priors)
+        return cls(X, X * X, outcome, counts.pop(), as_shrinkage(model.shrinkage), model.priors)
 
     def runs(self, n_splits: int) -> list[slice]:
         width = max(self.count, self.outcome.codes.max() + 1)

@@ -89,4 +89,4 @@ class ScreenedLDA(Discriminant):
     def _many_splits(self, X: Any, outcome: Outcome, test_sets: Array) -> ManySplits | None:
         if type(self) is not ScreenedLDA or self.n_features == "auto":
             return None
-        return ManySplits.of(X, outcome, test_sets, self.n_features, self.shrinkage, self.priors)
+        return ManySplits.of(self, X, outcome, test_sets)

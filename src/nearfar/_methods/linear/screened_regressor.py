@@ -3,15 +3,8 @@
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from scipy import special
-from sklearn.base import (
-    ClassNamePrefixFeaturesOutMixin,
-    MultiOutputMixin,
-    RegressorMixin,
-    TransformerMixin,
-)
-from sklearn.utils.validation import check_is_fitted
+from sklearn import base
 
 from nearfar._compute.blocks import centred_cross_product, centred_gram, centred_product
 from nearfar._compute.memory import require_memory
@@ -38,10 +31,10 @@ ALWAYS_TRIED = 1000
 
 class ScreenedRegressor(
     ScoredByName,
-    ClassNamePrefixFeaturesOutMixin,
-    TransformerMixin,
-    MultiOutputMixin,
-    RegressorMixin,
+    base.ClassNamePrefixFeaturesOutMixin,
+    base.TransformerMixin,
+    base.MultiOutputMixin,
+    base.RegressorMixin,
     LinearModel,
 ):
     """Keep the features most correlated with a target, and fit a regularised regression to them.
@@ -96,7 +89,7 @@ class ScreenedRegressor(
             design = design_of(X, matrix, outcome, groups).blind()
             folds = design.tuning_folds(generator(self.random_state))
             models = BLENDED if self.model == "blend" else [PATHS[self.model]]
-            fits = [_tuned(model, matrix, targets, sizes, *folds) for model in models]
+            fits = [_tuned(model, matrix, targets, sizes, folds) for model in models]
         weights, kept, errors = map(np.array, zip(*fits, strict=True))
         # Models vote by their held-out likelihood, tempered as the discriminants' is.
         evidence = TRUST * min(design.n_groups, ENOUGH_HELD_OUT) / 2
@@ -115,25 +108,16 @@ class ScreenedRegressor(
         """Return the projection on each target's direction, in its units: (samples, targets)."""
         return self._output(X)
 
-    def feature_weights(self) -> pd.DataFrame:
-        """Return the nonzero weights by feature name, largest first, with a column a target."""
-        check_is_fitted(self)
-        return self._weights(None)
-
     @property
     def _n_features_out(self) -> int:
         return len(self.n_features_)
 
 
 def _tuned(
-    model: Path,
-    X: Matrix,
-    targets: Array,
-    sizes: list[int],
-    rows: Array | slice,
-    masks: list[Array],
+    model: Path, X: Matrix, targets: Array, sizes: list[int], folds: tuple[Any, list[Array]]
 ) -> tuple[list[Array], Array, Array]:
-    """Return each target's weights, its screen size, and their error on the held-out ``masks``."""
+    """Return each target's weights, its screen size, and their error in the tuning ``folds``."""
+    rows, masks = folds
     part, known = X[rows] if isinstance(rows, np.ndarray) else X, targets[:, rows]
 
     def fold_errors(held_out: Array) -> list[Any]:
@@ -146,7 +130,7 @@ def _tuned(
     at, places = np.unravel_index(errors.reshape(len(targets), -1).argmin(axis=1), errors.shape[1:])
     kept = np.array(sizes)[at]
     each = zip(targets, kept, places, strict=True)
-    weights = [_Screened(X, y).weights(size, model)[place] for y, size, place in each]
+    weights = [_Screened(X, y).weights(size, model, place) for y, size, place in each]
     return weights, kept, errors.min(axis=(1, 2))
 
 
@@ -165,12 +149,10 @@ class _Screened:
         self.y = ratio(y - self.offset, self.length)
         self.correlations = centred_cross_product(X, self.mean, self.y[:, None])[0] * self.scale
 
-    def weights(self, size: int, model: Path) -> Array:
-        """Return the weights of all features, as (settings, features)."""
+    def weights(self, size: int, model: Path, place: int) -> Array:
+        """Return the weights of all features, at one place on the model's path."""
         kept, path = self._path(size, model)
-        whole = np.zeros((path.shape[1], self.X.shape[1]))
-        whole[:, kept] = path.T
-        return whole
+        return np.bincount(kept, path[:, place], self.X.shape[1])
 
     def errors(self, size: int, model: Path, X: Matrix, y: Array) -> Array:
         kept, path = self._path(size, model)

@@ -5,6 +5,7 @@ from scipy import linalg
 
 from nearfar._compute.blocks import centred_cross_product
 from nearfar._compute.memory import require_memory
+from nearfar._compute.moments import column_moments
 from nearfar._compute.validation import dense
 from nearfar._methods.selection.association import class_deviations, ratio, target_basis
 from nearfar._methods.selection.residuals import Residuals, decorrelate
@@ -56,7 +57,7 @@ def iterated_correlation(response: Response, size: int) -> Ranking:
     is left to explain, the plain correlation fills the remaining places.
     """
     require_memory(24 * response.X.shape[0] * size, "Iterated screening", "Keep fewer features")
-    X, mean, scores = response.X, response.column_means(), np.zeros(response.X.shape[1])
+    X, mean, scores = response.X, column_moments(response.X).mean, np.zeros(response.X.shape[1])
     total = response.association.explained + response.association.residual
     # What is left of the responses and the features once those in ``basis`` are regressed out.
     Y, squares, basis = target_basis(response.responses()), total.copy(), np.empty((X.shape[0], 0))

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearfar._compute.blocks import column_blocks
 from nearfar._compute.memory import require_memory
-from nearfar._compute.moments import column_moments, group_moments
+from nearfar._compute.moments import group_moments
 from nearfar._compute.slabs import per_column
 from nearfar._compute.validation import LARGEST_MAGNITUDE, SMALLEST_MAGNITUDE, dense
 from nearfar._core.types import Array, Matrix
@@ -86,9 +86,6 @@ class Response:
             return ratio(centred, centred.std(axis=0))
         indicators = np.eye(len(self.moments.count))[self.codes]
         return indicators[:, 1:] if indicators.shape[1] == 2 else indicators
-
-    def column_means(self) -> Array:
-        return column_moments(self.X).mean
 
 
 @dataclass(frozen=True)

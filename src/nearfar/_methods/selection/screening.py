@@ -19,7 +19,7 @@ from nearfar._data.dataset import Dataset
 from nearfar._data.outcome import Outcome
 from nearfar._methods.estimator import Estimator, design_of, outcome_of
 from nearfar._methods.selection import joint, marginal
-from nearfar._methods.selection.response import Ranking, Response, Test
+from nearfar._methods.selection.response import Response, Test
 from nearfar._methods.selection.sizes import best_first, screen_size
 
 MARGINAL = {
@@ -116,7 +116,15 @@ class Screening(SelectorMixin, Estimator):
             if tested is not None:
                 own = alone(tested) if alone and tested is not response else ranking
                 test = own.test or tested.f_test()
-            self._keep(response, ranking, test, size)
+        self.f_statistics_, dof = test
+        self.dof_ = float(dof[0]), float(max(dof[1], 1))
+        self.scores_, eligible = ranking.scores, response.association.varies
+        self.scores_[~eligible] = min(self.scores_.min(), 0)
+        if self.fdr is not None:
+            eligible = self.q_values_ <= self.fdr
+            size = min(size, int(eligible.sum()))
+        chosen = ranking.chosen
+        self.selected_ = best_first(self.scores_, eligible, size) if chosen is None else chosen
         return self
 
     def transform(self, X: MatrixLike) -> Matrix:
@@ -146,17 +154,6 @@ class Screening(SelectorMixin, Estimator):
                 f"A false discovery rate needs a test of each feature alone, which the method "
                 f"{self.method!r} is not. Give a number of features, or use another method."
             )
-
-    def _keep(self, response: Response, ranking: Ranking, test: Test, size: int) -> None:
-        varies, self.scores_ = response.association.varies, ranking.scores
-        self.scores_[~varies] = min(self.scores_.min(), 0)
-        self.f_statistics_, dof = test
-        self.dof_ = (float(dof[0]), float(max(dof[1], 1)))
-        if self.fdr is not None:
-            varies = self.q_values_ <= self.fdr
-            size = min(size, int(varies.sum()))
-        chosen = ranking.chosen
-        self.selected_ = best_first(self.scores_, varies, size) if chosen is None else chosen
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)
