@@ -5,7 +5,6 @@ Blocks depend on the shape alone and merge in order, so results do not depend on
 
 from collections.abc import Callable, Iterable
 from functools import reduce
-from typing import TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array
@@ -14,9 +13,7 @@ from nearfar._compute.device import NUMPY, Device
 from nearfar._compute.slabs import each_slab, per_column, per_row
 from nearfar._compute.threads import thread_imap, thread_map
 from nearfar._compute.validation import dense
-from nearfar._core.types import Array, InMemory, Matrix, is_sparse
-
-Result = TypeVar("Result")
+from nearfar._core.types import Array, InMemory, Matrix, Result, is_sparse
 
 #: Values in a block: 8 MB as float64.
 BLOCK_VALUES = 2**20

@@ -8,12 +8,10 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import chain
 from pickle import loads
-from typing import Any, TypeVar
+from typing import Any
 
 from nearfar._compute.threads import in_order, in_worker, one_thread, thread_imap
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from nearfar._core.types import Item, Result
 
 #: Tasks that are sent ahead for each of the cluster's threads. Their results wait there.
 TASKS_AHEAD = 4

@@ -3,11 +3,9 @@
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from nearfar._compute.threads import in_worker
-
-Item = TypeVar("Item")
+from nearfar._core.types import Item
 
 #: Seconds before a bar appears in a terminal, and between plain lines in a log.
 BAR_DELAY = 2.0

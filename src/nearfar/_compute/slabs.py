@@ -7,7 +7,7 @@ It may run on a worker, so it returns its result and does not refer to the whole
 
 from collections.abc import Callable, Iterator
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +15,7 @@ from nearfar._compute import stored
 from nearfar._compute.memory import require_memory
 from nearfar._compute.stored import SlabWork, Stored
 from nearfar._compute.threads import thread_imap
-from nearfar._core.types import Array, Matrix, is_sparse
-
-Result = TypeVar("Result")
+from nearfar._core.types import Array, Matrix, Result, is_sparse
 
 
 def each_slab(

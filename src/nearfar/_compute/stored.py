@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -12,10 +12,9 @@ from nearfar._compute.cluster import Part, cluster_imap, current_client
 from nearfar._compute.memory import memory_budget, require_memory
 from nearfar._compute.progress import track
 from nearfar._compute.threads import thread_imap
-from nearfar._core.types import Array, InMemory, Matrix, is_sparse
+from nearfar._core.types import Array, InMemory, Matrix, Result, is_sparse
 
 Index: TypeAlias = range | Array
-Result = TypeVar("Result")
 SlabWork: TypeAlias = Callable[[InMemory, Any, Any], Result]
 
 #: The size of a slab. Work on one holds up to so many times that, which limits the threads.

@@ -8,16 +8,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the controller looks for it)
 from threadpoolctl import ThreadpoolController
 
 from nearfar._core.errors import InputError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from nearfar._core.types import Item, Result
 
 _worker = threading.local()
 _controller = cache(ThreadpoolController)

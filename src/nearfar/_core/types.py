@@ -1,7 +1,7 @@
 """Type names shared by all layers."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeGuard, Union
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeGuard, TypeVar, Union
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,8 @@ Matrix: TypeAlias = Union[InMemory, "Stored"]
 #: What users pass.
 MatrixLike: TypeAlias = Union[Matrix, "Dataset", "DataFrame", Shaped, Sequence[Sequence[float]]]
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def is_sparse(X: object) -> TypeGuard[csr_array]:
