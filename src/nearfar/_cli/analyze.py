@@ -10,25 +10,21 @@ import click
 
 import nearfar
 from nearfar._cli.inputs import data_options, input_paths, load_data, preprocessing_steps
-from nearfar._cli.options import PATH, design_options, given, metric_options, out_folder, together
+from nearfar._cli.options import PATH, design_options, given, metric_options, out_folder
 from nearfar._cli.showing import say, show_choice, show_verdict
 from nearfar._core.files import require_writable
 from nearfar._goals.table import GOALS, Options, default_goal
 
 #: For each option, the goals that alone use it.
 USERS = {o.name: [goal for goal in GOALS if o.name in GOALS[goal].options] for o in fields(Options)}
-goal_options = together(
-    *(
-        click.option(
-            option.metadata["flag"],
-            option.name,
-            type=option.metadata["type"],
-            is_flag=option.metadata["type"] is bool,
-            help=": ".join(filter(None, [", ".join(USERS[option.name]), option.metadata["help"]])),
-        )
-        for option in fields(Options)
-    )
-)
+
+
+def goal_options(command: Any) -> Any:
+    for field in reversed(fields(Options)):
+        flag, kind, text = (field.metadata[key] for key in ("flag", "type", "help"))
+        text = ": ".join(filter(None, [", ".join(USERS[field.name]), text]))
+        click.option(flag, field.name, type=kind, is_flag=kind is bool, help=text)(command)
+    return command
 
 
 @click.command()
@@ -60,9 +56,8 @@ def analyze(file: Path, out: Path, **options: Any) -> None:
             users = " or ".join(USERS[option.name])
             raise click.UsageError(f"{option.metadata['flag']} applies only with --goal {users}.")
     asked = given(options, *USERS, "goal", "metric", "p", "random_state")
-    report(
-        nearfar.analyze(data, preprocessing=preprocessing_steps(options), **asked), file.name, out
-    )
+    result = nearfar.analyze(data, preprocessing=preprocessing_steps(options), **asked)
+    report(result, file.name, out)
 
 
 def report(result: nearfar.Analysis, title: str, out: Path) -> None:

@@ -7,13 +7,7 @@ from typing import Any
 import click
 
 import nearfar
-from nearfar._cli.inputs import (
-    announce,
-    input_paths,
-    print_notes,
-    reading_arguments,
-    reading_options,
-)
+from nearfar._cli import inputs
 from nearfar._cli.options import PATH, groups_option
 from nearfar._core.files import require_writable
 
@@ -27,7 +21,7 @@ from nearfar._core.files import require_writable
     help="A .csv or .tsv file, or .npy for the coordinates alone. Default: standard output.",
 )
 @groups_option
-@reading_options
+@inputs.reading_options
 def apply(model: Path, file: Path, out: Path | None, **options: Any) -> None:
     """Apply a saved model to new samples.
 
@@ -37,13 +31,13 @@ def apply(model: Path, file: Path, out: Path | None, **options: Any) -> None:
     from nearfar._io.for_model import read_for_model
     from nearfar._prove.apply import feature_names
 
-    require_writable([out] if out else [], [model, *input_paths(file, options)])
+    require_writable([out] if out else [], [model, *inputs.input_paths(file, options)])
     fitted = nearfar.load(model)
-    data = read_for_model(file, reading_arguments(options), feature_names(fitted))
-    announce(data)
+    data = read_for_model(file, inputs.reading_arguments(options), feature_names(fitted))
+    inputs.announce(data)
     result = nearfar.apply(fitted, data, out=out or sys.stdout)
-    print_notes(result.notes[len(data.notes) :])
-    print_notes([str(finding) for finding in result.findings], indent="")
+    inputs.print_notes(result.notes[len(data.notes) :])
+    inputs.print_notes([str(finding) for finding in result.findings], indent="")
     if result.score is not None and result.interval is not None:
         measure, (low, high) = "R²" if data.roles.targets else "Accuracy", result.interval
         click.echo(f"{measure} {result.score:.2f} (95% interval {low:.2f} to {high:.2f})", err=True)

@@ -16,7 +16,7 @@ from nearfar._cli.options import KEEP, PATH, given, split_options
 from nearfar._methods.registry import PREDICTORS, method_named
 
 if TYPE_CHECKING:
-    from nearfar import Comparison, Evaluation
+    from nearfar import Evaluation
 
 #: Enough to show a p-value of 0.01, in as many fits as the default splits take.
 PERMUTATIONS = 99
@@ -58,29 +58,30 @@ def evaluate(file: Path, methods: tuple[str, ...], as_json: bool, **options: Any
     name, *others = dict.fromkeys(method.name for method in chosen)
     first = nearfar.evaluate(name, data, n_permutations=shuffles, **asked)
     results = {other: nearfar.evaluate(other, data, **asked) for other in others}
-    compared = {other: (result, result.compare(first)) for other, result in results.items()}
     print_notes([str(finding) for finding in first.findings])
     if as_json:
         rest = [
-            {"method": other, **own.to_dict(), "against_first": comparison.to_dict()}
-            for other, (own, comparison) in compared.items()
+            {"method": other, **own.to_dict(), "against_first": own.compare(first).to_dict()}
+            for other, own in results.items()
         ]
         click.echo(json.dumps({"method": name, **first.to_dict(), "compared": rest}, indent=2))
     else:
-        click.echo("\n".join([*_report(name, first), *_comparisons(name, compared)]))
+        click.echo("\n".join(_report(name, first, results)))
 
 
-def _report(name: str, result: Evaluation) -> Iterator[str]:
-    show = _formatter(result)
+def _report(name: str, result: Evaluation, others: dict[str, Evaluation]) -> Iterator[str]:
+    import pandas as pd
+
+    form = ".1%" if result.r2 is None else ".3g"
     together = f", in {result.n_groups} groups" * (result.n_groups < result.n_samples)
     yield f"{name}: {len(result.errors)} splits of {result.n_samples} samples{together}"
     if result.n_unlabelled:
         yield f"  left out         {result.n_unlabelled} with no label"
     what = "error" if result.r2 is None else "error (RMS)"
-    yield f"  {what:<16} {show(result.mean)}{_range('95% interval', result.interval, show)}"
-    yield f"  median           {show(result.median)}{_range('quartiles', result.quartiles, show)}"
+    yield f"  {what:<16} {result.mean:{form}}{_range('95% interval', result.interval, form)}"
+    yield f"  median           {result.median:{form}}{_range('quartiles', result.quartiles, form)}"
     guess = "the commonest class" if result.r2 is None else "the mean"
-    yield f"  baseline         {show(result.baseline)}  (always guessing {guess})"
+    yield f"  baseline         {result.baseline:{form}}  (always guessing {guess})"
     for label, value, pattern in [
         ("balanced error", result.balanced_error, "{:.1%}  (every class counts equally)"),
         ("AUC", result.auc, "{:.3f}  (0.5 is chance)"),
@@ -91,32 +92,17 @@ def _report(name: str, result: Evaluation) -> Iterator[str]:
         if value is not None:
             yield f"  {label:<16} {pattern.format(value)}"
     if result.confusion is not None:
-        yield from ("", "Predictions for each true class (rows), in %:", _confusion(result))
+        counts = pd.DataFrame(result.confusion, result.classes, result.classes)
+        yield "\nPredictions for each true class (rows), in %:"
+        yield (100 * counts.div(counts.sum(axis=1), axis=0)).round(1).to_string(na_rep="-")
+    if others:
+        yield f"\nOn the same splits, with the difference from {name}:"
+    for other, own in others.items():
+        gap = own.compare(result)
+        tested = f", p = {gap.p_value:.2g}" if len(own.errors) > 1 else ""
+        interval = _range("95% interval", gap.interval, f"+{form}", tested)
+        yield f"  {other:<16} {own.mean:{form}}  {gap.difference:+{form}}{interval}"
 
 
-def _confusion(result: Any) -> str:
-    import pandas as pd
-
-    counts = pd.DataFrame(result.confusion, result.classes, result.classes)
-    return (100 * counts.div(counts.sum(axis=1), axis=0)).round(1).to_string(na_rep="-")
-
-
-def _comparisons(first: str, compared: dict[str, tuple[Evaluation, Comparison]]) -> Iterator[str]:
-    if compared:
-        yield from ("", f"On the same splits, with the difference from {first}:")
-    for name, (result, comparison) in compared.items():
-        show, signed = _formatter(result), _formatter(result, "+")
-        tested = f", p = {comparison.p_value:.2g}" if len(result.errors) > 1 else ""
-        yield (
-            f"  {name:<16} {show(result.mean)}  {signed(comparison.difference)}"
-            f"{_range('95% interval', comparison.interval, signed, tested)}"
-        )
-
-
-def _formatter(result: Evaluation, sign: str = "") -> Any:
-    return f"{{:{sign}{'.1%' if result.r2 is None else '.3g'}}}".format
-
-
-def _range(name: str, ends: tuple[float, float], show: Any, more: str = "") -> str:
-    known = not math.isnan(ends[1])
-    return f"  ({name} {show(ends[0])} to {show(ends[1])}{more})" if known else ""
+def _range(name: str, ends: tuple[float, float], form: str, more: str = "") -> str:
+    return "" if math.isnan(ends[1]) else f"  ({name} {ends[0]:{form}} to {ends[1]:{form}}{more})"

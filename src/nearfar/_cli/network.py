@@ -5,21 +5,23 @@ from typing import Any
 
 import click
 
+import nearfar
 from nearfar._cli.inputs import data_options, input_paths, load_data, preprocessing_steps
+from nearfar._cli.options import PATH, given
 from nearfar._cli.showing import say
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.files import require_writable
 
-A_FILE, EXISTING = click.Path(path_type=Path), click.Path(exists=True, path_type=Path)
+EXISTING = click.Path(exists=True, path_type=Path)
 
 
 @click.command()
-@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=A_FILE)
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=PATH)
 @click.option("--perturbed", metavar="COL", help="The column naming each sample's perturbed gene.")
 @click.option("--control", metavar="NAME", multiple=True, help="A label that marks wild types.")
-@click.option("--wild-types", type=A_FILE, metavar="FILE", help="A further file, all wild types.")
+@click.option("--wild-types", type=PATH, metavar="FILE", help="A further file, all wild types.")
 @click.option("--batch", metavar="COL", help="The column with each sample's batch.")
-@click.option("--regulators", type=A_FILE, metavar="FILE", help="Candidate regulators, one a line.")
+@click.option("--regulators", type=PATH, metavar="FILE", help="Candidate regulators, one a line.")
 @click.option("--gold", type=EXISTING, metavar="FILE", help="Known edges, to score the result.")
 @click.option("--fdr", default=0.05, metavar="Q", help="The false discovery rate. Default: 0.05.")
 @click.option(
@@ -32,7 +34,7 @@ A_FILE, EXISTING = click.Path(path_type=Path), click.Path(exists=True, path_type
 @click.option("--noise-aware", is_flag=True, help="sis-cs, cs: allow for noise in the fit.")
 @click.option("--seed", default=0, metavar="N", help="The random seed. Default: 0.")
 @click.option(
-    "--out", type=A_FILE, default="network", metavar="DIR", help="The folder. Default: network."
+    "--out", type=PATH, default="network", metavar="DIR", help="The folder. Default: network."
 )
 @data_options
 def network(files: tuple[Path, ...], out: Path, **options: Any) -> None:
@@ -41,14 +43,12 @@ def network(files: tuple[Path, ...], out: Path, **options: Any) -> None:
     The samples of all FILEs are joined. Without --perturbed, links come from co-variation and
     have no direction. Writes report.html, edges.csv (for Cytoscape) and network.graphml.
     """
-    from nearfar._networks import infer_network
     from nearfar._networks.result import OUTPUTS
     from nearfar._report.network import headline, recovery_sentence
     from nearfar._report.style import shortened
 
-    perturbed, wild, gold, keep = (
-        options[name] for name in ("perturbed", "wild_types", "gold", "keep")
-    )
+    perturbed, wild = options["perturbed"], options["wild_types"]
+    gold, keep = options["gold"], options["keep"]
     if options["label"] or options["target"]:
         raise click.UsageError("Name the column of perturbed genes with --perturbed.")
     if (wild or options["control"]) and not perturbed:
@@ -70,7 +70,7 @@ def network(files: tuple[Path, ...], out: Path, **options: Any) -> None:
                 raise InputError(f"{path}: {error} {hint}") from error
             raise
 
-    result = infer_network(
+    result = nearfar.infer_network(
         {str(path): read(path, perturbed) for path in files},
         perturbed,
         wild_types=wild and read(wild, None),
@@ -79,7 +79,7 @@ def network(files: tuple[Path, ...], out: Path, **options: Any) -> None:
         preprocessing=preprocessing_steps(options),
         n_features=int(keep) if keep and keep.isdecimal() else keep,
         random_state=options["seed"],
-        **{name: options[name] for name in ("method", "regulators", "fdr", "noise_aware")},
+        **given(options, "method", "regulators", "fdr", "noise_aware"),
     )
     recovery, command = gold and result.evaluate(gold), click.get_current_context().meta["command"]
     result.save(out, recovery, title=examples(path.name for path in files), command=command)

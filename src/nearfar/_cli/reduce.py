@@ -7,13 +7,7 @@ from typing import Any
 import click
 
 import nearfar
-from nearfar._cli.inputs import (
-    data_options,
-    input_paths,
-    load_data,
-    preprocessing_steps,
-    print_notes,
-)
+from nearfar._cli import inputs
 from nearfar._cli.options import PATH, given, groups_option, out_folder
 from nearfar._core.errors import InputError, counted
 from nearfar._core.files import require_writable
@@ -41,7 +35,7 @@ from nearfar._methods.registry import GRAPH, REDUCTIONS, method_named
     metavar="NAME=VALUE",
     help="Any other option of the method, by its name in Python. Repeatable.",
 )
-@data_options
+@inputs.data_options
 def reduce(file: Path, method: str, out: Path, **options: Any) -> None:
     """Reduce FILE with one method, and save a model for new samples.
 
@@ -51,23 +45,21 @@ def reduce(file: Path, method: str, out: Path, **options: Any) -> None:
     """
     from nearfar._goals.reduce import output_names
 
-    kind, texts = (
-        method_named(method, REDUCTIONS),
-        given(options, "n_neighbors", "n_landmarks", "metric", "random_state"),
-    )
+    kind = method_named(method, REDUCTIONS)
+    texts = given(options, "n_neighbors", "n_landmarks", "metric", "random_state")
     for setting in options["settings"]:
-        name, equals, texts[setting.partition("=")[0]] = setting.partition("=")
+        name, equals, text = setting.partition("=")
         if not equals:
             raise InputError(f"--set takes NAME=VALUE, such as reg=0.01; got {name!r}.")
-    data, settings = load_data(file, options), {name: _value(text) for name, text in texts.items()}
-    require_writable([out / name for name in output_names(kind, data)], input_paths(file, options))
-    steps = preprocessing_steps(options)
-    result = nearfar.reduce(
-        data, method=method, dims=options["dims"], preprocessing=steps, settings=settings
-    )
+        texts[name] = text
+    data, steps = inputs.load_data(file, options), inputs.preprocessing_steps(options)
+    outputs = [out / name for name in output_names(kind, data)]
+    require_writable(outputs, inputs.input_paths(file, options))
+    settings, dims = {name: _value(text) for name, text in texts.items()}, options["dims"]
+    result = nearfar.reduce(data, method=method, dims=dims, preprocessing=steps, settings=settings)
     *written, model = result.save(out)
 
-    print_notes(result.notes)
+    inputs.print_notes(result.notes)
     (n, size), last, quality = result.embedding.shape, result.model[-1], result.quality
     shape = f" in {counted(size, 'dimension')}"
     if kind.gives == GRAPH:
@@ -82,10 +74,8 @@ def reduce(file: Path, method: str, out: Path, **options: Any) -> None:
         values = ", ".join(f"{value:.3f}" for value in last.residual_variance_[:10])
         click.echo(f"Residual variance in 1 to 10 dimensions: {values}.")
     if quality is not None:
-        scored, nearest = (
-            len(quality.point_recall),
-            counted(quality.n_neighbors, "nearest neighbour"),
-        )
+        scored = len(quality.point_recall)
+        nearest = counted(quality.n_neighbors, "nearest neighbour")
         among = f" among {scored:,} drawn at random" * (scored < n)
         click.echo(
             f"A sample keeps {quality.recall:.0%} of its {nearest}{among}; trustworthiness "

@@ -1,7 +1,5 @@
 """The options that say how much memory, and which machines, a command may use."""
 
-from __future__ import annotations
-
 import logging
 import os
 import signal
@@ -20,9 +18,15 @@ PATIENCE = 5
 
 
 def _limit_memory(context: click.Context, _: click.Parameter, size: str | None) -> None:
-    if size is not None:
-        size_in_bytes(size, "--memory")
-        context.with_resource(_environment("NEARFAR_MEMORY", size))
+    if size is None:
+        return
+    size_in_bytes(size, "--memory")
+    before, os.environ["NEARFAR_MEMORY"] = os.environ.get("NEARFAR_MEMORY"), size
+
+    @context.call_on_close
+    def restore() -> None:
+        del os.environ["NEARFAR_MEMORY"]
+        os.environ.update({} if before is None else {"NEARFAR_MEMORY": before})
 
 
 def _use_cluster(context: click.Context, option: click.Parameter, value: Any) -> None:
@@ -60,19 +64,11 @@ RESOURCES: dict[str, dict[str, Any]] = {
 
 
 @contextmanager
-def _environment(name: str, value: str) -> Iterator[None]:
-    before, os.environ[name] = os.environ.get(name), value
-    try:
-        yield
-    finally:
-        del os.environ[name]
-        os.environ.update({} if before is None else {name: before})
-
-
-@contextmanager
 def _local_cluster(distributed: Any, n_workers: int) -> Iterator[None]:
     with ExitStack() as stack:
-        with _deaf_to_interrupts():
+        # A half-started cluster cannot be stopped. Its workers stay deaf, and are stopped by us.
+        before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
             cluster = distributed.LocalCluster(
                 n_workers=n_workers,
                 threads_per_worker=1,
@@ -83,17 +79,9 @@ def _local_cluster(distributed: Any, n_workers: int) -> Iterator[None]:
                 silence_logs=logging.CRITICAL,
             )
             stack.enter_context(distributed.Client(stack.enter_context(cluster)))
+        finally:
+            signal.signal(signal.SIGINT, before)
         yield
-
-
-@contextmanager
-def _deaf_to_interrupts() -> Iterator[None]:
-    """A half-started cluster cannot be stopped. Its workers stay deaf, and are stopped by us."""
-    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, before)
 
 
 @contextmanager

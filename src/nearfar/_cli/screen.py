@@ -7,13 +7,7 @@ from typing import Any
 import click
 
 import nearfar
-from nearfar._cli.inputs import (
-    data_options,
-    input_paths,
-    load_data,
-    preprocessing_steps,
-    print_notes,
-)
+from nearfar._cli import inputs
 from nearfar._cli.options import KEEP, PATH, given, split_options
 from nearfar._core.files import require_writable
 
@@ -33,7 +27,7 @@ METHODS = ("sis", "fisher", "pooled", "rv", "moderated", "dcor", "cat", "iterate
 )
 @split_options(splits=100)
 @click.option("--out", type=PATH, metavar="FILE", help="Write the table here (.csv or .tsv).")
-@data_options
+@inputs.data_options
 def screen(file: Path, out: Path | None, **options: Any) -> None:
     """List the features that say most about --label or --target, best first, as CSV.
 
@@ -42,18 +36,16 @@ def screen(file: Path, out: Path | None, **options: Any) -> None:
     """
     from nearfar._io.writing import write_table
 
-    require_writable([out] if out else [], input_paths(file, options))
+    require_writable([out] if out else [], inputs.input_paths(file, options))
     asked = given(options, "keep", "fdr", "method", "n_splits", "test_size", "random_state")
-    found = nearfar.screen(
-        load_data(file, options), preprocessing=preprocessing_steps(options), **asked
-    )
+    data, steps = inputs.load_data(file, options), inputs.preprocessing_steps(options)
+    found = nearfar.screen(data, preprocessing=steps, **asked)
     table = found.table.round({"chosen": 3})
     for column, digits in (("score", 6), ("q_value", 3)):
         table[column] = [float(f"{value:.{digits}g}") for value in table[column]]
     write_table(out or sys.stdout, table)
-    count = (
-        f"Features with a q-value of {found.fdr:g} or less: {found.n_found} of {found.n_features}."
-    )
+    passing = f"{found.n_found} of {found.n_features}"
+    count = f"Features with a q-value of {found.fdr:g} or less: {passing}."
     count += " Chance alone could explain even the best." * (not found.n_found)
     advice = "For an error rate, run nearfar evaluate on all the features, not on this list."
-    print_notes([*map(str, found.findings), count, advice], indent="")
+    inputs.print_notes([*map(str, found.findings), count, advice], indent="")

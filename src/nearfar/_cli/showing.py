@@ -5,39 +5,35 @@ from __future__ import annotations
 import shutil
 import textwrap
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import click
 
-if TYPE_CHECKING:
-    from nearfar._diagnose.results import Diagnosis
-    from nearfar._goals.analysis import Analysis
+import nearfar
 
 COLOURS = {"meaningful": "green", "diluted": "yellow", "noise-like": "red"}
 MOST_CANDIDATES = 5
 
 
-def show_verdict(diagnosis: Diagnosis) -> None:
+def show_verdict(diagnosis: nearfar.Diagnosis) -> None:
     click.secho(f"\nVerdict: {diagnosis.verdict}", bold=True, fg=COLOURS[diagnosis.verdict])
     say(diagnosis.explanation)
     _listed("Findings", map(str, diagnosis.findings))
 
 
-def show_evidence(diagnosis: Diagnosis) -> None:
+def show_evidence(diagnosis: nearfar.Diagnosis) -> None:
     from nearfar._report.words import evidence_rows, number, sampling_note
 
-    rows = evidence_rows(diagnosis)
-    width = max(len(row.value) for row in rows)
+    rows = list(evidence_rows(diagnosis))
+    width = max(len(value) for _, value, _ in rows)
     click.secho("\nEvidence", bold=True)
     if note := sampling_note(diagnosis):
         say(note, "  ")
-    for row in rows:
-        say(row.meaning, f"  {row.name:<21}{row.value:<{width}}  ")
+    for name, value, meaning in rows:
+        say(meaning, f"  {name:<21}{value:<{width}}  ")
     if diagnosis.metrics:
         measure = diagnosis.signal.measure if diagnosis.signal else ""
-        click.secho(
-            f"\n{'Metric':<23}contrast  agreement  hubness  {measure:>8}".rstrip(), bold=True
-        )
+        heading = f"{'Metric':<23}contrast  agreement  hubness  {measure:>8}"
+        click.secho(f"\n{heading.rstrip()}", bold=True)
     for trial in diagnosis.metrics:
         figures = trial.relative_contrast, trial.neighbor_agreement, trial.hubness
         contrast, agreement, hubness = (number(figure, ".2f") for figure in figures)
@@ -45,7 +41,7 @@ def show_evidence(diagnosis: Diagnosis) -> None:
         click.echo(f"  {trial.metric:<21}{contrast:>8}{agreement:>11}{hubness:>9}{score}")
 
 
-def show_choice(result: Analysis) -> None:
+def show_choice(result: nearfar.Analysis) -> None:
     from nearfar._report.words import leading_candidates
 
     shown = leading_candidates(result, MOST_CANDIDATES)

@@ -79,6 +79,7 @@ def from_covariation(experiment: Experiment, rate: float, rng: np.random.Generat
     )
     return Inference(
         design=f"{counted(n_samples, 'sample')} with no known perturbation",
+        by_covariation=True,
         regulators=regulators,
         scores=scores,
         sources=sources[first],

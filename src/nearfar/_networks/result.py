@@ -33,6 +33,8 @@ class Inference:
     """A method's answer, in column indices."""
 
     design: str
+    #: Whether no perturbation was known, so that the links come from co-variation.
+    by_covariation: bool = False
     #: The sorted genes that were tested as regulators, and their scores (regulators, genes).
     regulators: Array
     scores: Array

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from nearfar._report import charts, diagnosis_plots
-from nearfar._report.page import picture, render
+from nearfar._report import charts, words
+from nearfar._report.page import render
 from nearfar._report.panels import Curves, Predictions, Scatter, Table
 from nearfar._report.scatter import scatter
 from nearfar._report.style import Plot, styled
-from nearfar._report.words import evidence_rows, metric_in_words, sampling_note, verdict_parts
 
 if TYPE_CHECKING:
     from nearfar._goals.analysis import Analysis
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
 
 def page(result: Analysis) -> str:
     diagnosis, panels = result.diagnosis, result._goal.panels(result, result.data).values()
-    verdict, grounds = verdict_parts(diagnosis)
+    verdict, _, grounds = diagnosis.explanation.partition(". ")
     return render(
         "analysis.html",
         result=result,
@@ -25,14 +24,13 @@ def page(result: Analysis) -> str:
         data=result.data,
         run=result._run,
         form=result._goal.form,
-        metric=metric_in_words(diagnosis.metric),
+        metric=words.metric_in_words(diagnosis.metric),
         verdict=verdict,
         grounds=grounds,
-        evidence=evidence_rows(diagnosis),
-        sampling=sampling_note(diagnosis),
+        evidence=words.evidence_rows(diagnosis),
+        sampling=words.sampling_note(diagnosis),
         plots=plots(result),
-        tables=[panel for panel in panels if isinstance(panel, Table) and panel.rows],
-        picture=picture,
+        tables=[panel for panel in panels if isinstance(panel, Table)],
     )
 
 
@@ -40,13 +38,13 @@ def page(result: Analysis) -> str:
 def plots(result: Analysis) -> dict[str, Plot]:
     diagnosis, data = result.diagnosis, result.data
     drawn = {
-        "distances": diagnosis_plots.distances(diagnosis.histogram, diagnosis.metric),
-        "hubs": diagnosis_plots.hubs(diagnosis.hubs),
+        "distances": charts.distances(diagnosis.histogram, diagnosis.metric),
+        "hubs": charts.hubs(diagnosis.hubs),
         "candidates": charts.candidates(result),
     }
     panels = result._goal.panels(result, data)
     if diagnosis.contrast_curve is not None and len(diagnosis.contrast_curve.n_features) > 1:
-        panels["contrast"] = diagnosis_plots.contrast(diagnosis.contrast_curve)
+        panels["contrast"] = charts.contrast(diagnosis.contrast_curve)
     for name, panel in panels.items():
         if isinstance(panel, Scatter):
             drawn[name] = scatter(panel, data.y, next(iter(data.y_names), ""), data.sample_names)

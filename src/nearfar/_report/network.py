@@ -17,7 +17,7 @@ from matplotlib.ticker import MaxNLocator
 import nearfar
 from nearfar._core.errors import counted
 from nearfar._core.types import Array
-from nearfar._report.page import picture, render
+from nearfar._report.page import render
 from nearfar._report.style import BLACK, BLUE, GREY, RED, Plot, new_figure, shortened, styled
 
 if TYPE_CHECKING:
@@ -47,7 +47,6 @@ def network_report(network: Network, recovery: Recovery | None, title: str, comm
         scored=recovery and recovery_sentence(recovery),
         best=network.edges.head(LISTED_EDGES).to_dict("records"),
         plots=plots(network, recovery),
-        picture=picture,
     )
 
 
@@ -87,9 +86,8 @@ def headline(network: Network) -> str:
     if n_undirected:
         return f"{text} The direction of {n_undirected:,} is unknown."
     if "q_value" in edges:
-        return (
-            f"{text} Up to about {100 * network.fdr:.3g}% of them are expected to be due to chance."
-        )
+        share = f"{100 * network.fdr:.3g}%"
+        return f"{text} Up to about {share} of them are expected to be due to chance."
     return f"{text} How many are false cannot be estimated here."
 
 

@@ -28,8 +28,10 @@ def scatter(view: Scatter, y: Array | None, y_name: str, names: Sequence[str]) -
         points = _strip(axes, points[:, 0], y, y_name)
         _points(axes, points, y if labelled else None, view.marked)
     else:
-        panels = [axes] if points.shape[1] == 2 else _two_panels(figure, axes)
-        for second, panel in enumerate(panels, start=1):
+        if points.shape[1] > 2:
+            axes.remove()
+            figure.subplots(2)
+        for second, panel in enumerate(figure.axes, start=1):
             drawn = _points(panel, points[:, [0, second]], y, view.marked)
             panel.set(xlabel="Dimension 1", ylabel=f"Dimension {second + 1}", xticks=[], yticks=[])
             panel.set_aspect("equal", adjustable="datalim")
@@ -100,8 +102,3 @@ def _strip(axes: Axes, x: Array, y: Array | None, y_name: str) -> Array:
     classes = {} if y is None else _classes(y)
     axes.set_yticks(range(len(classes)), [shortened(name, 16) for name in classes])
     return np.column_stack([x, jitter + sum(at * rows for at, rows in enumerate(classes.values()))])
-
-
-def _two_panels(figure: Figure, axes: Axes) -> list[Axes]:
-    axes.remove()
-    return list(figure.subplots(2))

@@ -1,17 +1,11 @@
 """The look that all figures share. No global matplotlib setting is changed."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import matplotlib
-from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 #: Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 BLUE, ORANGE, GREEN, PURPLE = "#0072B2", "#E69F00", "#009E73", "#CC79A7"
@@ -36,6 +30,8 @@ SETTINGS: dict[Any, Any] = {
     "svg.fonttype": "none",  # The browser then draws names in any script.
     "svg.hashsalt": "nearfar",
 }
+#: Decorates a drawing function, so that it runs under ``SETTINGS``.
+styled = matplotlib.rc_context(SETTINGS)
 
 
 @dataclass(frozen=True)
@@ -48,32 +44,10 @@ class Plot:
     hover: tuple[tuple[float, float, str], ...] = ()
 
 
-def styled(draw: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Run a drawing function under ``SETTINGS``."""
-
-    @wraps(draw)
-    def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        with matplotlib.rc_context(SETTINGS):
-            return draw(*args, **kwargs)
-
-    return wrapper
-
-
 def new_figure(height: float = 3.3, width: float = 4.8) -> tuple[Figure, Axes]:
     """Return a figure narrow enough for its text to be read on a phone."""
     figure = Figure(figsize=(width, height), layout="constrained")
     return figure, figure.add_subplot()
-
-
-def plain_log_axis(axes: Axes, which: str) -> None:
-    """Make the "x" or "y" axis logarithmic, with ordinary numbers on it."""
-    axes.set(**{f"{which}scale": "log"})
-    axis = axes.xaxis if which == "x" else axes.yaxis
-    low, high = axis.get_view_interval()
-    steps = (1.0,) if high > 300 * low else (1.0, 2.0, 5.0)
-    axis.set_major_locator(ticker.LogLocator(subs=steps))
-    axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: f"{value:,.10g}"))
-    axis.set_minor_formatter(ticker.NullFormatter())
 
 
 def shortened(name: object, most: int = 24) -> str:
