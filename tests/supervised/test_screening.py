@@ -257,3 +257,11 @@ def test_the_best_of_very_many_features_are_those_of_a_full_sort():
     scores, varies = rng.integers(500, size=20_000).astype(float), rng.random(20_000) < 0.7
     expected = np.argsort(np.where(varies, -scores, np.inf), kind="stable")[:40]
     assert np.array_equal(best_first(scores, varies, 40), expected)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_takes_labels_with_groups(method):
+    X, y = classes()
+    twice, groups = np.repeat(X, 2, axis=0), np.arange(2 * len(y)) // 2
+    grouped = Screening(5, method=method).fit(twice, np.repeat(y, 2), groups=groups)
+    assert grouped.p_values_ == pytest.approx(Screening(5, method=method).fit(X, y).p_values_)

@@ -114,7 +114,9 @@ class Screening(SelectorMixin, Estimator):
                 tested = response.independent(design_of(X, matrix, outcome, groups))
             test: Test = np.zeros(matrix.shape[1]), (1, 1)
             if tested is not None:
-                own = alone(tested) if alone and tested is not response else ranking
+                # Only a method with a test of its own is run again, on the groups' means.
+                again = ranking.test is not None and tested is not response
+                own = MARGINAL[self.method](tested) if again else ranking
                 test = own.test or tested.f_test()
         self.f_statistics_, dof = test
         self.dof_ = float(dof[0]), float(max(dof[1], 1))
