@@ -40,9 +40,9 @@ def map_merge(
     return reduce(merge, thread_imap(work, blocks))
 
 
-def map_rows(work: Callable[[Array], Array], X: Matrix) -> Array:
+def map_rows(work: Callable[[Array], Array], X: Matrix, values: int = BLOCK_VALUES) -> Array:
     """Stack ``work(block)`` over dense float64 row blocks, which it must not change."""
-    return np.concatenate(thread_map(lambda rows: work(dense(X[rows])), row_blocks(X)))
+    return np.concatenate(thread_map(lambda rows: work(dense(X[rows])), row_blocks(X, values)))
 
 
 def centred_product(X: Matrix, mean: Array, weights: InMemory) -> Array:

@@ -92,7 +92,8 @@ def _checksums(X: Matrix) -> Array:
     def summed(values: InMemory, _: slice, columns: slice) -> Array:
         own = weights[columns]
         if not is_sparse(values):
-            return map_rows(lambda block: np.einsum("ij,j->i", mixed(block), own), values)
+            # Mixing makes several copies of a block in each thread, so the blocks are small.
+            return map_rows(lambda block: np.einsum("ij,j->i", mixed(block), own), values, 2**17)
         running: Array = np.zeros(values.nnz + 1, dtype=np.uint64)
         np.cumsum(mixed(dense(values.data)) * own[values.indices], out=running[1:])
         return np.diff(running[values.indptr])
