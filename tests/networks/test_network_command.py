@@ -187,3 +187,10 @@ def test_a_network_of_unnamed_genes_is_saved_and_scored_from_a_file(data):
     assert len(pd.read_csv("out/edges.csv")) == len(network.edges)
     assert "To repeat" not in Path("out/report.html").read_text(encoding="utf-8")
     assert list(network.figures()) == ["network", "hubs"]
+
+
+def test_the_report_describes_the_method_that_ran(data):
+    infer_network(data.X, data.perturbed).save("perturbed")
+    infer_network(data.X).save("observed")
+    for folder, words in [("perturbed", "Each gene's shift"), ("observed", "Each gene's ranks")]:
+        assert words in Path(folder, "report.html").read_text(encoding="utf-8")

@@ -15,23 +15,9 @@ if TYPE_CHECKING:
 
 
 def page(result: Analysis) -> str:
-    diagnosis, panels = result.diagnosis, result._goal.panels(result, result.data).values()
-    verdict, _, grounds = diagnosis.explanation.partition(". ")
-    return render(
-        "analysis.html",
-        result=result,
-        diagnosis=diagnosis,
-        data=result.data,
-        run=result._run,
-        form=result._goal.form,
-        metric=words.metric_in_words(diagnosis.metric),
-        verdict=verdict,
-        grounds=grounds,
-        evidence=words.evidence_rows(diagnosis),
-        sampling=words.sampling_note(diagnosis),
-        plots=plots(result),
-        tables=[panel for panel in panels if isinstance(panel, Table)],
-    )
+    panels = result._goal.panels(result, result.data).values()
+    tables = [panel for panel in panels if isinstance(panel, Table) and panel.rows]
+    return render("analysis.html", result=result, plots=plots(result), tables=tables, words=words)
 
 
 @styled

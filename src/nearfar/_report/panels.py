@@ -1,20 +1,18 @@
 """What a goal asks to have shown. These hold figures and words; other modules draw them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from nearfar._core.records import Record
 from nearfar._core.types import Array
 
 
-@dataclass(frozen=True)
-class Panel:
+class Panel(Record):
     title: str
     #: How to read it.
     caption: str
 
 
-@dataclass(frozen=True)
 class Scatter(Panel):
     """Some samples, in one to three coordinates; by default coloured by their outcome."""
 
@@ -25,7 +23,6 @@ class Scatter(Panel):
     colours: Array | None = None
 
 
-@dataclass(frozen=True)
 class Predictions(Panel):
     """Some samples' measured and predicted values, as (samples, 2)."""
 
@@ -34,7 +31,6 @@ class Predictions(Panel):
     target: str
 
 
-@dataclass(frozen=True)
 class Curves(Panel):
     """Two lines by name. ``axes`` goes to matplotlib; without ``xticks``, x is logarithmic."""
 
@@ -47,7 +43,6 @@ class Curves(Panel):
     shares: bool = False
 
 
-@dataclass(frozen=True)
 class Table(Panel):
     """``columns`` gives each heading its number format, or "" for text."""
 
