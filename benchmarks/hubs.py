@@ -16,7 +16,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsTransformer
 from sklearn.pipeline import make_pipeline
 
 import nearfar
-from nearfar._compute.hubness import k_occurrences, skewness
+from nearfar._compute.neighbors.counts import k_occurrences, skewness
 
 K = 5
 FILES = {

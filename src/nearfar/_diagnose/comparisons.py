@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nearfar._compute.hubness import k_occurrences, skewness
 from nearfar._compute.metrics import Metric
+from nearfar._compute.neighbors.counts import k_occurrences, skewness
 from nearfar._core.errors import InputError
 from nearfar._core.types import Array
 from nearfar._data.design import Design

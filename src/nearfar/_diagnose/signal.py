@@ -9,10 +9,10 @@ import numpy as np
 from scipy import special, stats
 
 from nearfar._compute.blocks import column_blocks, spans
+from nearfar._compute.neighbors.counts import count_votes
 from nearfar._compute.relative_variance import power_sums
 from nearfar._compute.slabs import each_slab
 from nearfar._compute.threads import thread_map
-from nearfar._compute.votes import count_votes
 from nearfar._core.types import Array, Matrix
 from nearfar._data.design import Design
 from nearfar._data.outcome import Outcome

@@ -6,11 +6,11 @@ from functools import cached_property, partial
 import numpy as np
 from numpy.random import Generator
 
-from nearfar._compute import hubness
 from nearfar._compute.device import Device
 from nearfar._compute.distinct import Distinct, distinct_rows
 from nearfar._compute.metrics import Metric, Points, row_norms
 from nearfar._compute.moments import column_moments
+from nearfar._compute.neighbors.counts import k_occurrences, robin_hood, skewness
 from nearfar._compute.pairs import normalised
 from nearfar._compute.relative_variance import power_sums
 from nearfar._compute.slabs import per_column
@@ -143,13 +143,13 @@ class Survey:
         design, X = self.design.take(rows), gathered(self._subset(rows))
         k = min(k, design.n_outside)
         found = design.neighbors(X, np.arange(len(rows)), k, self.metric, self.device)
-        counts = hubness.k_occurrences(found[1])
+        counts = k_occurrences(found[1])
         top = np.argsort(-counts, kind="stable")[:N_HUBS_NAMED]
         return Hubs(
             n_neighbors=k,
             n_samples=len(rows),
-            skewness=hubness.skewness(counts),
-            robin_hood=hubness.robin_hood(counts),
+            skewness=skewness(counts),
+            robin_hood=robin_hood(counts),
             antihub_share=float(np.mean(counts == 0)),
             names=self.row_names(self.rows.first[rows[top]]),
             occurrences=tuple(counts[top].tolist()),
@@ -208,7 +208,7 @@ class Survey:
         if hubs.n_samples < self.n:
             counts = np.repeat(np.arange(len(hubs.histogram)), hubs.histogram)
             draws = (rng.choice(counts, len(counts)) for _ in range(N_RESAMPLES))
-            found["hubness"] = list(map(hubness.skewness, draws))
+            found["hubness"] = list(map(skewness, draws))
         return {name: tuple(np.quantile(found[name], [0.025, 0.975]).tolist()) for name in found}
 
     def _resampled_agreement(self, rng: Generator) -> list[float]:

@@ -9,9 +9,9 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.metaestimators import available_if
 
 from nearfar._compute.moments import column_moments
+from nearfar._compute.neighbors.counts import count_votes
 from nearfar._compute.neighbors.exact import kneighbors
 from nearfar._compute.stored import in_memory
-from nearfar._compute.votes import count_votes
 from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._data.outcome import as_target
 from nearfar._methods.estimator import Estimator
