@@ -159,7 +159,7 @@ def _close_sets(
     """Return the sets that the values show, and the coarsest column that tells them, if any."""
     rows, sets = distinct.first, np.arange(len(data.samples))
     own = outcome and outcome.take(rows)
-    if (most := most_replicates(len(rows), own)) < 2:
+    if (most := most_replicates(len(rows), own)) < 2 or len(rows) < 4:
         return sets, None
     views = find_gaps(data.take(rows).X, own, data.pairwise == "distances")
     found = [gaps.sets(most) for gaps in views if len(gaps.rows) == len(rows)]

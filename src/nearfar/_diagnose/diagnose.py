@@ -101,7 +101,7 @@ def diagnosis_of(
         agreement, survey.n_compared, relative_contrast, few_dimensions, dependence, signal
     )
     relative_variance, shuffled_relative_variance = survey.relative_variances()
-    hubs = survey.hubs(n_neighbors)
+    hubs, resampled_hubness = survey.hubs(n_neighbors)
     curve, metrics = survey.comparisons(hubs.n_neighbors)
     return Diagnosis(
         verdict=word,
@@ -127,5 +127,5 @@ def diagnosis_of(
         n_duplicates=survey.rows.n_copies,
         n_queries=len(survey.queries),
         n_features_sampled=survey.sample.X.shape[1] if survey.sample.whole is not None else None,
-        intervals=survey.intervals(epsilon, hubs),
+        intervals=survey.intervals(epsilon, resampled_hubness),
     )

@@ -135,7 +135,8 @@ class Survey:
             p = signal.permutation_p_value(ranks, self.sampled, self._rng("signal"))
         return signal.signal(self.design, p, self.queries, self._predicted)
 
-    def hubs(self, n_neighbors: int) -> Hubs:
+    def hubs(self, n_neighbors: int) -> tuple[Hubs, list[float]]:
+        """Return the hubs; and their skewness in resamples, if they were counted on a sample."""
         k = min(n_neighbors, self.n // 2)
         cost = HUBS_COST if self.metric.power == 2 else HUBS_COST / PAIRWISE_PENALTY
         most = self._affordable(cost, 500 + 2 * k, MOST_ROWS_FOR_HUBS)
@@ -145,6 +146,7 @@ class Survey:
         found = design.neighbors(X, np.arange(len(rows)), k, self.metric, self.device)
         counts = k_occurrences(found[1])
         top = np.argsort(-counts, kind="stable")[:N_HUBS_NAMED]
+        resamples = design.resamples(N_RESAMPLES * (len(rows) < self.n), self._rng("intervals"))
         return Hubs(
             n_neighbors=k,
             n_samples=len(rows),
@@ -154,7 +156,7 @@ class Survey:
             names=self.row_names(self.rows.first[rows[top]]),
             occurrences=tuple(counts[top].tolist()),
             histogram=np.bincount(counts),
-        )
+        ), [skewness(counts[drawn]) for drawn in resamples]
 
     def dimension(self) -> IntrinsicDimension:
         rows, X = self.sampled.independent_rows(), self._metric_features
@@ -187,7 +189,7 @@ class Survey:
             yield from findings.idle_columns(self.columns, squares, self.column_names)
         yield from findings.strong_hubs(hubs)
 
-    def intervals(self, epsilon: float, hubs: Hubs) -> dict[str, Interval]:
+    def intervals(self, epsilon: float, hubness: list[float]) -> dict[str, Interval]:
         """Return 95% bootstrap intervals over the queries, if those are only a sample."""
         queries, reach, outcome = self.queries, self.reach, self.design.outcome
         if len(queries) == self.n:
@@ -205,10 +207,7 @@ class Survey:
         resamples = list(self.design.take(queries).resamples(N_RESAMPLES, rng))
         found = {name: list(map(estimate, resamples)) for name, estimate in estimates.items()}
         found["neighbor_agreement"] = self._resampled_agreement(rng)
-        if hubs.n_samples < self.n:
-            counts = np.repeat(np.arange(len(hubs.histogram)), hubs.histogram)
-            draws = (rng.choice(counts, len(counts)) for _ in range(N_RESAMPLES))
-            found["hubness"] = list(map(skewness, draws))
+        found |= {"hubness": hubness} if hubness else {}
         return {name: tuple(np.quantile(found[name], [0.025, 0.975]).tolist()) for name in found}
 
     def _resampled_agreement(self, rng: Generator) -> list[float]:
