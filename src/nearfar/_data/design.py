@@ -152,7 +152,7 @@ class Design(BaseCrossValidator):
         return rows, masks[: -(-ENOUGH_HELD_OUT * TUNING_FOLDS // len(part))]
 
     def parts(self, sizes: Sequence[int], rng: np.random.Generator) -> list[Array]:
-        """Return random parts of at least so many rows, each group whole; then the rest."""
+        """Return shuffled parts of at least so many rows, each group whole; then the rest."""
         if self.n_groups <= len(sizes):
             raise self.refusal(f"At least {len(sizes) + 1} groups are needed, to hold some out.")
         order, cuts = rng.permutation(self.n_groups), [0]
@@ -160,8 +160,8 @@ class Design(BaseCrossValidator):
         for later, size in zip(range(len(sizes), 0, -1), sizes, strict=True):
             enough = int(np.searchsorted(before, before[cuts[-1]] + max(size, 1)))
             cuts.append(min(enough, self.n_groups - later))
-        part = np.searchsorted(cuts[1:], np.argsort(order), side="right")[self.groups]
-        return [np.flatnonzero(part == at) for at in range(len(cuts))]
+        shuffled = np.argsort(np.argsort(order)[self.groups], kind="stable")
+        return np.split(shuffled, before[cuts[1:]])
 
     def test_sets(self, n_splits: int, test_size: Any, rng: np.random.Generator) -> Array:
         """Return (splits, rows), True where a row is held out. ``test_size`` counts groups.

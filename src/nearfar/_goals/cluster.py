@@ -80,7 +80,7 @@ class Cluster(Goal):
 
     def run(self) -> Choice:
         task = self.task.sample(MOST_COMPARED, self.rng)
-        test, train = task.design.parts([len(task) // 5], self.rng)
+        test, train = map(np.sort, task.design.parts([len(task) // 5], self.rng))
         stage, d = task.stage(train, test), min(10, task.n_features)
         self.training, self.both = task.design.take(train), task.design.take(np.r_[train, test])
         columns = dense(stage.train[:, :MOST_SHUFFLED])

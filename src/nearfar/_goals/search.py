@@ -89,7 +89,7 @@ class Search(Goal):
                 f"Searching for {k} neighbours needs at least {max(16, 3 * k)} distinct samples, "
                 f"and there are {task.design.n_outside + 1}. Ask for fewer neighbours."
             )
-        *asking, rest = task.design.parts([n_queries, n_queries], rng)
+        *asking, rest = map(np.sort, task.design.parts([n_queries, n_queries], rng))
         most_fitted = MOST_FITTED if task.n_features <= LARGEST_GRAM else LARGEST_GRAM
         stage = task.stage(rest[sample_indices(len(rest), most_fitted, rng)], slice(None))
         queries = (part[sample_indices(len(part), n_queries, rng)] for part in asking)

@@ -59,7 +59,8 @@ class Visualize(Goal):
                 f"{len(self.task)}. To draw fewer, use PCA (nearfar reduce --method pca)."
             )
         task, d = self.task.sample(MOST_COMPARED, self.rng), self.options.n_components
-        choosing, test, train = task.design.parts([max(2, len(task) // 6)] * 2, self.rng)
+        parts = task.design.parts([max(2, len(task) // 6)] * 2, self.rng)
+        choosing, test, train = map(np.sort, parts)
         held = np.concatenate([choosing, test])
         stage, k = task.stage(train, held), min(self.options.n_neighbors, max(1, len(train) // 5))
         truth = kneighbors(stage.train, k, queries=stage.held, **task.metric.options)[1]

@@ -62,7 +62,7 @@ class Samples:
                 f"{needed:,} and does well with hundreds. Use PCA instead."
             )
         held_out, training = design.take(distinct).parts([held], rng)
-        return cls(X, rng.permutation(distinct[training]), distinct[held_out])
+        return cls(X, distinct[training], distinct[held_out])
 
     @property
     def distinct(self) -> Array:
