@@ -139,3 +139,17 @@ def test_too_few_groups_are_refused_with_the_way_to_overrule():
     specimen = np.arange(12) // 3
     with pytest.raises(nearfar.InputError, match=r"5 groups.*replicates.*--groups none"):
         nearfar.analyze(scans(specimen, noise=0.1), specimen % 2)
+
+
+@pytest.mark.parametrize(("n", "m"), [(200, 3), (200, 40), (2400, 3)])
+def test_the_steps_of_a_coarse_feature_are_no_replicates(n, m):
+    rng = np.random.default_rng(0)
+    dose = rng.integers(n // 5, size=n)
+    X = np.c_[1000 * dose, rng.normal(size=(n, m))]
+    assert not found(X).grouped
+    assert not found(X, dose + rng.normal(size=n)).grouped
+
+
+def test_replicates_are_found_beside_a_coarse_feature():
+    X = scans(m=9, noise=0.05)
+    assert_groups(found(np.c_[X, 1000 * (SPECIMEN // 2)]), SPECIMEN)

@@ -7,7 +7,7 @@ spacing, that after the last of them, far larger than those that follow.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +16,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from nearfar._compute.metrics import Metric
 from nearfar._compute.neighbors.exact import nearest_others
-from nearfar._compute.stored import Stored, gathered
+from nearfar._compute.stored import Stored, gathered, in_memory
 from nearfar._core.errors import InputError
 from nearfar._core.seeds import sample_indices
 from nearfar._core.types import Array, InMemory, Matrix, is_sparse
@@ -27,6 +27,8 @@ MOST_REPLICATES = 30
 #: Up to so many rows, all are examined, on up to as many columns. Above it some probes decide
 #: whether that is needed, and past the last figure it would take too long.
 ALL_UP_TO, N_PROBES, MOST_SEARCHED = 2000, 200, 300_000
+#: The most values that are shuffled, to see which gaps chance leaves.
+MOST_SHUFFLED = 2**24
 #: A spacing is a gap if independent samples give one as large less often than this, over j.
 LEVEL = 0.02
 #: Gaps count where the distance before is at most this share of the one after, and this share of
@@ -46,8 +48,10 @@ class Gaps:
     counts: Array
 
     @classmethod
-    def of(cls, X: Matrix, rows: Array, outcome: Outcome | None, metric: Metric) -> "Gaps":
-        n, most = X.shape[0], most_replicates(X.shape[0], outcome)
+    def of(
+        cls, X: Matrix, rows: Array, outcome: Outcome | None, metric: Metric, most: int
+    ) -> "Gaps":
+        n = X.shape[0]
         k = min(n - 1, 2 * most + 10)
         keys, neighbors = nearest_others(X, None if len(rows) == n else rows, k, metric)
         distances = np.maximum(metric.distances(keys), np.finfo(np.float32).tiny)
@@ -92,14 +96,24 @@ class Gaps:
 
 def find_gaps(X: Matrix, outcome: Outcome | None, pairwise: bool) -> list[Gaps]:
     """Look at distinct rows in each way that can show replicates."""
-    (n, m), rng = X.shape, np.random.default_rng(0)
+    (n, m), most, rng = X.shape, most_replicates(X.shape[0], outcome), np.random.default_rng(0)
     metric = Metric.named("precomputed" if pairwise else "euclidean")
+
+    def beyond_chance(X: Matrix, rows: Array) -> Gaps:
+        """Coarse features leave gaps too, and still do when each of them is shuffled."""
+        gaps = Gaps.of(X, rows, outcome, metric, most)
+        if pairwise or not gaps.counts.any() or n * min(m, ALL_UP_TO) > MOST_SHUFFLED:
+            return gaps
+        shuffled = rng.permuted(some_columns(in_memory(X)), axis=0)
+        by_chance = np.count_nonzero(Gaps.of(shuffled, rows, None, metric, most).counts)
+        return replace(gaps, counts=gaps.counts * (2 * by_chance < np.count_nonzero(gaps.counts)))
+
     if m > ALL_UP_TO and not pairwise and getattr(X, "density", None) is None:
         X = X if sparse.issparse(X) else gathered(X[:, sample_indices(m, ALL_UP_TO, rng)])
     if n <= ALL_UP_TO:
         views = [X] if pairwise or isinstance(X, Stored) else _views(X)
-        return [Gaps.of(view, np.arange(n), outcome, metric) for view in views]
-    probes = Gaps.of(X, sample_indices(n, N_PROBES, rng), outcome, metric)
+        return [beyond_chance(view, np.arange(n)) for view in views]
+    probes = beyond_chance(X, sample_indices(n, N_PROBES, rng))
     if np.mean(probes.counts > 0) < DEPTHS[2][1] / 2:
         return [probes]
     if n > MOST_SEARCHED:
@@ -108,7 +122,7 @@ def find_gaps(X: Matrix, outcome: Outcome | None, pairwise: bool) -> list[Gaps]:
             f"and nearfar sorts out at most {MOST_SEARCHED:,} rows by itself. Say which belong "
             "together with --groups, or that all are independent with --groups none (groups=False)."
         )
-    return [Gaps.of(gathered(X), np.arange(n), outcome, metric)]
+    return [Gaps.of(gathered(X), np.arange(n), outcome, metric, most)]
 
 
 def most_replicates(n_rows: int, outcome: Outcome | None) -> int:
@@ -139,11 +153,12 @@ def _views(X: InMemory) -> Iterator[Matrix]:
     yield X
     values = some_columns(X)
     values = values[:, np.ptp(values, axis=0) > 0].astype(np.float64, copy=False)
-    if (n_factors := min(10, min(values.shape) // 6)) < 2:
-        return
     values -= np.median(values, axis=0)
     values = np.arcsinh(values / np.abs(values).mean(axis=0))  # Else one huge value joins two rows.
     values -= values.mean(axis=0)
+    if (n_factors := min(10, min(values.shape) // 6)) < 2:
+        yield from [values] * (values.shape[1] > 1)
+        return
     axes, strengths, _ = randomized_svd(values, n_factors + 1, n_iter=2, random_state=0)
     values -= axes * (1 - strengths[-1] / np.maximum(strengths, 1e-9)) @ (axes.T @ values)
     yield values / np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-9)
