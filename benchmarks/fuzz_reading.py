@@ -67,14 +67,7 @@ PIECES = [
     "-9",
     "<LOD",
 ]
-OPTIONS = [
-    {},
-    {},
-    {"label": "label"},
-    {"target": "a"},
-    {"samples_in": "columns"},
-    {"header": False},
-]
+OPTIONS = [{}] * 8 + [{"label": "label"}, {"target": "a"}, {"samples_in": "columns"}]
 OPTIONS += [{"below_limit": "half"}, {"features": "all"}, {"layer": "Intensity"}, {"decimal": ","}]
 
 

@@ -5,7 +5,6 @@ Blocks depend on the shape alone and merge in order, so results do not depend on
 
 from collections.abc import Callable, Iterable
 from functools import reduce
-from typing import TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array
@@ -14,9 +13,7 @@ from nearfar._compute.device import NUMPY, Device
 from nearfar._compute.slabs import each_slab, per_column, per_row
 from nearfar._compute.threads import thread_imap, thread_map
 from nearfar._compute.validation import dense
-from nearfar._core.types import Array, InMemory, Matrix, is_sparse
-
-Result = TypeVar("Result")
+from nearfar._core.types import Array, InMemory, Matrix, Result, is_sparse
 
 #: Values in a block: 8 MB as float64.
 BLOCK_VALUES = 2**20
@@ -43,9 +40,9 @@ def map_merge(
     return reduce(merge, thread_imap(work, blocks))
 
 
-def map_rows(work: Callable[[Array], Array], X: Matrix) -> Array:
+def map_rows(work: Callable[[Array], Array], X: Matrix, values: int = BLOCK_VALUES) -> Array:
     """Stack ``work(block)`` over dense float64 row blocks, which it must not change."""
-    return np.concatenate(thread_map(lambda rows: work(dense(X[rows])), row_blocks(X)))
+    return np.concatenate(thread_map(lambda rows: work(dense(X[rows])), row_blocks(X, values)))
 
 
 def centred_product(X: Matrix, mean: Array, weights: InMemory) -> Array:

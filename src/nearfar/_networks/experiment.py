@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.types import Array, InMemory, is_sparse
 from nearfar._data.dataset import Dataset, is_numbering
 from nearfar._data.joining import aligned, row_index
-from nearfar._data.names import Match, match
+from nearfar._data.names import match
 from nearfar._io.inputs import as_dataset
 from nearfar._io.names import made_unique
 from nearfar._methods.estimator import match_features
@@ -44,8 +44,6 @@ class Genes:
     count: int
     names: tuple[str, ...] | None = None
     numbered: bool = False
-    #: What ``require`` has overlooked in the spelling of names.
-    notes: list[str] = field(default_factory=list, compare=False)
 
     def labels(self) -> Array:
         """Return what each gene is called in results: its name, made unique, or its index."""
@@ -53,11 +51,8 @@ class Genes:
             return np.arange(self.count)
         return np.array(made_unique(self.names), dtype=object)
 
-    def find(self, values: list[Any]) -> Array:
+    def find(self, values: Iterable[Any]) -> Array:
         positions = {str(label): column for column, label in enumerate(self.labels().tolist())}
-        texts = [*dict.fromkeys(v for v in values if isinstance(v, str) and v not in positions)]
-        found = match(texts, [*positions] if self.names else []).require_clear()
-        positions |= {text: at for text, at in zip(texts, found.at, strict=True) if at >= 0}
 
         def column(value: Any) -> int:
             if isinstance(value, str):
@@ -84,13 +79,9 @@ class Genes:
                 f"No gene of the data matches {counted(len(unknown), role)}: {examples(unknown)}. "
                 f"{self.describe()} {remedy}"
             )
-        copies, labels = Counter(self.names or ()), self.labels()
-        pairs = [
-            (v, labels[at]) for v, at in zip(values, columns, strict=True) if isinstance(v, str)
-        ]
-        respelled = [pair for pair in dict.fromkeys(pairs) if self.names and pair[0] != pair[1]]
-        self.notes.extend(Match(columns, respelled, []).notes())
-        repeated = dict.fromkeys(label for _, label in pairs if copies[label] > 1)
+        copies = Counter(self.names or ())
+        named = values if len(copies) < len(self.names or ()) else ()
+        repeated = dict.fromkeys(v for v in named if isinstance(v, str) and copies[v] > 1)
         if repeated:
             raise InputError(
                 f"More than one column is called {examples(repeated)}, so it is unclear which is "
@@ -117,6 +108,7 @@ class Experiment:
     #: Each row's position in ``batch_names``.
     batches: Array
     batch_names: list[str]
+    notes: list[str]
 
     def columns(self, which: slice | Array) -> Array:
         """Return a float64 copy of some genes, less their first value, which keeps their digits."""
@@ -169,8 +161,8 @@ def read_experiment(
             f"row index {codes.argmin()}. Give every sample a batch."
         )
     matrix = matrix.tocsc() if is_sparse(matrix) else matrix
-    candidates = _candidates(regulators, genes)
-    return Experiment(matrix, genes, columns, candidates, varies, codes, [*map(str, batch_names)])
+    (candidates, notes), batches = _candidates(regulators, genes), [*map(str, batch_names)]
+    return Experiment(matrix, genes, columns, candidates, varies, codes, batches, notes)
 
 
 @dataclass(frozen=True)
@@ -208,8 +200,7 @@ def _expression(parts: list[_Part], steps: Sequence[Any]) -> tuple[InMemory, Gen
     for at, part in enumerate(parts):
         if (own := part.data.feature_names) == names:
             continue
-        found = match(names, own).at
-        if odd := [*np.array(names)[found < 0], *np.delete(own, found[found >= 0])]:
+        if odd := sorted(set(own) ^ set(names)):
             raise InputError(
                 f"Only one of {first.title} and {part.title} has {examples(odd)}, but they must "
                 "hold the same genes. Leave those out of both."
@@ -273,9 +264,9 @@ def _are_wild_types(labels: pd.Series, control: Any, genes: Genes) -> Array:
     return (labels.isna() | labels.isin(controls)).to_numpy()
 
 
-def _candidates(regulators: Any, genes: Genes) -> Array:
+def _candidates(regulators: Any, genes: Genes) -> tuple[Array, list[str]]:
     if regulators is None:
-        return np.ones(genes.count, dtype=bool)
+        return np.ones(genes.count, dtype=bool), []
     is_file = isinstance(regulators, str) and genes.find([regulators])[0] == UNKNOWN
     if isinstance(regulators, os.PathLike) or (is_file and Path(regulators).is_file()):
         regulators = read_gene_list(Path(regulators))
@@ -283,4 +274,8 @@ def _candidates(regulators: Any, genes: Genes) -> Array:
     if not listed:
         raise InputError("The list of candidate regulators is empty. Leave it out to allow all.")
     remedy = "Spell them as in the data, and leave out those that were not measured."
-    return np.isin(np.arange(genes.count), genes.require(listed, "candidate regulator", remedy))
+    texts = [name for name in listed if isinstance(name, str)]
+    found = match(texts, made_unique(genes.names or ())).require_clear()
+    spelled = dict(found.respelled)
+    columns = genes.require([spelled.get(n, n) for n in listed], "candidate regulator", remedy)
+    return np.isin(np.arange(genes.count), columns), found.notes()

@@ -33,6 +33,8 @@ class Inference:
     """A method's answer, in column indices."""
 
     design: str
+    #: Whether no perturbation was known, so that the links come from co-variation.
+    by_covariation: bool = False
     #: The sorted genes that were tested as regulators, and their scores (regulators, genes).
     regulators: Array
     scores: Array
@@ -228,11 +230,8 @@ def as_network(found: Inference, experiment: Experiment, method: str, fdr: float
     if found.q_values is not None:
         edges["q_value"] = found.q_values
     edges = edges.sort_values("score", ascending=False, kind="stable", ignore_index=True)
-    notes, genes, candidates = (
-        [*found.notes, *experiment.genes.notes],
-        experiment.genes,
-        experiment.candidates,
-    )
+    notes = [*found.notes, *experiment.notes]
+    genes, candidates = experiment.genes, experiment.candidates
     if not experiment.varies.all():
         notes.append(f"Constant genes get no edges: {experiment.named(~experiment.varies)}.")
     if genes.names and (renamed := labels != np.array(genes.names, dtype=object)).any():
