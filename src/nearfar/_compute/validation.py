@@ -50,7 +50,7 @@ def as_frame(X: Any) -> pd.DataFrame | None:
         return X
     if hasattr(X, "column_names") and hasattr(X, "to_pandas"):
         return X.to_pandas()
-    if hasattr(X, "coords") and getattr(X, "ndim", 0) == 2:
+    if hasattr(X, "to_pandas") and hasattr(X, "dims") and getattr(X, "ndim", 0) == 2:
         return X.to_pandas()
     if hasattr(type(X), "npartitions") and hasattr(type(X), "columns"):
         raise InputError("Pass a Dask DataFrame after .compute() or .to_dask_array(lengths=True).")

@@ -96,7 +96,7 @@ def _only_label(join: Join, known: dict[str, Array]) -> str:
 
 def _candidates(sheet: Sheet, axes: dict[str, Axis]) -> Iterator[tuple[Sheet, str, int]]:
     """Yield each column that could name an axis; its heading may be the first name."""
-    for at, (first, column) in enumerate(zip(sheet.header, sheet.columns, strict=True)):
+    for at, (first, column) in enumerate(zip(sheet.header[:500], sheet.columns, strict=False)):
         names = len(set(column)) > LEAST_DISTINCT * len(column) or is_id_name(first)
         for way, axis in axes.items() if names and len(sheet.columns) > 1 else ():
             if axis.named:

@@ -17,6 +17,10 @@ class StandardizeSamples(Step):
     This removes an array's overall brightness. A constant sample becomes zeros. The result is
     dense. Cost: one pass.
 
+    Attributes
+    ----------
+    n_features_in_, feature_names_in_ : all that it learns
+
     Examples
     --------
     >>> StandardizeSamples().fit_transform([[1.0, 3.0], [10.0, 30.0]]).tolist()
@@ -65,6 +69,10 @@ class UnitLength(Step):
     """Scale each sample (row) to Euclidean length 1, so that distances rank as cosines do.
 
     A sample of zeros stays so, and sparse data stays sparse. Cost: one pass.
+
+    Attributes
+    ----------
+    n_features_in_, feature_names_in_ : all that it learns
 
     Examples
     --------

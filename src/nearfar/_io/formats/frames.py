@@ -20,12 +20,13 @@ COLUMNAR = (".parquet", ".pq", *ARROW)
 
 
 def read_columnar(path: Path, options: Options) -> Table:
-    if ending(path) not in ARROW:
-        source = Parquet(path)
-        if source.nbytes and stays_on_disk(source, path):
-            columns, note = source.unpacked()
-            return table_from_columns(columns, options, path).noted(note)
-    return table_from_frame(read_frame(path), path, options)
+    if ending(path) in ARROW:
+        return table_from_frame(read_frame(path), path, options)
+    source = Parquet(path)
+    if source.nbytes and stays_on_disk(source, path):
+        columns, note = source.unpacked()
+        return table_from_columns(columns, options, path).noted(note)
+    return table_from_frame(as_pandas(source.whole.to_table()), path, options)
 
 
 def read_frame(path: Path) -> pd.DataFrame:

@@ -154,8 +154,13 @@ def _unquoted(lines: list[str], separator: str, path: Path) -> list[str]:
         line = lines[at].strip(" ") if separator == " " else lines[at]
         # The csv module is slow, and most lines quote only their names.
         cut = line.find(separator, line.rfind('"')) if '"' in line else 0
-        runs_on = cut and left_open.search(separator + line)
-        head, tail = (line, "") if cut < 0 or runs_on else (line[:cut], line[cut:])
+        head, tail = (line, "") if cut < 0 else (line[:cut], line[cut:])
+        tail = re.sub("  +", " ", tail) if separator == " " and "  " in tail else tail
+        if not head or (head[0] == head[-1] == '"' and head.count('"') == 2):
+            rows.append(head[1:-1].replace(separator, QUOTED) + tail)
+            at += 1
+            continue
+        head, tail = (line, "") if left_open.search(separator + line) else (head, tail)
         later = (f"{lines[own]}\n" for own in range(at + 1, len(lines)))
         source = chain([head + "\n"], later)
         reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True)
@@ -168,7 +173,6 @@ def _unquoted(lines: list[str], separator: str, path: Path) -> list[str]:
                 f"Line {at + 1} of {path} has a quotation mark that is not closed on that line, "
                 "and hides the rows after it. Remove it, or close it."
             )
-        tail = re.sub("  +", " ", tail) if separator == " " else tail
         rows.append(separator.join(cell.replace(separator, QUOTED) for cell in cells) + tail)
         at += span
     return rows
