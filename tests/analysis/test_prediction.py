@@ -208,3 +208,11 @@ def test_raw_colon_is_logged_and_standardised(public_data):
     result = nearfar.analyze(colon.X, colon.y)
     assert result.chosen.startswith("Log, standardised samples")
     assert result.details.error <= 0.15
+
+
+@pytest.mark.usefixtures("few_folds")
+def test_rows_that_are_equal_by_chance_all_count():
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(400, 5))
+    y = X[:, 0] ^ (rng.random(400) < 0.15)
+    assert nearfar.analyze(X, y).score == pytest.approx(np.mean(y == X[:, 0]), abs=0.03)

@@ -162,3 +162,12 @@ def test_another_librarys_estimator_tunes_itself_by_group():
     nearfar.evaluate(model, **given, n_splits=4)
     nearfar.evaluate(model, **given, n_splits=4, groups=False)
     assert np.mean(kept[:4]) < np.mean(kept[4:]) / 2
+
+
+def test_a_map_gets_no_credit_for_keeping_replicates_together():
+    X = study("replicates", 0, n=60)["X"]
+    ours, fooled = (nearfar.reduce(X, method="pca", dims=10, groups=g) for g in (None, False))
+    first = np.unique(np.random.default_rng(0).permutation(np.arange(180) // 3), True)[1]
+    alone = nearfar.embedding_quality(X.to_numpy()[first], ours.embedding[first], n_neighbors=10)
+    assert ours.quality.recall == pytest.approx(alone.recall)
+    assert fooled.quality.recall != pytest.approx(alone.recall, abs=0.02)

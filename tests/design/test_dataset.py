@@ -5,8 +5,12 @@ import polars
 import pyarrow
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.compose import make_column_transformer
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 
 import nearfar
+from nearfar._io.inputs import as_dataset
 
 RNG = np.random.default_rng(0)
 GENES = pd.DataFrame(RNG.normal(size=(40, 30)), [f"s{i}" for i in range(40)]).add_prefix("gene")
@@ -110,3 +114,48 @@ def test_a_side_with_no_names_is_taken_in_order():
 def test_what_could_mean_two_things_is_refused(X, y, message):
     with pytest.raises(nearfar.InputError, match=message):
         errors(X, y)
+
+
+IDS = np.arange(1001, 1061)
+NAMINGS = {
+    "a column": lambda X: (X.assign(sample_id=[f"s{i}" for i in IDS]), [f"s{i}" for i in IDS]),
+    "floats": lambda X: (X.set_axis(IDS), IDS.astype(float)),
+    "two levels": lambda X: (
+        X.set_axis(index := pd.MultiIndex.from_arrays([IDS, IDS % 2], names=["a", "b"])),
+        index,
+    ),
+}
+
+
+@pytest.mark.parametrize("naming", NAMINGS)
+def test_a_shuffled_series_is_joined_wherever_the_names_stand(naming):
+    y = np.arange(60) // 30
+    values = np.random.default_rng(0).normal(size=(60, 8)) + 3 * y[:, None]
+    X, names = NAMINGS[naming](pd.DataFrame(values).add_prefix("gene"))
+    shuffled = pd.Series(y, names).sample(frac=1, random_state=0)
+    genes = make_column_transformer(("passthrough", ["gene0", "gene1", "gene2", "gene3"]))
+    for model in ("lda", make_pipeline(genes, KNeighborsClassifier())):
+        assert nearfar.evaluate(model, X, shuffled, n_splits=5).mean == 0
+
+
+def test_ids_of_two_types_that_partly_agree_are_refused():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)), IDS)
+    y = pd.Series(IDS % 2, [*map(str, IDS[1:]), "1OO1"])
+    with pytest.raises(nearfar.InputError, match="only X has 1001"):
+        nearfar.evaluate("lda", X, y)
+
+
+def test_groups_neither_replace_the_outcome_nor_lose_the_names():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 4)), columns=[*"abc", "fat"])
+    data = nearfar.read(table, target="fat")
+    assert as_dataset(data, groups=data.samples.fat.round()).y.tolist() == table.fat.tolist()
+    named = as_dataset(table.assign(sample_id=[f"s{i // 2}" for i in IDS]), groups="sample_id")
+    assert named.sample_names[0] == "s500"
+
+
+def test_apply_matches_the_spelling_of_classes_and_names_those_it_lacks():
+    X = np.random.default_rng(0).normal(size=(40, 3)) + 9 * (np.arange(40) % 2)[:, None]
+    model = nearfar.FisherLDA().fit(X, ["a", "b"] * 20)
+    assert nearfar.apply(model, X, ["A", "b"] * 20).score == 1
+    result = nearfar.apply(model, X, ["a", "c"] * 20)
+    assert (result.score, result.findings[-1].kind) == (0.5, "new_classes")

@@ -153,3 +153,30 @@ def test_the_steps_of_a_coarse_feature_are_no_replicates(n, m):
 def test_replicates_are_found_beside_a_coarse_feature():
     X = scans(m=9, noise=0.05)
     assert_groups(found(np.c_[X, 1000 * (SPECIMEN // 2)]), SPECIMEN)
+
+
+@pytest.mark.parametrize(("n", "each"), [(8, 20), (12, 30), (20, 40)])
+def test_many_scans_of_few_specimens_are_found(n, each):
+    specimen = np.arange(n * each) // each
+    assert_groups(found(scans(specimen, noise=0.05), specimen % 2), specimen)
+    names = [f"P{k}_scan{row}" for row, k in enumerate(specimen)]
+    assert_groups(found(pd.DataFrame(scans(specimen, noise=1), names), specimen % 2), specimen)
+
+
+def test_the_levels_of_a_dose_are_no_replicates_unless_they_are_tight():
+    step, dose = np.arange(60) // 10, np.repeat([0, 0.1, 0.3, 1, 3, 10], 10)
+    X = np.random.default_rng(0).normal(size=(60, 200))
+    X[:, :40] += step[:, None]
+    assert not found(X, dose).grouped
+    assert_groups(found(scans(step), dose), step)
+
+
+def test_empty_rows_join_no_groups_and_copies_that_do_are_reported():
+    patient = np.arange(200) // 10
+    X = np.random.default_rng(0).poisson(3, size=(200, 50))
+    X[::7] = 0
+    for form in (np.asarray, sparse.csr_array):
+        design = found(form(X), groups=patient)
+        assert (design.n_groups, design.finding) == (20, None)
+    X[1] = X[11]
+    assert "your 20 groups into 19" in found(X, groups=patient).finding.message

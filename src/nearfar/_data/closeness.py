@@ -20,10 +20,13 @@ from nearfar._compute.stored import Stored, gathered, in_memory
 from nearfar._core.errors import InputError
 from nearfar._core.seeds import sample_indices
 from nearfar._core.types import Array, InMemory, Matrix, is_sparse
+from nearfar._data.design import FEWEST_GROUPS
 from nearfar._data.outcome import Outcome
 
-#: Larger tight sets are clusters of the data, unless a column shows otherwise.
-MOST_REPLICATES = 30
+#: Larger sets are clusters of the data; up to the second figure, not if they are very tight.
+MOST_REPLICATES, MOST_IF_TIGHT = 30, 100
+#: A target with no more values, such as a dose, puts independent samples in loose sets.
+FEW_LEVELS = 12
 #: Up to so many rows, all are examined, on up to as many columns. Above it some probes decide
 #: whether that is needed, and past the last figure it would take too long.
 ALL_UP_TO, N_PROBES, MOST_SEARCHED = 2000, 200, 300_000
@@ -62,9 +65,10 @@ class Gaps:
         p_values = (1 + spacings / np.maximum(later, 1e-9)) ** -n_later  # Fisher's F with 2 dof.
         possible = np.logical_and.accumulate(shares, axis=1)[:, :-1] & (j < most)
         possible &= 2 * (j + 1) <= class_sizes(outcome, n)[rows, None]
-        gap = possible & (p_values < LEVEL / j)
         depths = distances[:, :-1] / distances[:, 1:]
-        for depth, share in DEPTHS:
+        possible &= (depths <= DEPTHS[2][0]) | (j < most_replicates(n, outcome))
+        gap = possible & (p_values < LEVEL / j)
+        for depth, share in DEPTHS[has_few_levels(outcome) :]:
             deep = gap & (depths <= depth) & (p_values < (1 if share else LEVEL / n))
             # A later gap that is deep too marks a specimen whose scans come in closer pairs.
             surest = j == 1 + np.where(deep, p_values, 1).argmin(axis=1)[:, None]
@@ -96,7 +100,7 @@ class Gaps:
 
 def find_gaps(X: Matrix, outcome: Outcome | None, pairwise: bool) -> list[Gaps]:
     """Look at distinct rows in each way that can show replicates."""
-    (n, m), most, rng = X.shape, most_replicates(X.shape[0], outcome), np.random.default_rng(0)
+    (n, m), most, rng = X.shape, most_if_tight(X.shape[0], outcome), np.random.default_rng(0)
     metric = Metric.named("precomputed" if pairwise else "euclidean")
 
     def beyond_chance(X: Matrix, rows: Array) -> Gaps:
@@ -122,12 +126,22 @@ def find_gaps(X: Matrix, outcome: Outcome | None, pairwise: bool) -> list[Gaps]:
             f"and nearfar sorts out at most {MOST_SEARCHED:,} rows by itself. Say which belong "
             "together with --groups, or that all are independent with --groups none (groups=False)."
         )
+    most = min(most, max(MOST_REPLICATES, 2 * int(probes.counts.max())))
     return [Gaps.of(gathered(X), np.arange(n), outcome, metric, most)]
 
 
 def most_replicates(n_rows: int, outcome: Outcome | None) -> int:
     """A few large sets are the data's clusters. Without an outcome, that is all that tells them."""
     return min(MOST_REPLICATES, math.isqrt(n_rows // 2 if outcome is None else 2 * n_rows))
+
+
+def most_if_tight(n_rows: int, outcome: Outcome | None) -> int:
+    larger = 0 if outcome is None else min(MOST_IF_TIGHT, n_rows // FEWEST_GROUPS)
+    return max(most_replicates(n_rows, outcome), larger)
+
+
+def has_few_levels(outcome: Outcome | None) -> bool:
+    return outcome is not None and outcome.numeric and bool(outcome.levels.max() < FEW_LEVELS)
 
 
 def class_sizes(outcome: Outcome | None, n_rows: int) -> Array:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.model_selection import BaseCrossValidator, PredefinedSplit
+from sklearn.model_selection import BaseCrossValidator, PredefinedSplit, check_cv
 
 from nearfar._compute.device import NUMPY, Device
 from nearfar._compute.memory import require_memory
@@ -99,9 +99,9 @@ class Design(BaseCrossValidator):
         )
 
     def originals(self, *, by_outcome: bool = False) -> Array:
-        """Return the rows that are no copy of an earlier one; or none with the same outcome."""
+        """Return the rows that are no copy of an earlier one; or none of one group and outcome."""
         keys = np.arange(len(self)) if self.copy_of is None else self.copy_of
-        keys = paired(keys, self.outcome.levels) if by_outcome and self.outcome else keys
+        keys = paired(keys, self.cells) if by_outcome and self.outcome else keys
         return np.sort(np.unique(keys, return_index=True)[1])
 
     def blind(self) -> "Design":
@@ -127,6 +127,8 @@ class Design(BaseCrossValidator):
         return folds[self.groups]
 
     def split(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator[Any]:
+        if X is not None and np.shape(X)[0] != len(self):  # A wrapper passes on some of the rows.
+            return check_cv(self.n_splits, y, classifier=bool(self.codes.any())).split(X, y)
         return PredefinedSplit(self.folds(self.n_splits, np.random.default_rng(0))).split()
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:

@@ -11,7 +11,7 @@ from nearfar._compute.sources import is_anndata
 from nearfar._compute.validation import as_frame
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.types import Array
-from nearfar._data.dataset import Dataset
+from nearfar._data.dataset import Dataset, is_numbering
 from nearfar._data.outcome import as_target, is_numeric_target, missing_codes, one_spelling
 
 NUMBERS = ("integer", "floating", "mixed-integer-float")
@@ -24,19 +24,22 @@ def row_index(X: Any) -> pd.Index | None:
     return X.obs_names if is_anndata(X) else X.index if isinstance(X, pd.DataFrame) else None
 
 
-def aligned(values: Any, rows: pd.Index | None, role: str) -> Any:
-    """Put a Series or DataFrame in the order of ``rows``. Anything else is taken as it comes."""
-    if (
-        rows is None
-        or not isinstance(values, pd.Series | pd.DataFrame)
-        or values.index.equals(rows)
-    ):
+def aligned(values: Any, role: str, *labels: pd.Index | None) -> Any:
+    """Put a Series or DataFrame in the order of the rows, by those of their ``labels`` that it
+    shares most. Anything else is taken as it comes."""
+    indexes = [index for index in labels if index is not None]
+    if not isinstance(values, pd.Series | pd.DataFrame) or not indexes:
         return values
-    ours, theirs = rows.astype(str), values.index.astype(str)
+    if values.index.equals(indexes[0]):
+        return values
+    theirs = _as_text(values.index)
+    rows = max(indexes, key=lambda index: _as_text(index).isin(theirs).sum())
+    ours = _as_text(rows)
     counting = [names.equals(pd.RangeIndex(len(names)).astype(str)) for names in (ours, theirs)]
     numbers = [index.dtype.kind in "iu" for index in (rows, values.index)]
     lacking, spare = ours.difference(theirs, sort=False), theirs.difference(ours, sort=False)
-    if ours.equals(theirs) or (len(lacking) and (any(counting) or numbers[0] != numbers[1])):
+    unrelated = numbers[0] != numbers[1] and not ours.isin(theirs).any()
+    if ours.equals(theirs) or unrelated or (len(lacking) and any(counting)):
         return values  # One side has no names.
     if any(counting) and len(ours) == len(theirs):
         raise InputError(
@@ -60,6 +63,11 @@ def aligned(values: Any, rows: pd.Index | None, role: str) -> Any:
     return (values.astype(object) if len(lacking) else values).reindex(ours)
 
 
+def _as_text(index: pd.Index) -> pd.Index:
+    names = index.to_flat_index().map(str).astype(str)
+    return names.str.removesuffix(".0") if index.dtype.kind == "f" else names
+
+
 def with_roles(
     data: Dataset, rows: pd.Index | None, y: Any = None, numeric: bool | None = None, **others: Any
 ) -> Dataset:
@@ -67,12 +75,13 @@ def with_roles(
 
     ``rows`` labels the rows as the user passed them. ``numeric`` says what kind ``y`` is.
     """
+    labels = rows, None if is_numbering(data.samples.index) else data.samples.index
     for role, given in others.items():
         if given is False or isinstance(given, str):
             data = data.with_columns({}, **{role: given})
         elif given is not None:
-            values = _one_each(aligned(given, rows, role), len(data.samples), role, ndim=1)
-            name = _free(getattr(given, "name", None) or role, data)
+            values = _one_each(aligned(given, role, *labels), len(data.samples), role, ndim=1)
+            name = _free(getattr(given, "name", None) or role, data, *data.y_names)
             data = data.with_columns({name: values}, **{role: name})
     if y is None and data.y is not None and numeric not in (None, bool(data.roles.targets)):
         y = data.y_names
@@ -82,7 +91,7 @@ def with_roles(
         data = replace(data, roles=replace(data.roles, label=None, targets=()))
         y = data.samples[named]
         return _with_outcome(data, y.squeeze(axis=1), named, numeric)
-    y = aligned(y if (frame := as_frame(y)) is None else frame, rows, "y")
+    y = aligned(y if (frame := as_frame(y)) is None else frame, "y", *labels)
     names = list(y.columns) if isinstance(y, pd.DataFrame) else [getattr(y, "name", None)]
     return _with_outcome(data, y, [name and _free(name, data) for name in names], numeric)
 
@@ -144,7 +153,7 @@ def _one_each(given: Any, n_samples: int, role: str, ndim: int) -> Array:
     return values
 
 
-def _free(name: object, data: Dataset) -> str:
+def _free(name: object, data: Dataset, *further: str) -> str:
     """Return a name for a new column, which no other role has."""
-    taken = (data.roles.groups, data.roles.batch, *data.roles.covariates)
+    taken = (data.roles.groups, data.roles.batch, *data.roles.covariates, *further)
     return f"{name}.1" if str(name) in taken else str(name)

@@ -20,6 +20,8 @@ from nearfar._data.closeness import (
     Gaps,
     class_sizes,
     find_gaps,
+    has_few_levels,
+    most_if_tight,
     most_replicates,
     share_outcome,
     some_columns,
@@ -58,9 +60,12 @@ def find_design(data: Dataset, outcome: Outcome | None) -> Design:
     design = Design(np.arange(n), outcome, _declared(data, "batch"), copy_of=distinct.inverse)
     if data.roles.groups is False:
         return design
-    copies = np.arange(n) if _are_coincidences(data.X, distinct) else distinct.inverse
+    copies = _copies(data.X, distinct)
     if (declared := _declared(data, "groups")) is not None:
-        return replace(design, groups=_joined(declared, copies))
+        design, given = replace(design, groups=_joined(declared, copies)), declared.max() + 1
+        fewer = f"Rows that are copies join your {given:,} groups into {design.n_groups:,}."
+        joined = Finding("replicates", fewer, "Check whether a sample was entered twice.")
+        return replace(design, finding=joined if design.n_groups < given else None)
 
     columns = list(_columns(data, outcome))
     ids = [column for column in columns if column.is_id and _is_individual(column.codes, outcome)]
@@ -112,19 +117,29 @@ def _joined(*partitions: Array) -> Array:
     return connected_components(links, directed=False)[1].astype(np.intp)
 
 
-def _are_coincidences(X: Matrix, distinct: Distinct) -> bool:
-    """A few coarse features give equal rows by chance, as they then do with each one shuffled."""
+def _copies(X: Matrix, distinct: Distinct) -> Array:
+    """Number the sets of rows that are equal, and not by chance.
+
+    Empty rows are equal by chance. So are those of a few coarse features, which stay so when each
+    feature is shuffled.
+    """
+    apart, commonest = np.arange(X.shape[0]), np.bincount(distinct.inverse).argmax()
     if not distinct.n_copies or isinstance(X, Stored):
-        return False
+        return distinct.inverse
     some = some_columns(X[:: 1 + X.shape[0] // ALL_UP_TO])
-    by_chance = distinct_rows(np.random.default_rng(0).permuted(some, axis=0)).n_copies
-    return 2 * by_chance > distinct_rows(some).n_copies
+    some = some[some.any(axis=1)]
+    if len(some):
+        by_chance = distinct_rows(np.random.default_rng(0).permuted(some, axis=0)).n_copies
+        if 2 * by_chance > distinct_rows(some).n_copies:
+            return apart
+    empty = (distinct.inverse == commonest) & (abs(X[distinct.first[[commonest]]]).max() == 0)
+    return pd.factorize(np.where(empty, -1 - apart, distinct.inverse))[0]
 
 
 def _columns(data: Dataset, outcome: Outcome | None) -> Iterator[Column]:
     """Yield each way in which the sample table, the names or a target puts rows together."""
     index, known = data.samples.index, data.samples.drop(columns=data.y_names)
-    most = most_replicates(len(index), outcome)
+    most, widest = most_replicates(len(index), outcome), most_if_tight(len(index), outcome)
     sources: list[tuple[str, Any, Any, int]] = [
         (f"their {name}", values.astype(str).where(values.notna()), ID.fullmatch(str(name)), most)
         for name, values in known.items()
@@ -133,10 +148,10 @@ def _columns(data: Dataset, outcome: Outcome | None) -> Iterator[Column]:
     if index.dtype.kind not in "iu":
         stems = pd.Index([COUNTER.sub("", name) for name in data.sample_names])
         sources.append(("their name", index, True, most))
-        sources.append(("the start of their names", stems, False, most))
+        sources.append(("the start of their names", stems, False, widest))
     elif index.has_duplicates:  # The row numbers of stacked tables are no ids.
         sources.append(("their row number", index, ID.fullmatch(str(index.name)), most))
-    if outcome is not None and outcome.numeric:
+    if outcome is not None and outcome.numeric and not has_few_levels(outcome):
         sources.append(("their target", outcome.levels, False, len(index) // FEWEST_GROUPS))
     for title, values, is_id, largest in sources:
         codes = pd.factorize(values)[0]
@@ -159,7 +174,7 @@ def _close_sets(
     """Return the sets that the values show, and the coarsest column that tells them, if any."""
     rows, sets = distinct.first, np.arange(len(data.samples))
     own = outcome and outcome.take(rows)
-    if (most := most_replicates(len(rows), own)) < 2 or len(rows) < 4:
+    if (most := most_if_tight(len(rows), own)) < 2 or len(rows) < 4:
         return sets, None
     views = find_gaps(data.take(rows).X, own, data.pairwise == "distances")
     found = [gaps.sets(most) for gaps in views if len(gaps.rows) == len(rows)]

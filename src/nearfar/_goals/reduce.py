@@ -6,6 +6,7 @@ from dataclasses import field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.pipeline import Pipeline
@@ -117,7 +118,7 @@ def reduce(
         model, Y = fitted(model, known.X, design, transform=at_once)
         Y = Y if at_once else through_steps([model], ready.X)
     notes += [*getattr(model, "notes_", ()), *(str(warning.message) for warning in raised)]
-    quality = None if kind.needs or kind.gives == GRAPH else _quality(ready.X, Y, metric)
+    quality = None if kind.needs or kind.gives == GRAPH else _quality(ready, Y, metric)
     kept = list(names_after([model], ready.feature_names, Y)) if "features" in kind.gives else None
     pipeline = assemble_model(steps, [model], data.X, data.feature_names)
     return Reduction(kind.name, Y, quality, tuple(dict.fromkeys(notes)), pipeline, data, kept)
@@ -146,11 +147,15 @@ def _estimator(kind: Method, dims: int | None, settings: dict[str, Any]) -> Any:
     return model.set_params(**{name: value for name, value in asked.items() if name in own})
 
 
-def _quality(X: Matrix, Y: Matrix, metric: str) -> EmbeddingQuality | None:
+def _quality(data: Dataset, Y: Matrix, metric: str) -> EmbeddingQuality | None:
+    """Any map keeps replicates together, so only one row of each set is scored."""
     rows = sample_indices(Y.shape[0], SCORED_SAMPLES, generator(0))
-    k = min(10, len(rows) // 4)
-    X = gathered(X[rows][:, rows] if metric == "precomputed" else X[rows])
-    placed = in_memory(Y[rows])
-    if k < 1 or metric == "scalar_products" or isinstance(X, Stored) or (placed == placed[0]).all():
+    data = replace(data, pairwise="distances" if metric == "precomputed" else None).take(rows)
+    data = replace(data, X=gathered(data.X))
+    if metric == "scalar_products" or isinstance(data.X, Stored):
         return None
-    return embedding_quality(X, placed, n_neighbors=k, metric=metric)
+    alone = np.sort(find_design(data, None).independent_rows())
+    k, placed = min(10, len(alone) // 4), in_memory(Y[rows[alone]])
+    if k < 1 or (placed == placed[0]).all():
+        return None
+    return embedding_quality(data.take(alone).X, placed, n_neighbors=k, metric=metric)

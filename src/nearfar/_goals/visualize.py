@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import field, replace
+from typing import Any
 
 import numpy as np
 from sklearn.manifold import TSNE
@@ -85,8 +86,12 @@ class Visualize(Goal):
         model = final.fit(winner)[0]
         embedding = dense(self.embedding(model))
         X, Y = task.stage(np.arange(len(task)), held[:1]).train, embedding[task.rows]
-        fit = embedding_quality(X, Y, n_neighbors=k, random_state=task.seed, **task.metric.options)
+        options: dict[str, Any] = {"random_state": task.seed, **task.metric.options}
+        fit = embedding_quality(X, Y, n_neighbors=k, **options)
         misplaced = np.minimum(fit.point_trustworthiness, fit.point_continuity) < MISPLACED_BELOW
+        if 4 <= len(alone := task.design.independent_rows()) < len(Y):
+            few = min(k, len(alone) // 4)  # Any map keeps replicates together.
+            fit = embedding_quality(X[alone], Y[alone], n_neighbors=few, **options)
         caption = "Each point is a sample. " + (
             f"Rings mark the {misplaced.mean():.0%} that the map misplaces: they lie among samples "
             "that are far from them in the data, or far from their true neighbours."

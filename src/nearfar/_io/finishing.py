@@ -12,7 +12,7 @@ from nearfar._compute.memory import size_in_words
 from nearfar._compute.sources import float_type
 from nearfar._compute.stored import Stored
 from nearfar._core.errors import InputError, counted, examples
-from nearfar._core.numbered import Numbered, numbered
+from nearfar._core.numbered import numbered
 from nearfar._core.types import Array, Matrix, is_sparse
 from nearfar._data.dataset import Dataset
 from nearfar._data.names import match
@@ -58,7 +58,7 @@ def as_dataset(table: Table, path: Path, options: Options) -> Dataset:
 
 def _frame(axis: Axis, names: list[str]) -> pd.DataFrame:
     known = axis.set_aside | {name: _typed(texts) for name, texts in axis.annotations.items()}
-    index = pd.RangeIndex(len(names)) if isinstance(names, Numbered) else pd.Index(names)
+    index = pd.Index(names) if axis.named else pd.RangeIndex(len(names))
     return pd.DataFrame(known, index)
 
 

@@ -13,6 +13,7 @@ from nearfar._compute.sources import is_anndata
 from nearfar._compute.stored import in_memory
 from nearfar._compute.validation import Names, as_frame, as_matrix
 from nearfar._core.errors import InputError, examples
+from nearfar._core.types import Array
 from nearfar._data.dataset import Dataset, is_numbering
 from nearfar._data.joining import column_names, row_index, with_roles
 from nearfar._data.replicates import ID
@@ -71,25 +72,46 @@ def as_dataset(
 def as_given(X: Any, y: Any, **roles: Any) -> tuple[Dataset, Any]:
     """Return the Dataset, and its rows as another library's estimator should get them.
 
-    With ``y`` apart from it, ``X`` stays as it is: such an estimator may want text or column names.
-    Its numbers, if it has any, are then only searched for replicates.
+    With ``y`` apart from it, ``X`` keeps its columns: such an estimator may want text or their
+    names. The Dataset then only serves to find replicates.
     """
-    frame, known = as_frame(X), pd.DataFrame()
-    if frame is not None and y is not None and not column_names(y, frame):
-        named = [name for role in ("groups", "batch") for name in column_names(roles[role], frame)]
-        others = frame.columns.difference(frame.select_dtypes("number").columns, sort=False)
-        ids = [name for name in frame.columns if ID.fullmatch(str(name))]
-        X, known = frame.drop(columns=named), frame[list(dict.fromkeys([*others, *ids, *named]))]
-        numbers = frame.drop(columns=known.columns).to_numpy(np.float64, na_value=np.nan)
-    elif isinstance(X, list | tuple | np.ndarray | pd.Series) and np.ndim(X) and y is not None:
+    frame = as_frame(X)
+    if isinstance(X, list | tuple | np.ndarray | pd.Series) and np.ndim(X) and y is not None:
         X = np.asarray(X)
-        numbers = X.reshape(len(X), -1) if X.dtype.kind in "fiub" else np.empty((len(X), 0))
+        flat, known = X.reshape(len(X), -1), pd.DataFrame()
+        numbers = flat if X.dtype.kind in "fiub" else _coded(pd.DataFrame(flat).infer_objects())
+    elif frame is not None and y is not None and not column_names(y, frame):
+        named = [name for role in ("groups", "batch") for name in column_names(roles[role], frame)]
+        ids = [name for name in frame.columns if ID.fullmatch(str(name))]
+        texts = frame.select_dtypes(exclude=["number", "bool"]).columns
+        X, known = frame.drop(columns=named), frame[list(dict.fromkeys([*texts, *ids, *named]))]
+        numbers = _coded(X.drop(columns=ids, errors="ignore"))
+        if blanked := [name for name in X.select_dtypes("number") if name in ids]:
+            X[blanked] = 0  # An id can give the class away. Dropping it would shift the others.
+            _warn_of(blanked)
+        if frame.index.nlevels > 1:
+            known = pd.concat([frame.index.to_frame(), known], axis=1)
     else:
         data = as_dataset(X, y, **roles)
         return data, in_memory(data.X)
     numbers = numbers if numbers.size else np.arange(len(X))[:, None]
-    data = Dataset(as_matrix(numbers, finite=False), known)
+    data = _named_by_id(Dataset(as_matrix(numbers, finite=False), known))
     return with_roles(data, row_index(frame), y, **roles), X
+
+
+def _coded(frame: pd.DataFrame) -> Array:
+    """Return the numbers; and codes up to 1 for other columns, unless they name each row."""
+    numbers = frame.select_dtypes(["number", "bool"]).to_numpy(np.float64, na_value=np.nan)
+    others = frame.select_dtypes(exclude=["number", "bool"]).astype(str).items()
+    codes = (pd.factorize(column, use_na_sentinel=False)[0] + 1 for _, column in others)
+    return np.column_stack([numbers, *(c / c.max() for c in codes if 1 < c.max() < len(c))])
+
+
+def _named_by_id(data: Dataset) -> Dataset:
+    ids = [name for name in data.samples if ID.fullmatch(str(name))]
+    if not ids or not is_numbering(data.samples.index):
+        return data
+    return replace(data, samples=data.samples.set_axis(data.samples[ids[0]].to_numpy()))
 
 
 def metric_of(data: Dataset, metric: str | None, p: float) -> Metric:
@@ -109,7 +131,8 @@ def _from_frame(
     numbers = frame.select_dtypes(["number", "bool"]).columns.astype(str)
     if not model_features and len(left := numbers.difference(data.feature_names, sort=False)):
         _warn_of(left)
-    return data.with_columns({name: c.array[: len(data.samples)] for name, c in known.items()})
+    columns = {name: column.array[: len(data.samples)] for name, column in known.items()}
+    return _named_by_id(data.with_columns(columns))
 
 
 def _warn_of(left_out: Any) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_regressor
+from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
@@ -20,6 +21,9 @@ from nearfar._core.types import Matrix
 from nearfar._data.dataset import Dataset
 from nearfar._data.design import Design
 from nearfar._methods.estimator import Estimator
+
+#: Options of scikit-learn's ridge that need its own leave-one-out formula.
+ONLY_WITHOUT_FOLDS = ("alpha_per_target", "store_cv_results")
 
 
 def steps_of(model: Any) -> list[Any]:
@@ -48,7 +52,7 @@ def fitted(step: Any, X: Any, design: Design | None, *, transform: bool) -> tupl
     Whatever tunes itself does so in the design's folds. A regressor that transforms, such as PLS,
     learns classes from their indicators.
     """
-    step, y, options = clone(step), None, dict[str, Any]()
+    step, y, options, own_folds = clone(step), None, dict[str, Any](), {}
     if design is not None:
         outcome = design.outcome
         y = None if outcome is None else outcome.y
@@ -57,16 +61,28 @@ def fitted(step: Any, X: Any, design: Design | None, *, transform: bool) -> tupl
         if isinstance(step, Estimator):
             options = {"groups": design} if has_fit_parameter(step, "groups") else {}
         elif design.grouped:
-            cv = step.get_params(deep=False).get("cv", "")
-            if cv is None or isinstance(cv, Integral):
-                step.set_params(cv=replace(design, n_splits=int(cv or design.n_splits)))
-            elif has_fit_parameter(step, "groups") or "Group" in type(cv).__name__:
+            own_folds = _plain_folds(step)
+            for name, cv in own_folds.items():
+                n_splits = int(getattr(cv, "n_splits", cv) or design.n_splits)
+                step.set_params(**{name: replace(design, n_splits=n_splits)})
+            if has_fit_parameter(step, "groups") or "Group" in str(getattr(step, "cv", "")):
                 options = {"groups": design.groups}
-    if not transform or not hasattr(step, "fit_transform"):
+    if transform and hasattr(step, "fit_transform"):
+        output = step.fit_transform(X, y, **options)
+    else:
         step.fit(X, y, **options)
-        return step, step.transform(X) if transform else None
-    output = step.fit_transform(X, y, **options)
+        output = step.transform(X) if transform else None
+    step = step.set_params(**own_folds) if own_folds else step
     return step, output[0] if isinstance(output, tuple) else output  # PLS adds the scores of y.
+
+
+def _plain_folds(step: Any) -> dict[str, Any]:
+    """Return each ``cv`` of a step or its parts that knows nothing of groups, and can give way."""
+    given = step.get_params()
+    bound = any(v for name, v in given.items() if name.endswith(ONLY_WITHOUT_FOLDS))
+    plain = Integral | KFold | StratifiedKFold | None
+    named = (name for name in given if name.split("__")[-1] == "cv" and not bound)
+    return {name: given[name] for name in named if isinstance(given[name], plain)}
 
 
 def fit_steps(

@@ -240,7 +240,7 @@ def _sample_values(role: str, given: Any, parts: list[_Part]) -> pd.Series:
     rows = [part.rows for part in parts if part.rows is not None]
     # A short Series is refused below, or the samples that it lacks would pass for wild types.
     if isinstance(given, pd.Series) and len(given) >= n_samples and len(rows) == len(parts):
-        given = aligned(given, rows[0].append(rows[1:]), role)
+        given = aligned(given, role, rows[0].append(rows[1:]))
     single = isinstance(given, dict | set) or not isinstance(given, Iterable)
     series = pd.Series([given] if single else list(given), dtype=object)
     if len(series) != n_samples:
@@ -276,6 +276,6 @@ def _candidates(regulators: Any, genes: Genes) -> tuple[Array, list[str]]:
     remedy = "Spell them as in the data, and leave out those that were not measured."
     texts = [name for name in listed if isinstance(name, str)]
     found = match(texts, made_unique(genes.names or ())).require_clear()
-    spelled = dict(found.respelled)
+    spelled: dict[Any, Any] = dict(found.respelled)
     columns = genes.require([spelled.get(n, n) for n in listed], "candidate regulator", remedy)
     return np.isin(np.arange(genes.count), columns), found.notes()

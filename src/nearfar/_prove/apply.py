@@ -17,6 +17,7 @@ from nearfar._core.files import PathLike, require_writable
 from nearfar._core.records import BULKY, Finding, Record, plain
 from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._data.dataset import Dataset
+from nearfar._data.names import match
 from nearfar._data.replicates import find_design
 from nearfar._io.for_model import matched, read_for_model
 from nearfar._io.inputs import as_dataset
@@ -66,7 +67,7 @@ def apply(
     ----------
     model : a fitted estimator or pipeline, or the path of a model.nearfar
     X : as for ``analyze``, or a path, whose layout the model's feature names then settle
-    y, groups : as for ``analyze``, to score the predictions
+    y, groups : as for ``analyze``, to score the predictions; targets in the order of the fit
     out : a .csv, .tsv or .npy file, or a stream, written as the rows are read
 
     Examples
@@ -171,10 +172,15 @@ def _scored(result: Application, data: Dataset, found: pd.DataFrame, last: Any) 
         errors, spreads = (predicted - y) ** 2, (y - y.mean(axis=0)) ** 2
         r2, (low, high) = r2_with_quantiles(errors, spreads, design, np.random.default_rng(0))
         return replace(result, score=float(r2.mean()), interval=(low, high))
-    truth = (as_texts(y)[:, None] == as_texts(classes)).astype(float)
-    if not truth.any():  # Other classes than the model's, as beside its clusters.
-        return result
-    right = (as_texts(y) == as_texts(predicted[:, 0])).astype(float)
+    names, given = as_texts(classes).tolist(), as_texts(y).tolist()
+    at = match(given, names).at
+    if not (truth := (at[:, None] == np.arange(len(names))).astype(float)).any():
+        return result  # Other classes than the model's, as beside its clusters.
+    if new := sorted({name for name, place in zip(given, at, strict=True) if place < 0}):
+        unknown = f"The model knows no class {examples(new)}, so those samples count as errors."
+        finding = Finding("new_classes", unknown, f"Its classes are {examples(names)}.")
+        result = replace(result, findings=(*result.findings, finding))
+    right = (at == match(as_texts(predicted[:, 0]).tolist(), names).at).astype(float)
     ranking = found.filter(regex="^probability_").to_numpy()[None]
     area = auc(truth, np.ones((1, len(y)), dtype=bool), ranking)[0] if ranking.size else np.nan
     interval = wilson(right.mean(), design.effective_size(right))
