@@ -266,6 +266,13 @@ def test_many_samples_with_no_names_need_no_option(kind, count, tmp_path):
     np.testing.assert_array_equal(nearfar.read(tmp_path / "X.npy").X, X)
 
 
+@pytest.mark.parametrize("shift", [3, 9])
+def test_classes_that_differ_in_every_feature_are_not_features(shift, file, same_as):
+    table = assay("noise", 8, 300).set_axis(symbols(300, 1)) + 20
+    table[::2] += shift
+    same_as(nearfar.read(file(table.to_csv())), table)
+
+
 @pytest.mark.parametrize("heading", ["Wavenumber", "x", None])
 @pytest.mark.parametrize("axis", [3999.6 - 1.9 * np.arange(120), 400 + 2 * np.arange(120)])
 def test_an_axis_names_the_features(heading, axis, file):

@@ -95,14 +95,22 @@ def rows_have_levels(table: Table) -> bool:
         return False
     values = some_rows(table.values, 200 * m)[:, spread(np.arange(m), 200)]
     values = np.where(np.isfinite(values) & (values != 0), values, np.nan)  # Zeros may be gaps.
-    ranks = rankdata(values, nan_policy="omit").reshape(values.shape)
-    ranks = ranks[np.isfinite(ranks).sum(axis=1) >= 3]
-    if not len(ranks) or len(np.unique(level := np.nanmedian(ranks, axis=1))) < FEWEST_ROWS / 2:
+    values = values[np.isfinite(values).sum(axis=1) >= 3]
+    # With no names at all, rows are samples by custom, so they must look like amounts too.
+    if len(values) < FEWEST_ROWS / 2 or (
+        not rows.named and (n < 4 * FEWEST_ROWS or (values < 0).mean() > 0.1)
+    ):
         return False
+    ranks = rankdata(values, nan_policy="omit").reshape(values.shape)
+    level, middles = np.nanmedian(ranks, axis=1), np.sort(np.nanmedian(values, axis=1))
     stray = np.median(sizes((ranks.T - level).T ** 2))
     # Neighbouring wavelengths or pixels agree far better than distant ones; samples do not.
     smooth = np.median(sizes(np.diff(ranks, axis=1) ** 2)) < stray / 4
-    return bool(0 < stray < STRAY * np.var(level) and not smooth)
+    # Classes of samples may differ in level too, but leave gaps between the levels.
+    middles = middles[len(middles) // 10 : -len(middles) // 10]
+    steps = np.diff(np.log(middles) if middles[0] > 0 else middles)
+    gapped = steps.max() >= steps.sum() / 5 and not axis
+    return bool(0 < stray < STRAY * np.var(level) and not smooth and not gapped)
 
 
 def suggests_features_in_rows(table: Table) -> str | None:
@@ -140,7 +148,7 @@ def _suggests_samples_in_rows(rows: Axis, columns: Axis) -> bool:
     labels = [name for name in _label_names(rows, columns) if not says(words.KIND, name)]
     by_rows = says(SAMPLE_ID, rows.title) or says(SAMPLE_ID, row) or labels
     by_columns = says(GENE_ID, column) or _is_axis(columns) or look_like_genes(columns.names)
-    return bool(by_rows or by_columns)
+    return bool(by_rows or by_columns or row in ("s", "S") or column in ("x", "g", "f"))
 
 
 def _has_words(axis: Axis) -> bool:
