@@ -19,8 +19,8 @@ from nearfar._io.vocabulary import GENE_ID, LABEL, SAMPLE_ID, look_like_genes, m
 #: Beside a column such as "length", this many times more rows than columns suggests genes.
 GENES_PER_SAMPLE = 100
 #: Features are in rows if a typical column strays from the rows' medians by less than this share
-#: of their variance, in ranks. Of twelve public sets of genes, nine are under it that way round;
-#: none is under 5 with its samples in rows.
+#: of their variance, in ranks. Twelve public sets of genes give 0.01 to 0.75 that way round, nine
+#: of them under a half; with their samples in rows, none passes for features.
 STRAY = 0.5
 FEWEST_ROWS = 50
 
@@ -108,8 +108,10 @@ def rows_have_levels(table: Table) -> bool:
     smooth = np.median(sizes(np.diff(ranks, axis=1) ** 2)) < stray / 4
     # Classes of samples may differ in level too, but leave gaps between the levels.
     middles = middles[len(middles) // 10 : -len(middles) // 10]
-    steps = np.diff(np.log(middles) if middles[0] > 0 else middles)
-    gapped = steps.max() >= steps.sum() / 5 and not axis
+    middles = np.log(middles) if middles[0] > 0 else middles
+    fifths = np.diff(np.searchsorted(middles, np.linspace(middles[0], middles[-1], 6), "right"))
+    curve = axis or np.median(np.abs(np.diff(level))) < np.ptp(level) / 50
+    gapped = len({*level}) < 20 or (3 * fifths.min() <= fifths[[0, -1]].min() and not curve)
     return bool(0 < stray < STRAY * np.var(level) and not smooth and not gapped)
 
 

@@ -171,9 +171,10 @@ def _fitting_offset(X: Array) -> float:
         return 1.0
     if positive.max() < MOST_LOGGED and X.shape[1] >= 100 and (sign := _sign_of_logs(X)):
         raise _logged_already(sign)
-    offset = min(1.0, np.quantile(positive, min(zeros, 0.5)) if zeros else positive.min() / 5)
+    offset = np.quantile(positive, min(zeros, 0.5)) if zeros else positive.min() / 5
+    offset = 1.0 if offset > 0.5 else offset
     gaps = X[:, (X == 0).any(axis=0) & ((X > 0).sum(axis=0) > 2)]
-    like_counts = offset == 1 and np.quantile(positive, 0.01) < 5  # Perhaps normalised.
+    like_counts = offset == 1 and positive.min() < 3  # Perhaps normalised.
     if gaps.size and not like_counts:
         logs = np.log2(1 + np.where(gaps > 0, gaps, np.nan) / offset)
         depths = np.nanmean(logs, axis=0) / np.maximum(np.nanstd(logs, axis=0), 1)
