@@ -431,6 +431,7 @@ COUNTS = np.r_[1:12, np.nan].reshape(3, 4)
         ("bare.rds", {}),
         ("frame.rds", {"label": "kind"}),
         ("expression_set.rds", {"label": "kind"}),
+        ("lazy_expression_set.rds", {"label": "kind"}),
         ("experiment.rds", {"label": "kind"}),
         ("list.rds", {"label": "group"}),
         ("workspace.RData", {"label": "y"}),

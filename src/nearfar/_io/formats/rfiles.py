@@ -53,13 +53,12 @@ def _objects(path: Path) -> dict[str, Any]:
 
     class Converter(conversion.SimpleConverter):
         def _convert_next(self, data: Any) -> Any:
-            """The library stops at functions, and at values that R computed lazily."""
+            """The library stops at functions and lazy values, and skips unhashed environments."""
             kind = getattr(data, "info", None) and data.info.type.name
-            return (
-                None
-                if kind == "CLO"
-                else super()._convert_next(data.value[0] if kind == "PROM" else data)
-            )
+            if kind == "ENV" and data.value.frame.info.type.name == "LIST":
+                data = data.value.frame
+            data = data.value[0] if kind == "PROM" else data
+            return None if kind == "CLO" else super()._convert_next(data)
 
     def frame(columns: Any, attributes: Any) -> pd.DataFrame:
         if len(columns) < len(attributes.get("names", ())):
@@ -116,7 +115,8 @@ def _matrix(one: Any, path: Path) -> Table:
 def _experiment(one: Any, path: Path, options: Options) -> Table:
     """An ExpressionSet or a SummarizedExperiment has genes in rows, and a table of samples."""
     if hasattr(one, "assayData"):
-        assays = dict(sorted(one.assayData.items(), key=lambda item: item[0] != "exprs"))
+        own = getattr(one.assayData, "maps", [one.assayData])[0]  # Not its enclosing environment.
+        assays = dict(sorted(own.items(), key=lambda item: item[0] != "exprs"))
         about = one.phenoData.data
     else:
         assays, names = _parts(one.assays.data.listData), one.colData.rownames
