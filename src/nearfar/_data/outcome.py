@@ -123,7 +123,8 @@ def one_spelling(labels: Array) -> tuple[Array, list[str]]:
     spellings: dict[str, list[str]] = {}
     sizes = Counter(label for label in labels.tolist() if isinstance(label, str))
     for label, _ in sizes.most_common():
-        bare = re.sub(r"(?<=[^\W_])[\s_-]+(?=[^\W_])|\.$", " ", label.strip()).strip()
+        signed = re.sub(r"(?<=[\s_])-(?=\d)", "minus", label.strip())
+        bare = re.sub(r"(?<=[^\W_])[\s_-]+(?=[^\W_])|\.$", " ", signed).strip()
         letter = len(bare) == 1 and (bare.lower() not in "mfyn" or len(sizes) > 6)
         cased = letter or ALLELES.fullmatch(bare)
         spellings.setdefault(bare if cased else key(bare), []).append(label)

@@ -92,6 +92,7 @@ def _without_gaps(
         return _without(texts, {*codes, *as_texts(interpret(code)[0] for code in codes)}), []
     gaps = {text for text in sizes if text.lower() in NO_LABEL}
     worded = {text for text in sizes if NO_ANSWER.fullmatch(text.lower())}
+    worded -= {"--"} if "++" in sizes else set()
     gaps |= worded if len(sizes.keys() - gaps - worded) > 1 or target else set()
     values = _numbers(_without(texts, gaps))
     # Beside "wt" and "het", or as common as the other classes, "null" is a genotype.

@@ -5,10 +5,12 @@ others'. The more telling the name, the less the values have to show.
 """
 
 import re
+from collections import Counter
 from itertools import chain
 
 import numpy as np
 import pandas as pd
+from scipy.stats import rankdata
 
 from nearfar._compute.validation import dense
 from nearfar._core.errors import counted
@@ -60,8 +62,12 @@ def among_features(table: Table) -> Table:
         placed[one] &= after_xs or len({*values[:, at[one]]}) <= 3
     out = known & (own.unlike | placed)
     far = (own.above > OTHER_SCALE) | (own.outside & (len(values) >= FEWEST_IN_ORDER))
-    out |= odd & np.where(wide, far | own.form | own.contrary, far & lone)
-    out |= lone & wide & np.isin(at, edges) & (own.above > 3 * OTHER_SCALE)
+    if np.isin(values[:, spread(inner, 100)], (0, 1)).all(axis=0).mean() <= 0.5:
+        # Any measurement stands out among one-hot columns.
+        out |= odd & np.where(wide, far | own.form | own.contrary, far & lone)
+        starts = [name[:6] for name in names[:10] + names[-10:]]
+        alone = lone & [starts.count(names[one][:6]) == 1 for one in at]  # At an end, and no kin.
+        out |= alone & wide & (own.above > OTHER_SCALE**2)
     suspects = at[~out & (known | (odd & outer) | (own.form & np.isin(at, edges)))].tolist()
     warning = (
         f"Read as features, though unlike the others: {table.listed(suspects)}. If these are "
@@ -104,7 +110,14 @@ def among_samples(table: Table, listed: Array | None, only_named: bool) -> list[
     out |= known & (own.unlike | (not enough))
     sure = own.contrary | (own.form & (scale > 3)) | (scale > OTHER_SCALE)
     if listed is None:
-        out |= lone & sure & (len(values) >= 3 * FEWEST_IN_ORDER)
+        # Another tissue keeps the samples' range, a shallow one their course, a control their signs.
+        signed = (values < 0).mean(axis=0) > 0.2
+        quartiles = np.nanquantile(values[:, usual], [0.25, 0.75])
+        under = (values[:, :, None] <= quartiles).mean(axis=0)
+        alike = np.abs(under - np.median(under[usual], axis=0)).max(axis=1) < 0.2
+        fits = alike | (signed & signed[usual].all()) | (~own.contrary & (own.below > 1))
+        fits &= ~own.form & (signed == signed[usual].all())
+        out |= lone & sure & ~fits & (len(values) >= 3 * FEWEST_IN_ORDER)
     else:
         out |= lone & (sure | (own.unlike & enough))
     found = {*at[out & (known | (not only_named))].tolist(), *table.empty_columns()}
@@ -130,14 +143,26 @@ def recodings(X: Matrix, names: list[str], title: str, y: Array) -> list[int]:
         return []
     parts = {p for name in {title, *([] if numeric else y[known])} for p in _words(str(name))}
     distinct = [len(np.unique(column)) for column in values.T[spread(np.arange(len(names)), 100)]]
-    found = []
-    for one, lone, odd in zip(at.tolist(), *compare_names(names, at), strict=True):
-        counts = pd.Series(values[:, one]).value_counts().to_numpy()
+    series, among, found = Counter(map(family, names)), Counter(family(names[i]) for i in at), []
+    for one, odd in zip(at.tolist(), compare_names(names, at)[1], strict=True):
+        counts, own = pd.Series(values[:, one]).value_counts().to_numpy(), family(names[one])
+        lone = series[own] == (1 if numeric else among[own])  # As y_0, y_1 and y_2 are together.
+        formula = numeric and len(counts) > 5 and _is_formula(values[:, one], y[known[order]])
         sure = exact[one] and counts[1:].sum() >= 4 and (numeric or tied.sum() >= 6)
-        sure = sure and (2 * len(counts) <= counts.sum() or counts.sum() >= FEWEST_RANKED)
-        related = parts & _words(names[one]) and (lone or (exact[one] and tied.any()))
+        sure = formula or (sure and 2 * len(counts) <= counts.sum())
+        ranked = lone and (not numeric or len(order) >= FEWEST_RANKED)
+        related = parts & _words(names[one]) and (formula or ranked or (exact[one] and tied.any()))
         found += [one] * bool(related or (sure and (odd or (lone and np.median(distinct) > 3))))
     return found if len(found) < len(names) else []
+
+
+def _is_formula(x: Array, y: Array) -> bool:
+    """Tell whether one is a line, log, power or rank of the other. Two rising series are not."""
+    with np.errstate(all="ignore"):
+        forms = [form(v) for v in (x, y) for form in (np.array, np.log, np.log1p, rankdata)]
+        fits = np.corrcoef(forms)[:4, 4:] ** 2
+    rounding = np.diff(np.unique(x)).min() ** 2 / 6 / x.var() * (len({*x}) < len(x))
+    return bool((fits.ravel()[:-1] > 1 - 2e-5 - rounding).any())
 
 
 def without_summaries(table: Table, options: Options) -> Table:
@@ -155,12 +180,11 @@ def without_summaries(table: Table, options: Options) -> Table:
 
 
 def without_flagged(table: Table) -> Table:
-    """Search engines mark the rows of decoys and contaminants, and leave the others empty."""
+    """Search engines mark decoys and contaminants, and the same marks may say "significant"."""
     for name in list(table.rows.annotations):
         marks = pd.Series(table.rows.annotations[name], dtype=object)
         flagged = marks.isin(["+", "TRUE", "True", "true", "x", "X", "Yes", "yes"])
-        meant = {*marks.dropna()} == {"+"} or words.says(words.DECOY, name)
-        if meant and 0 < flagged.mean() < 0.5:
+        if words.says(words.DECOY, name) and 0 < flagged.mean() < 0.5:
             note = f"Left out {counted(flagged.sum(), 'row')} marked under {name}."
             table = table.without_rows(np.flatnonzero(flagged).tolist()).noted(note)
     return table
@@ -189,10 +213,12 @@ def _summaries(table: Table) -> list[int]:
             others = (
                 getattr(f, how)(axis=1) for f in frames for how in STATISTICS if f.shape[1] > 1
             )
-            close = (np.isclose(own, other, 0.01, rounding).sum() for other in others)
-            found += [one] * any(count > 0.7 * np.isfinite(own).sum() for count in close)
-        elif len({*own}) > 4 and len(names) > FEWEST_IN_ORDER:  # Then it must be exact.
-            sums = totals[0] - own, (totals[0] - own) / (len(names) - 1), totals[1]
+            telling = np.isfinite(own) & (own != 0)
+            close = (np.isclose(own, other, 0.002, rounding)[telling].sum() for other in others)
+            found += [one] * any(count > 0.7 * telling.sum() for count in close)
+        elif len({*own}) > 4 and len(names) > 4:  # Then it must be exact.
+            sums = [totals[0] - own, (totals[0] - own) / (len(names) - 1), totals[1]]
+            sums += [frame.mean(axis=1) for frame in frames[2:]]
             found += [one] * any(np.allclose(own, other, 1e-4, 0) for other in sums)
     return found
 

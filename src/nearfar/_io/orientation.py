@@ -1,5 +1,6 @@
 """Which way the samples run: what settles it, what the names suggest, and what the values say."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from nearfar._data.names import match
 from nearfar._io import vocabulary as words
 from nearfar._io.names import positions
 from nearfar._io.options import Options
-from nearfar._io.profiles import sizes
+from nearfar._io.profiles import OTHER_SCALE, sizes
 from nearfar._io.table import Axis, Table, as_names, in_order, is_whole, some_rows, spread
 from nearfar._io.text.numbers import numbers_in
 from nearfar._io.vocabulary import GENE_ID, LABEL, SAMPLE_ID, look_like_genes, matching, says
@@ -23,6 +24,7 @@ GENES_PER_SAMPLE = 100
 #: of them under a half; with their samples in rows, none passes for features.
 STRAY = 0.5
 FEWEST_ROWS = 50
+DAY = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}")
 
 
 def find_orientation(table: Table, options: Options, by_sheet: str | None) -> tuple[str, list[str]]:
@@ -81,8 +83,8 @@ def named_by_axis(table: Table, options: Options, *, turned: bool = False) -> Ta
     named = replace(table, rows=replace(table.rows, names=names, named=True, title=title))
     named = named.without_columns([0])
     way = "columns" if turned else settled(named, options)[0]
-    by_itself = says(words.AXIS, title) or (way is None and suggests_features_in_rows(named))
-    return named if way == "columns" or (way is None and by_itself) else table
+    by_itself = way is None and suggests_features_in_rows(named)
+    return named if way == "columns" or by_itself else table
 
 
 def rows_have_levels(table: Table) -> bool:
@@ -117,7 +119,11 @@ def rows_have_levels(table: Table) -> bool:
 
 def suggests_features_in_rows(table: Table) -> str | None:
     rows, columns = table.rows, table.columns
-    if says(GENE_ID, rows.title) or (says(words.AXIS, rows.title) and _is_axis(rows)):
+    axis = says(words.AXIS, rows.title) and _is_axis(rows)
+    if axis and 1 < len(columns) < 10 and not any(says(words.AXIS, n) for n in columns.names):
+        size = sizes(some_rows(table.values))  # "energy" may be one of a few mixed features.
+        axis = size.max() < OTHER_SCALE * size.min()
+    if says(GENE_ID, rows.title) or axis:
         return f"the rows are headed {rows.title!r}"
     if says(SAMPLE_ID, columns.title):
         return f"the columns are named by {columns.title!r}"
@@ -149,7 +155,10 @@ def _suggests_samples_in_rows(rows: Axis, columns: Axis) -> bool:
     # Proteins and lipids have types and classes too.
     labels = [name for name in _label_names(rows, columns) if not says(words.KIND, name)]
     by_rows = says(SAMPLE_ID, rows.title) or says(SAMPLE_ID, row) or labels
-    by_columns = says(GENE_ID, column) or _is_axis(columns) or look_like_genes(columns.names)
+    by_rows = by_rows or (rows.named and DAY.match(rows.names[0]))
+    ids = len(columns) < FEWEST_ROWS and {*np.diff(numbers_in(columns.names))} == {1}
+    axis = _is_axis(columns) and not ids
+    by_columns = says(GENE_ID, column) or axis or look_like_genes(columns.names)
     return bool(by_rows or by_columns or row in ("s", "S") or column in ("x", "g", "f"))
 
 

@@ -14,7 +14,7 @@ from nearfar._data.names import match
 from nearfar._io import orientation
 from nearfar._io import vocabulary as words
 from nearfar._io.formats.typed import stacked
-from nearfar._io.names import position
+from nearfar._io.names import position, word_key
 from nearfar._io.options import Options
 from nearfar._io.profiles import OTHER_SCALE, are_chances, sizes
 from nearfar._io.table import FEWEST_IN_ORDER, Axis, Table, is_whole, some_rows
@@ -63,6 +63,8 @@ def require_wide(table: Table, options: Options) -> None:
             continue  # The last is a list of edges.
         varies = [frame.groupby(key)[others].nunique().max() > 1 for key in (a, b)]
         measured = [name for name in others if varies[0][name] and varies[1][name]]
+        if len(measured) > 2 and not words.matching([words.GENE_ID], [a, b]):
+            continue  # A trial that crosses two factors, with several readouts.
         if measured and (sure or (len(measured) == 1 and levels[[a, b]].max() >= 6)):
             raise InputError(
                 f"This is a long table, with a row for each {a} and {b}. Give it a row for each "
@@ -116,7 +118,11 @@ def _blocks(table: Table) -> Blocks:
             found.setdefault(frozenset(block), {})[affix] = block
     for samples in sorted(found, key=lambda own: (-len(own) * len(found[own]), -len(own))):
         blocks = found[samples]
+        # "Intensity WT" and "Intensity KO" are one quantity; "Intensity" and "LFQ intensity" two.
+        parts = [{*word_key(affix).split("_")} for affix in blocks]
+        own = ["_".join(part - set.intersection(*parts)) for part in parts]
         named = all(words.says(words.QUANTITY, affix) for affix in blocks)
+        named &= not all(own) or any(words.says(words.QUANTITY, rest) for rest in own)
         if samples <= {*names}:
             blocks["plain"] = {name: at for at, name in enumerate(names) if name in samples}
         if len(blocks) > 1 and 3 * len(samples) * len(blocks) > len(names):

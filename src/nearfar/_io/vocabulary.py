@@ -47,7 +47,7 @@ UNASSIGNED = re.compile(
     r"n_(unmapped|multimapping|nofeature|ambiguous)|"
     r"no_feature|ambiguous|too_low_aqual|not_aligned|alignment_not_unique"
 )
-DECOY = re.compile(r"(\w+_)?(reverse|decoy|contaminant)")
+DECOY = re.compile(r"(\w+_)?(reverse|decoy|contaminant)s?(_\w+)?|only_identified_by_site")
 VARIABLE = re.compile(r"(variable|analyte|marker|compound|peptide|taxon|assay|parameter)(_\w+)?")
 TIME = re.compile(r"(\w+_)?(t|time\w*|date|year|day|hour|min|sec|s|ms|age|\w+_id|id)(_\w+)?")
 KIND = re.compile(r"(\w+_)?(type|class|group|status|category)")

@@ -167,14 +167,16 @@ class MedianOfRatios(Step):
 def _fitting_offset(X: Array) -> float:
     """Return 1, or less where 1 would flatten the values; the more zeros, the higher it may be."""
     positive, zeros = X[X > 0], (X == 0).mean()
-    if not len(positive) or (positive.min() < 3 and not (positive % 1).any()):
+    if not len(positive) or (positive.min() < 100 and not (positive % 1).any()):
         return 1.0
     if positive.max() < MOST_LOGGED and X.shape[1] >= 100 and (sign := _sign_of_logs(X)):
         raise _logged_already(sign)
     offset = np.quantile(positive, min(zeros, 0.5)) if zeros else positive.min() / 5
     offset = 1.0 if offset > 0.5 else offset
     gaps = X[:, (X == 0).any(axis=0) & ((X > 0).sum(axis=0) > 2)]
-    like_counts = offset == 1 and positive.min() < 3  # Perhaps normalised.
+    totals = X.sum(axis=1)  # Counts may be normalised, and those of single cells are mostly zeros.
+    like_counts = (offset == 1 and positive.min() < 3) or np.ptp(totals) < 1e-3 * totals.max()
+    like_counts |= zeros > 0.8
     if gaps.size and not like_counts:
         logs = np.log2(1 + np.where(gaps > 0, gaps, np.nan) / offset)
         depths = np.nanmean(logs, axis=0) / np.maximum(np.nanstd(logs, axis=0), 1)
@@ -199,6 +201,7 @@ def _sign_of_logs(X: Array) -> str | None:
     # Raw intensities have a long upper tail; their logs lie evenly about a level of 4 to 30.
     low, middle, high = np.quantile(X[X > 0], [0.01, 0.5, 0.99])
     even = middle > 4 and low + 4 < high < 2.5 * middle and X.mean(axis=0).var() > X.var() / 2
+    even &= np.diff(X.mean(axis=0)).var() > X.var() / 100  # A spectrum in per cent is smooth.
     return f"nearly all values lie between {low:.3g} and {high:.3g}" if even else None
 
 

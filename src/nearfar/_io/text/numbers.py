@@ -80,7 +80,7 @@ def numbers_in(cells: list[str]) -> Array:
 
 def as_vector(cell: str) -> Array:
     """Return the numbers of a cell such as "[0.1, 0.2, 0.3]", and none for any other."""
-    found = VECTOR.fullmatch(cell)
+    found = VECTOR.fullmatch(re.sub(r"np\.\w+\(([^()]*)\)", r"\1", cell))  # As NumPy 2 prints.
     parts = re.split(r"[,;|\s]+", found[2].strip()) if found else []
     if "..." in parts[1:]:
         raise InputError(
