@@ -62,7 +62,14 @@ def test_the_saved_model_gives_the_written_data(table, method):
 
 
 def test_options_reach_the_estimator(table):
-    run("--method", "LocallyLinearEmbedding", "--dims=3", "--neighbors=9", "--set=reg=0.1", "--log")
+    run(
+        "--method",
+        "LocallyLinearEmbedding",
+        "--dims=3",
+        "--neighbors=9",
+        "--set=reg=0.1",
+        "--log-offset=1",
+    )
     logged = np.log2(table.drop(columns="kind") + 1)
     expected = nearfar.LocallyLinearEmbedding(3, n_neighbors=9, reg=0.1).fit_transform(logged)
     np.testing.assert_allclose(reduced()[["dim1", "dim2", "dim3"]], expected, atol=1e-8)
