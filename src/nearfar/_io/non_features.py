@@ -110,7 +110,7 @@ def among_samples(table: Table, listed: Array | None, only_named: bool) -> list[
     out |= known & (own.unlike | (not enough))
     sure = own.contrary | (own.form & (scale > 3)) | (scale > OTHER_SCALE)
     if listed is None:
-        # Another tissue keeps the samples' range, a shallow one their course, a control their signs.
+        # Another tissue has the samples' range, a shallow one their course, a control their signs.
         signed = (values < 0).mean(axis=0) > 0.2
         quartiles = np.nanquantile(values[:, usual], [0.25, 0.75])
         under = (values[:, :, None] <= quartiles).mean(axis=0)
