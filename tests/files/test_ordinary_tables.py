@@ -30,10 +30,10 @@ WITH_SAMPLES_IN_ROWS = {
     .add_prefix("soil")
     .assign(elevation=2800 + 100 * NOISE.m0, slope=AMOUNT)
     .loc[:, lambda table: table.any()],
-    "radiomics": pd.DataFrame(RNG.lognormal(size=(60, 60)))
-    .add_prefix("original_glcm")
-    .rename(columns=lambda name: name + "x" * (len(name) % 2))
-    .assign(original_energy=1e8 * AMOUNT),
+    "radiomics": pd.DataFrame(
+        RNG.lognormal(size=(60, 60)),
+        columns=["original_" + "".join(RNG.choice(list("aeilnrst"), 8)) for _ in range(60)],
+    ).assign(original_energy=1e8 * AMOUNT),
     "a sorted energy": mixed(energy=np.sort(AMOUNT)),
     "a peak beside its level": mixed(peak_max=120.5 + NOISE.m0 + RNG.random(60) / 2),
     "a total that is mostly zero": mixed(claims=AMOUNT * 0, total_claims=AMOUNT * (AMOUNT > 3)),
@@ -73,7 +73,7 @@ def test_totals_and_group_means_go_under_any_name(tmp_path):
 
 def test_a_formula_of_the_target_goes_and_another_rising_series_stays(tmp_path):
     rising = {name: RNG.random(60).cumsum() for name in ("gdp", "people")}
-    assert "people" in read(NOISE.assign(**rising), tmp_path, target="gdp").feature_names
+    assert "people" in read(mixed(**rising), tmp_path, target="gdp").feature_names
     for n, recoded in [(24, 6 - np.log10(AMOUNT)), (60, np.log(AMOUNT).round(1))]:
         table = NOISE.assign(amount=AMOUNT, potency=recoded)[:n]
         assert read(table, tmp_path, target="amount").feature_names == list(NOISE)

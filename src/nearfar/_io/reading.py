@@ -154,8 +154,7 @@ def _with_samples_in_rows(table: Table, path: Path, options: Options) -> Table:
         gone = len(table.columns) - len(named.columns)
         note = "Left out, as describing the features rather than being samples: {}."
         table = named.set_aside([at - gone for at in others[gone:]], note)
-        if not options.model_features and options.features != "all":
-            table = non_features.without_flagged(table)
+        table = table if options.model_features else non_features.without_flagged(table)
         join = join and replace(join, rows=np.delete(join.rows, others))
     table = table.turned() if way == "columns" else table
     return table if join is None else joined(table, join, options)
