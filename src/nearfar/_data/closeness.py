@@ -103,7 +103,7 @@ def find_gaps(X: Matrix, outcome: Outcome | None, pairwise: bool) -> list[Gaps]:
     (n, m), most, rng = X.shape, most_if_tight(X.shape[0], outcome), np.random.default_rng(0)
     metric = Metric.named("precomputed" if pairwise else "euclidean")
 
-    def beyond_chance(X: Matrix, rows: Array) -> Gaps:
+    def beyond_chance(X: Matrix, rows: Array, most: int) -> Gaps:
         """Coarse features leave gaps too, and still do when each of them is shuffled."""
         gaps = Gaps.of(X, rows, outcome, metric, most)
         if pairwise or not gaps.counts.any() or n * min(m, ALL_UP_TO) > MOST_SHUFFLED:
@@ -112,22 +112,26 @@ def find_gaps(X: Matrix, outcome: Outcome | None, pairwise: bool) -> list[Gaps]:
         by_chance = np.count_nonzero(Gaps.of(shuffled, rows, None, metric, most).counts)
         return replace(gaps, counts=gaps.counts * (2 * by_chance < np.count_nonzero(gaps.counts)))
 
+    def examined(X: Matrix) -> Gaps:
+        """Probes show how large the sets are, and of many rows whether there are any."""
+        if n <= 2 * N_PROBES:
+            return beyond_chance(X, np.arange(n), most)
+        probes = beyond_chance(X, sample_indices(n, N_PROBES, rng), most)
+        share, largest = np.mean(probes.counts > 0), 2 * int(probes.counts.max()) + 6
+        if n > ALL_UP_TO and share < DEPTHS[2][1] / 2:
+            return probes
+        if n > MOST_SEARCHED:
+            raise InputError(
+                f"About {share:.0%} of the rows look like replicates of others, and nearfar sorts "
+                f"out at most {MOST_SEARCHED:,} rows by itself. Say which belong together with "
+                "--groups, or that all are independent with --groups none (groups=False)."
+            )
+        return beyond_chance(gathered(X), np.arange(n), min(most, largest))
+
     if m > ALL_UP_TO and not pairwise and getattr(X, "density", None) is None:
         X = X if sparse.issparse(X) else gathered(X[:, sample_indices(m, ALL_UP_TO, rng)])
-    if n <= ALL_UP_TO:
-        views = [X] if pairwise or isinstance(X, Stored) else _views(X)
-        return [beyond_chance(view, np.arange(n)) for view in views]
-    probes = beyond_chance(X, sample_indices(n, N_PROBES, rng))
-    if np.mean(probes.counts > 0) < DEPTHS[2][1] / 2:
-        return [probes]
-    if n > MOST_SEARCHED:
-        raise InputError(
-            f"About {np.mean(probes.counts > 0):.0%} of the rows look like replicates of others, "
-            f"and nearfar sorts out at most {MOST_SEARCHED:,} rows by itself. Say which belong "
-            "together with --groups, or that all are independent with --groups none (groups=False)."
-        )
-    most = min(most, max(MOST_REPLICATES, 2 * int(probes.counts.max())))
-    return [Gaps.of(gathered(X), np.arange(n), outcome, metric, most)]
+    one_view = n > ALL_UP_TO or pairwise or isinstance(X, Stored)
+    return [*map(examined, [X] if one_view else _views(X))]
 
 
 def most_replicates(n_rows: int, outcome: Outcome | None) -> int:
