@@ -47,6 +47,8 @@ def map_rows(work: Callable[[Array], Array], X: Matrix, values: int = BLOCK_VALU
 
 def centred_product(X: Matrix, mean: Array, weights: InMemory) -> Array:
     """Return ``(X - mean) @ weights`` in float64."""
+    if isinstance(X, np.ndarray) and X.size <= BLOCK_VALUES // 8:  # Tuning makes thousands.
+        return (dense(X) - mean) @ weights
 
     def product(values: InMemory, _: slice, columns: slice) -> Array:
         own_mean, own = mean[columns], weights[columns]

@@ -124,6 +124,8 @@ def dense(block: Matrix) -> Array:
 
 
 def _checked(values: Any) -> InMemory:
+    if type(values) is np.ndarray and values.dtype == float and values.ndim == 2 and values.size:
+        return read_only(values)
     if hasattr(values, "select_dtypes"):
         others = values.select_dtypes(exclude=["number", "bool"]).infer_objects()
         if len(text := others.select_dtypes(exclude=["number", "bool"]).columns):

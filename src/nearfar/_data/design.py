@@ -229,6 +229,8 @@ class Design(BaseCrossValidator):
 
     def means(self, values: Any) -> Any:
         """Return each group's mean of the rows of ``values``."""
+        if not self.grouped and isinstance(values, np.ndarray):
+            return values[self.first].astype(np.float64)
         weights = 1 / self.sizes[self.groups]
         return sparse.csr_array((weights, (self.groups, np.arange(len(self))))) @ values
 

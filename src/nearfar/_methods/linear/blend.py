@@ -6,7 +6,7 @@ those. docs/supervised.md gives the data on which the constants here were chosen
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -155,4 +155,4 @@ def _ranking(scores: Array, eligible: Array) -> Callable[[int], Array]:
     """Give the best features, by count. Ties enter together, so order and rounding are moot."""
     scores = np.where(eligible, scores, -1.0)
     descending = np.sort(scores)[::-1]
-    return lambda size: np.flatnonzero(scores >= max(descending[size - 1], 0) * (1 - TIE))
+    return cache(lambda size: np.flatnonzero(scores >= max(descending[size - 1], 0) * (1 - TIE)))
