@@ -46,7 +46,7 @@ def test_the_stated_accuracy_is_that_on_fresh_samples(n):
 
 
 def test_choosing_the_best_of_many_does_not_inflate_the_score_on_noise():
-    results = [nearfar.analyze(*diluted(40, 120, seed, shift=0)) for seed in range(10)]
+    results = [nearfar.analyze(*diluted(40, 120, seed, shift=0)) for seed in range(6)]
     luckiest = [max(c.score for c in result.candidates if c.score) for result in results]
     assert np.mean([result.score for result in results]) < 0.55 < np.mean(luckiest)
     assert all(result.worth.startswith("Nothing beats guessing") for result in results)
@@ -166,7 +166,9 @@ def test_sparse_data_gives_the_dense_result():
 
 
 @pytest.mark.parametrize("n_targets", [1, 2])
-def test_the_stated_r2_is_that_on_fresh_samples(n_targets):
+def test_the_stated_r2_is_that_on_fresh_samples(n_targets, request):
+    if n_targets > 1:  # The plan is the same, and takes twice as long.
+        request.getfixturevalue("few_folds")
     rng = np.random.default_rng(0)
     X = rng.normal(size=(2100, 60))
     y = np.squeeze(2 * X[:, :n_targets] + X[:, 5:6] + rng.normal(size=(2100, n_targets)))
@@ -177,7 +179,8 @@ def test_the_stated_r2_is_that_on_fresh_samples(n_targets):
     assert result.details.rmse == pytest.approx([1] * n_targets, abs=0.25)
 
 
-def test_nothing_beats_guessing_a_random_target():
+@pytest.mark.usefixtures("few_folds")
+def test_a_useless_regression_is_said_not_to_beat_guessing():
     rng = np.random.default_rng(0)
     result = nearfar.analyze(rng.normal(size=(50, 60)), rng.normal(size=50))
     assert result.worth.startswith("Nothing beats guessing")

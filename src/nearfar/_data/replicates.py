@@ -73,7 +73,7 @@ def find_design(data: Dataset, outcome: Outcome | None) -> Design:
     close, likely = _close_sets(data, outcome, distinct, columns)
     known = named if likely is None else _joined(named, likely.codes)
     # Where every row has its set already, a few close sets are similar specimens, not one.
-    settled = np.mean(np.bincount(known)[known] > 1) > 0.9
+    settled = np.mean(np.bincount(known[distinct.first], minlength=n)[known] > 1) > 0.9
     merged = _joined(known, close)
     few = merged.max() > 0.8 * known.max()
     design = replace(design, groups=known if settled and few else merged)
