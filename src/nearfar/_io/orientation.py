@@ -155,11 +155,11 @@ def _suggests_samples_in_rows(rows: Axis, columns: Axis) -> bool:
     # Proteins and lipids have types and classes too.
     labels = [name for name in _label_names(rows, columns) if not says(words.KIND, name)]
     by_rows = says(SAMPLE_ID, rows.title) or says(SAMPLE_ID, row) or labels
-    by_rows = by_rows or (rows.named and DAY.match(rows.names[0]))
+    dated = rows.named and DAY.match(rows.names[0])
     ids = len(columns) < FEWEST_ROWS and {*np.diff(numbers_in(columns.names))} == {1}
     axis = _is_axis(columns) and not ids
     by_columns = says(GENE_ID, column) or axis or look_like_genes(columns.names)
-    return bool(by_rows or by_columns or row in ("s", "S") or column in ("x", "g", "f"))
+    return bool(by_rows or dated or by_columns or row in ("s", "S") or column in ("x", "g", "f"))
 
 
 def _has_words(axis: Axis) -> bool:
