@@ -114,3 +114,9 @@ def test_true_zeros_and_smooth_spectra_are_logged():
     spectra = (15 + 10 * np.sin(np.arange(200) / 30)) * RNG.lognormal(0, 0.1, (40, 1))
     for X in (per_million, filtered, spectra):
         np.testing.assert_allclose(Log().fit_transform(X), np.log2(1 + X))
+
+
+def test_a_column_of_perturbed_genes_does_not_turn_the_table(tmp_path):
+    data = read(NOISE[:12].assign(gene=list(NOISE)), tmp_path, annotations=["gene"])
+    np.testing.assert_allclose(data.X, NOISE[:12])
+    assert data.annotations["gene"].tolist() == list(NOISE)

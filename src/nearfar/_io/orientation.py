@@ -65,7 +65,8 @@ def settled(table: Table, options: Options) -> tuple[str | None, str]:
         if in_columns or in_rows:
             return "rows" if in_columns >= in_rows else "columns", "the rows are known features"
     for name in (*options.wanted, *filter(None, [table.y_name])):
-        if _describes(name, table.rows, table.columns):
+        perturbed = says(GENE_ID, name) and positions(name, [table.rows.title])
+        if perturbed or _describes(name, table.rows, table.columns):
             return "rows", ""
         if _describes(name, table.columns, table.rows):
             return "columns", f"{name} has a value for each of them"
