@@ -46,7 +46,7 @@ def test_the_stated_accuracy_is_that_on_fresh_samples(n):
 
 
 def test_choosing_the_best_of_many_does_not_inflate_the_score_on_noise():
-    results = [nearfar.analyze(*diluted(40, 120, seed, shift=0)) for seed in range(6)]
+    results = [nearfar.analyze(*diluted(40, 120, seed, shift=0)) for seed in range(10)]
     luckiest = [max(c.score for c in result.candidates if c.score) for result in results]
     assert np.mean([result.score for result in results]) < 0.55 < np.mean(luckiest)
     assert all(result.worth.startswith("Nothing beats guessing") for result in results)
