@@ -26,9 +26,9 @@ wheel-check: $(BIN)/python
 	"$$scratch/venv/bin/pip" install -q "$$scratch"/nearfar-*.whl && \
 	cd "$$scratch" && venv/bin/nearfar demo --out demo && test -s demo/report.html
 
-# The verdict's tests at full size: ten seeds a case, and 1400 sets of noise.
+# Every claim on null and real data, which takes hours; `make calibrate CLAIMS=screen` runs a part.
 calibrate: $(VENV)/.has-test
-	VERDICT_SEEDS=10 NOISE_SETS=1400 $(BIN)/pytest -q -s tests/diagnostics/test_verdict.py
+	NEARFAR_THREADS=1 PYTHONPATH=tests $(BIN)/python -m calibration $(CLAIMS)
 
 reproduce: $(VENV)/.has-nearfar
 	for script in experiments/[a-z]*.py; do $(BIN)/python $$script || exit; done

@@ -1,0 +1,68 @@
+"""What a claim is, and how it is tried."""
+
+import warnings
+import zlib
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+#: The least evidence for a claim: runs in all, and in each family.
+RUNS, FAMILY_RUNS = 400, 100
+#: How often a claim at the level of 5% may be wrong in all families together, and in any one.
+OVERALL, IN_A_FAMILY = 0.07, 0.12
+#: How often a 95% interval may miss, in all families together.
+MISSES = 0.10
+
+
+@dataclass(frozen=True)
+class Claim:
+    """Something that nearfar prints. An ``interval`` is wrong when it misses the truth."""
+
+    text: str
+    interval: bool = False
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """One call of nearfar, on many studies, which tries several claims at once.
+
+    ``judge(study)`` says for each claim whether it was wrong: it fired where there is nothing, or
+    its interval missed. That may be a share, such as of false discoveries; a claim that the run
+    did not make is left out. ``families`` make the studies, from a generator. ``find(rng)`` runs
+    on real signal, which ``signal`` describes, and says how much of it each claim found.
+    """
+
+    name: str
+    judge: Callable
+    families: dict[str, Callable]
+    find: Callable | None = None
+    signal: str = ""
+    #: Runs of each family in the quick test, which together should take a few seconds.
+    quick: int = 5
+    runs: int = field(default=FAMILY_RUNS, kw_only=True)
+
+    def run(self, family, seed):
+        """Return one run's results, by claim. The family None is that of real signal."""
+        rng = np.random.default_rng([zlib.crc32(f"{self.name} {family}".encode()), seed])
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)
+            return self.find(rng) if family is None else self.judge(self.families[family](rng))
+
+
+def experiments():
+    """Return the experiments of every ``of_*.py`` here."""
+    names = sorted(path.stem for path in Path(__file__).parent.glob("of_*.py"))
+    return [one for name in names for one in import_module(f"calibration.{name}").EXPERIMENTS]
+
+
+def by_claim(runs):
+    """Turn (family, results) pairs into ``values[claim][family]``, a list."""
+    values = defaultdict(lambda: defaultdict(list))
+    for family, results in runs:
+        for claim, value in results.items():
+            values[claim][family].append(float(value))
+    return values
