@@ -7,8 +7,9 @@ import argparse
 import sys
 
 import numpy as np
-from calibration import claims
 from joblib import Parallel, delayed
+
+from calibration import claims
 
 HEADING = "| claim | runs | wrong | worst family | power |\n|---|---|---|---|---|"
 

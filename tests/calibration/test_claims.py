@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-from calibration import claims
 from scipy import stats
+
+from calibration import claims
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,8 @@ from nearfar._data.design import Design
 from nearfar._data.outcome import Outcome
 from nearfar._diagnose import survey
 from nearfar._diagnose.agreement import agreements, keys_by_part
-from nearfar._diagnose.signal import centred_ranks, dependence, permutation_p_value
+from nearfar._diagnose.dependence import dependence
+from nearfar._diagnose.signal import centred_ranks, permutation_p_value
 
 
 @pytest.fixture(scope="module")

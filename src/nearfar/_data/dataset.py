@@ -158,9 +158,9 @@ class Dataset(Record):
 
     def with_columns(self, columns: Mapping[str, Array], **roles: Any) -> "Dataset":
         """Return the data with more columns in its sample table, and any changes to its roles."""
-        samples = self.samples.copy(deep=False)
-        for name, values in columns.items():
-            samples[name] = pd.Series(values, samples.index, values.dtype)
+        old = self.samples.reset_index(drop=True)
+        new = {name: pd.Series(values, old.index, values.dtype) for name, values in columns.items()}
+        samples = pd.DataFrame(dict(old.items()) | new, old.index).set_axis(self.samples.index)
         return replace(self, samples=samples, roles=replace(self.roles, **roles))
 
     def with_features(self, X: Matrix, names: Sequence[str] | Array) -> "Dataset":

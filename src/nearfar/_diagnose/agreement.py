@@ -1,6 +1,7 @@
 """Whether neighbours found with half of the features are still near by the other half."""
 
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -39,24 +40,28 @@ def agreements(parts: Array, own: Array, rng: np.random.Generator) -> Array:
     if len(parts) < 2:
         return np.full((1, len(own)), np.nan)
     n_others = np.sum(~own, axis=1)
-    k = int(np.clip((1 + n_others.min()) // SAMPLES_PER_NEIGHBOR, 1, MOST_NEIGHBORS))
-
-    def keys_of(half: Array) -> Array:
-        keys: Array = sum((parts[part] for part in half), np.zeros(own.shape))
-        keys[own] = 0
-        # Take away each candidate's mean: rows near the centre are near everyone, in any half.
-        keys -= keys.sum(axis=0) / np.maximum(np.sum(~own, axis=0), 1)
-        # Rounding makes equal distances tie, whichever way they were summed.
-        keys = np.round(keys / (np.abs(keys).mean() or 1.0), 9)
-        keys[own] = np.inf
-        return keys
+    k = n_looked_up(own)
 
     def halved(order: Array) -> Array:
-        first, second = map(keys_of, np.array_split(order, 2))
-        ranks = _mean_ranks(first, second, k) + _mean_ranks(second, first, k)
+        first, second = (
+            without_hubs(sum(parts[at] for at in half), own) for half in np.array_split(order, 2)
+        )
+        ranks = mean_ranks(first, second, k) + mean_ranks(second, first, k)
         return 1 - ranks / np.maximum(n_others - 1, 1)
 
     return np.array(thread_map(halved, [rng.permutation(len(parts)) for _ in range(N_HALVINGS)]))
+
+
+def n_looked_up(own: Array) -> int:
+    return int(np.clip((1 + np.sum(~own, axis=1).min()) // SAMPLES_PER_NEIGHBOR, 1, MOST_NEIGHBORS))
+
+
+def without_hubs(keys: Any, own: Array) -> Array:
+    """Take away each candidate's mean: rows near the centre are near everyone, in any half."""
+    keys = np.where(own, 0, keys)
+    keys -= keys.sum(axis=0) / np.maximum(np.sum(~own, axis=0), 1)
+    # Rounding makes equal distances tie, whichever way they were summed.
+    return np.where(own, np.inf, np.round(keys / (np.abs(keys).mean() or 1.0), 9))
 
 
 def summed_keys(rows: Array, features: Array, queries: Array, power: float) -> Array:
@@ -70,7 +75,7 @@ def summed_keys(rows: Array, features: Array, queries: Array, power: float) -> A
     return keys
 
 
-def _mean_ranks(finder: Array, judge: Array, k: int) -> Array:
+def mean_ranks(finder: Array, judge: Array, k: int) -> Array:
     neighbors = np.argpartition(finder, k - 1, axis=1)[:, :k]
     ranks = [
         ((judge < key).sum(axis=1) + (judge <= key).sum(axis=1) - 1) / 2

@@ -98,7 +98,13 @@ def diagnosis_of(
     few_dimensions = verdict.has_few_dimensions(survey.sample.X, observed, metric)
     dependence, signal = survey.dependence(), survey.signal()
     word, explanation = verdict.judge(
-        agreement, survey.n_compared, relative_contrast, few_dimensions, dependence, signal
+        agreement,
+        survey.n_compared,
+        relative_contrast,
+        few_dimensions,
+        dependence,
+        signal,
+        survey.sample_factor,
     )
     relative_variance, shuffled_relative_variance = survey.relative_variances()
     hubs, resampled_hubness = survey.hubs(n_neighbors)
@@ -115,6 +121,7 @@ def diagnosis_of(
         instability=survey.reach.instability(relative_variance, epsilon),
         dependence=dependence,
         signal=signal,
+        sample_factor=survey.sample_factor,
         hubs=hubs,
         intrinsic_dimension=survey.dimension(),
         histogram=contrast.histogram(observed, shuffled),

@@ -10,7 +10,9 @@ from nearfar._compute.distinct import Distinct
 from nearfar._core.errors import counted, examples
 from nearfar._core.records import Finding
 from nearfar._core.types import Array, Matrix
-from nearfar._diagnose.results import Hubs
+from nearfar._diagnose.factor import FEWEST_FOR_FACTOR
+from nearfar._diagnose.results import Hubs, SampleFactor
+from nearfar._diagnose.verdict import rules_the_neighbors
 
 MOST_NAMES = 20
 #: Columns dominate when half of the squared distance comes from this share of them, or when one
@@ -19,8 +21,6 @@ DOMINANT_SHARE, SINGLE_DOMINANT = 0.05, 0.8
 #: A row is outlying this many robust standard deviations out, in log distance from the centre, if
 #: it is also this many times as far out as the median row.
 OUTLIER_Z, OUTLIER_RATIO = 4.5, 1.5
-#: With fewer features than this, a row's mean or spread is no factor of its own.
-FEWEST_FOR_FACTOR = 20
 #: A row's mean is a factor when it explains this much variance, and most features rise with it.
 LEVEL_VARIANCE, LEVEL_UNANIMITY = 0.2, 0.9
 #: A row's spread is a factor when it differs this much between the 10th and 90th percentile, and
@@ -105,12 +105,15 @@ def outlying_rows(X: Matrix, centre: Array, positions: Array, name: Naming) -> I
         )
 
 
-def sample_factor(X: Array) -> Iterator[Finding]:
+def sample_factor(X: Array, factor: SampleFactor | None) -> Iterator[Finding]:
     """Look for something that raises, or stretches, all of a sample's values together."""
     if X.shape[1] < FEWEST_FOR_FACTOR:
         return
     centred = X - X.mean(axis=0, dtype=np.float64)
-    if effect := _level_effect(centred) or _spread_effect(centred):
+    effect = _level_effect(centred) or _spread_effect(centred)
+    if not effect and factor and rules_the_neighbors(factor):
+        effect = f"a sample's overall level accounts for {factor.structure_share:.0%} of what the features have in common"
+    if effect:
         yield Finding(
             "sample_factor",
             "A per-sample factor, such as brightness or sequencing depth, shapes the distances: "

@@ -19,10 +19,20 @@ class Instability(Record):
 
 
 class Dependence(Record):
-    """The test of whether the features depend on one another."""
+    """The test of whether the features depend on one another, beside any per-sample factor."""
 
     z: float
     p_value: float
+
+
+class SampleFactor(Record):
+    """Something that raises or multiplies all of a sample's values, such as sequencing depth."""
+
+    #: Its share of the variance; and of what the features have in common, noise left aside.
+    variance_share: float
+    structure_share: float
+    #: The agreement of the neighbours as they stand with other features that are rid of it.
+    agreement: float
 
 
 class Signal(Record):
@@ -37,6 +47,8 @@ class Signal(Record):
     chance: float
     #: How many standard errors the neighbours are above guessing, with classes weighted equally.
     neighbor_z: float
+    #: The same score in the features that other samples pick; None unless there is a signal.
+    screened_score: float | None
 
 
 class Hubs(Record):
@@ -93,6 +105,7 @@ class Diagnosis(Record):
     neighbor_agreement : 0 if neighbours by half of the features are strangers by the rest; up to 1
     relative_contrast, hubness : mean over mean nearest distance; skewness of the k-occurrences
     relative_variance, shuffled_relative_variance : Var(d²)/E[d²]²; with each column shuffled
+    sample_factor : how far the distances follow depth or brightness, if there is such a factor
     findings : each ``Finding`` that distorts the distances
     n_samples, n_groups, n_duplicates : rows, independent samples among them, and copies
     n_queries, intervals : the samples that served as queries; if not all did, 95% intervals
@@ -110,6 +123,7 @@ class Diagnosis(Record):
     instability: Instability = field(repr=False)
     dependence: Dependence | None = field(repr=False)
     signal: Signal | None = field(repr=False)
+    sample_factor: SampleFactor | None = field(repr=False)
     hubs: Hubs = field(repr=False)
     intrinsic_dimension: IntrinsicDimension = field(repr=False)
     histogram: Histogram = field(repr=False)

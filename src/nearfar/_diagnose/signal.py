@@ -1,4 +1,4 @@
-"""Tests for structure: do features move together; do they, and neighbours, follow the outcome?
+"""Whether the features, and the neighbours, follow the outcome.
 
 Features are tested by their ranks, which outliers and heavy tails do not fool.
 """
@@ -6,21 +6,23 @@ Features are tested by their ranks, which outliers and heavy tails do not fool.
 from functools import reduce
 
 import numpy as np
-from scipy import special, stats
+from scipy import stats
 
 from nearfar._compute.blocks import column_blocks, spans
 from nearfar._compute.neighbors.counts import count_votes
-from nearfar._compute.relative_variance import power_sums
+from nearfar._compute.neighbors.exact import kneighbors
 from nearfar._compute.slabs import each_slab
 from nearfar._compute.threads import thread_map
 from nearfar._core.types import Array, Matrix
 from nearfar._data.design import Design
 from nearfar._data.outcome import Outcome
-from nearfar._diagnose.results import Dependence, Signal
+from nearfar._diagnose.results import Signal
 
 N_PERMUTATIONS = 999
 #: Neighbours that predict a sample.
 N_VOTERS = 5
+#: Screened neighbours are found in so many features, picked without one of so many folds.
+SCREEN_SIZES, N_FOLDS = (3, 10, 30, 100), 10
 
 
 def centred_ranks(X: Array) -> Array:
@@ -35,34 +37,9 @@ def centred_ranks(X: Array) -> Array:
     return ranks
 
 
-def dependence(ranks: Array) -> Dependence | None:
-    """Compare B, the part of RV that is not the spread of row lengths, with shuffled columns.
-
-    B's mean and variance under shuffling have closed forms; see docs/diagnosis.md.
-    """
-    n, m = ranks.shape
-    if m < 2:
-        return None
-    lengths = np.sqrt(np.einsum("ij,ij->i", ranks, ranks, dtype=np.float64)).astype(np.float32)
-    sums = power_sums(ranks / np.where(lengths > 0, lengths, 1)[:, None])
-    s2, s4, T = sums.s2, sums.s4, sums.T
-    c = (n - 1) / (2 * n * T**2)
-    B = sums.relative_variance - c * n**2 * (sums.Q - T**2 / n) / (n - 2)
-    A_k = c * n**2 * (s4 - s2**2 / n) / (n - 2)
-    B_k = c * (n * s4 + 3 * s2**2 - 2 * n * s2**2 / (n - 1)) - A_k
-    variance = 4 * (B_k.sum() ** 2 - B_k @ B_k) / (n * (n - 3))
-    if variance <= 1e-12 * sums.relative_variance**2 / n**2:
-        return None
-    z = float((B - B_k.sum()) / np.sqrt(variance))
-    # B is a sum of squares, of the pairs of columns or of rows, and as skewed as the fewer allow.
-    freedom = min(m * (m - 1), n * (n - 3)) / 2
-    p_value = special.chdtrc(freedom, max(0.0, freedom + z * np.sqrt(2 * freedom)))
-    return Dependence(z, float(p_value))
-
-
 def predict(outcome: Outcome, neighbors: Array) -> Array:
     """Predict each query's class code, or targets, from its (queries, k) neighbours."""
-    voters = neighbors[:, : min(N_VOTERS, max(1, len(outcome.y) // 8))]
+    voters = neighbors[:, : _n_voters(outcome)]
     if outcome.numeric:
         return outcome.columns[voters].mean(axis=1)
     return count_votes(outcome.codes[voters], outcome.codes.max() + 1).argmax(axis=1)
@@ -77,7 +54,33 @@ def score(outcome: Outcome, queries: Array, predicted: Array) -> float:
     return float(1 - np.mean(errors[spread > 0] / spread[spread > 0])) if spread.any() else 0.0
 
 
-def signal(design: Design, p_value: float, queries: Array, predicted: Array) -> Signal:
+def screened_score(ranks: Array, design: Design, rng: np.random.Generator) -> float:
+    """Score the neighbours in the features that best follow the outcome in the other folds.
+
+    The screens of every size vote together, so that none is chosen by the score.
+    """
+    outcome, folds = design.labelled, design.folds(min(N_FOLDS, design.n_groups), rng)
+    features, columns = _unit_columns(ranks).astype(np.float32), outcome.columns
+    predicted = np.zeros(columns.shape)
+    for fold in range(folds.max() + 1):
+        train, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+        weights = np.zeros(columns.shape, dtype=np.float32)
+        weights[train] = _unit_columns(columns[train])
+        best = np.argsort(-np.sum((weights.T @ features) ** 2, axis=0), kind="stable")
+        for size in SCREEN_SIZES:
+            kept = features[:, best[:size]]
+            nearest = kneighbors(
+                kept[train], min(_n_voters(outcome), len(train)), queries=kept[held]
+            )[1]
+            predicted[held] += columns[train[nearest]].mean(axis=1) / len(SCREEN_SIZES)
+    return score(
+        outcome, np.arange(len(design)), predicted if outcome.numeric else predicted.argmax(axis=1)
+    )
+
+
+def signal(
+    design: Design, p_value: float, queries: Array, predicted: Array, screened: float | None
+) -> Signal:
     outcome, asking = design.labelled, design.take(queries)
     chance = 0.0 if outcome.numeric else np.bincount(outcome.codes).max() / len(outcome.y)
     truth = asking.labelled.columns
@@ -87,7 +90,7 @@ def signal(design: Design, p_value: float, queries: Array, predicted: Array) -> 
     variance = np.sum((a.T @ a) * (b.T @ b)) / max(asking.effective_size(a * b) - 1, 1)
     z = float(np.sum(a * b) / np.sqrt(variance)) if variance > 0 else 0.0
     measure = "R²" if outcome.numeric else "accuracy"
-    return Signal(p_value, measure, score(outcome, queries, predicted), float(chance), z)
+    return Signal(p_value, measure, score(outcome, queries, predicted), float(chance), z, screened)
 
 
 def permutation_p_value(ranks: Matrix, design: Design, rng: np.random.Generator) -> float:
@@ -112,6 +115,10 @@ def permutation_p_value(ranks: Matrix, design: Design, rng: np.random.Generator)
     places = stats.rankdata(-np.log(found + 1e-30).round(4), method="max", axis=0)
     standing = places.min(axis=1) + places.mean(axis=1) / (len(places) + 1)
     return float(np.mean(standing <= standing[0]))
+
+
+def _n_voters(outcome: Outcome) -> int:
+    return min(N_VOTERS, max(1, len(outcome.y) // 8))
 
 
 def _statistics(ranks: Array, basis: Array, orders: Array, centre: bool) -> Array:

@@ -25,10 +25,21 @@ from nearfar._data.design import Design
 from nearfar._diagnose import contrast, findings, signal
 from nearfar._diagnose.agreement import agreements, keys_by_part
 from nearfar._diagnose.comparisons import contrast_curve, metric_trials
+from nearfar._diagnose.dependence import dependence
 from nearfar._diagnose.dimension import IntrinsicDimension, intrinsic_dimension
+from nearfar._diagnose.factor import Factor
 from nearfar._diagnose.findings import Naming
-from nearfar._diagnose.results import ContrastCurve, Dependence, Hubs, Interval, MetricTrial, Signal
+from nearfar._diagnose.results import (
+    ContrastCurve,
+    Dependence,
+    Hubs,
+    Interval,
+    MetricTrial,
+    SampleFactor,
+    Signal,
+)
 from nearfar._diagnose.sample import Sample
+from nearfar._diagnose.verdict import CERTAIN, LEVEL
 
 FEWEST_SAMPLES = 5
 #: Up to the first figure every sample is a query; above it, the second figure of them.
@@ -122,18 +133,31 @@ class Survey:
         rows = self.sampled.independent_rows()
         if not self.has_features or len(rows) < FEWEST_SAMPLES:
             return None
-        ranks = signal.centred_ranks(self._features[rows]) if self.sampled.grouped else self._ranks
-        return signal.dependence(ranks)
+        if self._factor:
+            return self._factor.take(rows).dependence()
+        return dependence(
+            signal.centred_ranks(self._features[rows]) if self.sampled.grouped else self._ranks
+        )
+
+    @cached_property
+    def sample_factor(self) -> SampleFactor | None:
+        rows, rng = np.sort(self.sampled.independent_rows()), self._rng("factor")
+        if not self._factor or len(rows) < FEWEST_SAMPLES:
+            return None
+        probes, X = sample_indices(len(rows), SAMPLED_QUERIES, rng), self._metric_features[rows]
+        return self._factor.take(rows).measured(X, probes, self.metric.power, rng)
 
     def signal(self) -> Signal | None:
         if self.design.outcome is None:
             return None
-        p = np.nan
+        p, screened, rng = np.nan, None, self._rng("signal")
         if self.has_features:
+            ranks = signal.centred_ranks(self._factor.residuals) if self._factor else self._ranks
             whole = self._all_features(EUCLIDEAN)
-            ranks = self._ranks if whole is None else rewritten(signal.centred_ranks, whole)
-            p = signal.permutation_p_value(ranks, self.sampled, self._rng("signal"))
-        return signal.signal(self.design, p, self.queries, self._predicted)
+            tested = ranks if whole is None else rewritten(signal.centred_ranks, whole)
+            if (p := signal.permutation_p_value(tested, self.sampled, rng)) <= LEVEL:
+                screened = signal.screened_score(ranks, self.sampled, rng)
+        return signal.signal(self.design, p, self.queries, self._predicted, screened)
 
     def hubs(self, n_neighbors: int) -> tuple[Hubs, list[float]]:
         """Return the hubs; and their skewness in resamples, if they were counted on a sample."""
@@ -183,7 +207,7 @@ class Survey:
             sample = self.sample.X if self.sample.whole is None else self.sample.whole
             centre = per_column(_medians, sample[:: max(1, len(values) // 200)], None)
             yield from findings.unlogged_values(values)
-            yield from findings.sample_factor(values)
+            yield from findings.sample_factor(values, self.sample_factor)
             yield from findings.dominant_columns(squares, self.column_names)
             yield from findings.outlying_rows(self.X, centre, self.rows.first, self.row_names)
             yield from findings.idle_columns(self.columns, squares, self.column_names)
@@ -230,6 +254,16 @@ class Survey:
     @cached_property
     def _ranks(self) -> Array:
         return signal.centred_ranks(self._features)
+
+    @cached_property
+    def _factor(self) -> Factor | None:
+        """A level that follows the outcome is a signal, and stays."""
+        found = Factor.of(self._features, self._ranks) if self.has_features else None
+        if found is None or self.design.outcome is None:
+            return found
+        level = signal.centred_ranks(found.level[:, None])
+        follows = signal.permutation_p_value(level, self.sampled, self._rng("level")) <= CERTAIN
+        return None if follows else found
 
     @cached_property
     def _agreements(self) -> Array:

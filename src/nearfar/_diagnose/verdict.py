@@ -6,7 +6,8 @@ from scipy import special
 from nearfar._compute.metrics import Metric
 from nearfar._core.errors import p_in_words
 from nearfar._core.types import Array
-from nearfar._diagnose.results import Dependence, Signal
+from nearfar._diagnose.results import Dependence, SampleFactor, Signal
+from nearfar._diagnose.signal import centred_ranks
 
 #: Two clusters that no neighbour crosses give an agreement of 0.5, and must pass. Data with a
 #: signal that distances barely show (20 of 2000 features apart by 2 sd) gives 0.1.
@@ -18,8 +19,15 @@ FEW_DIMENSIONS = 14
 #: Heavy-tailed or sparse noise reaches that contrast with more columns, so the data must also have
 #: fewer columns than the first figure, or nearly all of its spread in as few as the second.
 FEW_COLUMNS, FEW_LEADING_COLUMNS = 20, 10
+#: Raw counts and intensities have a rank correlation above this between columns' means and spreads.
+RAW_CORRELATION = 0.8
 #: The level of each test. Two tests are made, and together must stay well under 5%.
 LEVEL = 0.01
+#: The level at which a signal overrules what the distances alone say.
+CERTAIN = 0.003
+#: Neighbours miss a signal if they gain less than this share of what screened neighbours gain over
+#: guessing, and trail those by this much.
+LEAST_OF_SCREENED, LEAST_LEAD = 1 / 3, 0.03
 
 
 def has_few_dimensions(X: Array, distances: Array, metric: Metric) -> bool:
@@ -37,11 +45,23 @@ def has_few_dimensions(X: Array, distances: Array, metric: Metric) -> bool:
         return False
     if X.shape[1] < FEW_COLUMNS:
         return True
+    if X.min() >= 0 and _spread_follows_size(X):
+        return False
     # Outliers fool the mean deviation, and sparse columns the upper quartile; nothing fools both.
     deviations = np.abs(X - np.median(X, axis=0))
     spreads = [deviations.mean(axis=0, dtype=np.float64), np.quantile(deviations, 0.75, axis=0)]
     squares = np.sort(spreads, axis=1) ** 2
     return bool(np.all(squares[:, -FEW_LEADING_COLUMNS:].sum(axis=1) >= 0.95 * squares.sum(axis=1)))
+
+
+def _spread_follows_size(X: Array) -> bool:
+    """Among raw counts or intensities, the widest columns are only the most abundant."""
+    mean, spread = centred_ranks(np.c_[X.mean(axis=0), X.std(axis=0)]).T.astype(np.float64)
+    return bool(mean @ spread > RAW_CORRELATION * np.linalg.norm(mean) * np.linalg.norm(spread))
+
+
+def rules_the_neighbors(factor: SampleFactor) -> bool:
+    return factor.structure_share > 0.5 and factor.agreement < TRUSTED_AGREEMENT
 
 
 def judge(
@@ -51,15 +71,20 @@ def judge(
     few_dimensions: bool,
     dependence: Dependence | None,
     signal: Signal | None,
+    factor: SampleFactor | None,
 ) -> tuple[str, str]:
     """Return the verdict and its explanation. ``n_compared`` samples gave the agreement."""
-    agreement_is_real = agreement > AGREEMENT_BY_CHANCE / np.sqrt(n_compared)
-    halves_agree = agreement_is_real and agreement >= TRUSTED_AGREEMENT
+    # A handful of samples can agree by chance, but then their features do not move together.
+    dependent = dependence is not None and dependence.p_value <= LEVEL
+    beyond_chance = agreement > AGREEMENT_BY_CHANCE / np.sqrt(n_compared)
+    agreement_is_real = dependent or (beyond_chance and (factor is None or dependence is None))
+    ruled = factor is not None and (rules_the_neighbors(factor) or not agreement_is_real)
+    stable = agreement >= TRUSTED_AGREEMENT
+    halves_agree = agreement_is_real and stable and not ruled
     structure, prediction = _structure(agreement_is_real, dependence, signal), _prediction(signal)
     scale = f"(agreement {round(agreement, 2) + 0:.2f}, where noise gives 0 and the best is 1)"
     if halves_agree or few_dimensions:
-        # Stable distances are overruled only by a certain signal that the neighbours ignore.
-        if signal and signal.p_value <= LEVEL / 3 and signal.neighbor_z < 1.64:
+        if signal and _is_missed(signal):
             return "diluted", (
                 "The nearest neighbours cannot be trusted for this outcome. They are stable, but "
                 f"follow something else in the data. {structure}{prediction}"
@@ -73,6 +98,18 @@ def judge(
         )
         trusted = "The nearest neighbours can be trusted as the data stand."
         return "meaningful", f"{trusted} {grounds}{prediction}"
+    if factor and ruled and stable:
+        follow = "follow a per-sample factor, such as sequencing depth or brightness"
+        if not structure:
+            return "noise-like", (
+                f"The nearest neighbours only {follow}.{prediction} Beside that factor no test "
+                "found structure, which is not proof that there is none."
+            )
+        return "diluted", (
+            f"The nearest neighbours cannot be trusted as the data stand: they {follow}, which "
+            f"drowns the signal. {structure}{prediction} Remove the factor first: counts need "
+            "--median-of-ratios, and other data --standardize samples."
+        )
     doubt = f"A typical sample is {contrast:.2f} times as far away as the nearest one"
     if not np.isnan(agreement):
         doubt += ", and neighbours by one half of the features are hardly neighbours by the other "
@@ -86,6 +123,16 @@ def judge(
         f"Nothing tells these nearest neighbours from those of pure noise. {doubt}.{prediction} "
         "No test found structure, which is not proof that there is none."
     )
+
+
+def _is_missed(signal: Signal) -> bool:
+    """Tell whether there is a signal that the neighbours ignore, or that screening finds for them."""
+    if signal.p_value <= CERTAIN and signal.neighbor_z < 1.64:
+        return True
+    if signal.screened_score is None:
+        return False
+    gain, screened = signal.neighbor_score - signal.chance, signal.screened_score - signal.chance
+    return gain < LEAST_OF_SCREENED * screened and screened - max(gain, 0) >= LEAST_LEAD
 
 
 def _structure(agrees: bool, dependence: Dependence | None, signal: Signal | None) -> str:
@@ -106,9 +153,13 @@ def _structure(agrees: bool, dependence: Dependence | None, signal: Signal | Non
 def _prediction(signal: Signal | None) -> str:
     if signal is None:
         return ""
+    screened = signal.screened_score
+    better = screened is not None and screened >= signal.neighbor_score + LEAST_LEAD
     if signal.measure == "accuracy":
+        after = f", and {screened:.0%} after screening the features" if better else ""
         return (
-            f" A sample's neighbours give its label {signal.neighbor_score:.0%} of the time; "
+            f" A sample's neighbours give its label {signal.neighbor_score:.0%} of the time{after}; "
             f"guessing the largest class gives {signal.chance:.0%}."
         )
-    return f" A sample's neighbours predict its target with R² {signal.neighbor_score:.2f}."
+    after = f", and {screened:.2f} after screening the features" if better else ""
+    return f" A sample's neighbours predict its target with R² {signal.neighbor_score:.2f}{after}."

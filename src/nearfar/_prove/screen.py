@@ -27,7 +27,7 @@ class Screen(Record):
     Attributes
     ----------
     table : the features kept, best first: ``rank``, ``feature``, ``score``, ``q_value``, and
-        ``chosen``, the share of the splits in whose training samples it was also kept
+        ``chosen``, the share of the splits in whose training samples it was among as many best
     n_found, fdr, n_features : how many features have a q-value up to ``fdr``, of how many
     n_groups, findings : the independent samples that the tests count, and how they were found
     """
@@ -91,8 +91,8 @@ def screen(
         return last, columns.astype(np.intp)[last.selected_]
 
     whole, columns = fit(np.arange(len(design)))
-    if fdr is None:  # A rule would keep fewer features of the fewer training samples.
-        screening.set_params(n_features=len(columns))
+    # A rule, or a test, would keep fewer features of the fewer training samples.
+    screening.set_params(n_features=max(1, len(columns)), fdr=None)
     kept = map_splits(lambda tested: fit(np.flatnonzero(~tested))[1], steps, data.X, test_sets)
     chosen = sum(np.isin(columns, own).astype(int) for own in track(kept, "Splits", n_splits))
     q_values, level = whole.q_values_, fdr or USUAL_FDR

@@ -18,6 +18,11 @@ from nearfar._core.types import Array, Matrix
 #: weights of a feature that equals the label finite, and lies above float64's rounding.
 LEAST_RESIDUAL = 1e-12
 
+#: With fewer samples than this for each target, the targets together explain any feature.
+SAMPLES_PER_TARGET = 4
+#: Of so many targets, this many principal components are tried beside each alone.
+N_COMPONENTS = 3
+
 #: Features handled together, so that the temporaries of a formula stay in the cache.
 STRIP = 2**14
 
@@ -89,18 +94,51 @@ def class_deviations(means: Array, weights: Array) -> Array:
 
 def target_association(X: Matrix, moments: Moments, targets: Array) -> Association:
     """Regress each feature on the targets, of shape (samples, targets)."""
-    basis = target_basis(targets)
-    explained = moments.squares
+    basis, explained = Basis.of(targets), moments.squares
     if np.isfinite(explained).all():  # Callers look for missing values.
-        products = centred_cross_product(X, moments.mean, basis)
-        explained = np.minimum(np.sum(products**2, axis=0), moments.squares)
+        products = centred_cross_product(X, moments.mean, basis.columns)
+        explained = np.minimum(basis.explained(products), moments.squares)
     residual = np.maximum(moments.squares - explained, LEAST_RESIDUAL * explained)
-    return Association(explained, residual, basis.shape[1], len(basis) - 1 - basis.shape[1])
+    return Association(explained, residual, basis.dof, len(targets) - 1 - basis.dof)
 
 
-def target_basis(targets: Array) -> Array:
-    """Return an orthonormal basis of the centred targets."""
-    centred = class_deviations(targets, np.full(len(targets), 1 / len(targets)))
-    if not centred.any():
-        raise InputError("The target is the same for every sample, so nothing can predict it.")
-    return linalg.orth(ratio(centred, np.abs(centred).max(axis=0)), rcond=1e-10)
+@dataclass(frozen=True)
+class Basis:
+    """Centred columns of unit length that stand for an outcome.
+
+    ``joint`` ones are orthogonal, and explain a feature together. Where there are too many targets
+    for that, the best of the columns explains it alone: a target, or a leading component of them.
+    """
+
+    columns: Array
+    joint: bool
+
+    @classmethod
+    def of(cls, outcomes: Array, numeric: bool = True) -> "Basis":
+        centred = class_deviations(outcomes, np.full(len(outcomes), 1 / len(outcomes)))
+        if not centred.any():
+            raise InputError("The target is the same for every sample, so nothing can predict it.")
+        centred = centred[:, centred.any(axis=0)]
+        centred /= np.abs(centred).max(axis=0)
+        units = centred / np.linalg.norm(centred, axis=0)
+        axes = linalg.orth(units, rcond=1e-10)
+        if not numeric or axes.shape[1] <= max(1, len(units) // SAMPLES_PER_TARGET):
+            return cls(axes, True)
+        return cls(np.c_[units, axes[:, : min(N_COMPONENTS, axes.shape[1] - 1)]], False)
+
+    @property
+    def dof(self) -> int:
+        return self.columns.shape[1] if self.joint else 1
+
+    @property
+    def n_tried(self) -> int:
+        return 1 if self.joint else self.columns.shape[1]
+
+    def explained(self, products: Array) -> Array:
+        """Return sums of squares, from products whose first axis runs over the columns."""
+        squares = products * products
+        return squares.sum(axis=0) if self.joint else squares.max(axis=0)
+
+    def fingerprint(self, order: Array) -> str:
+        """Return the same text for orders of the samples that give any feature the same score."""
+        return f"{self.explained(np.sin(np.arange(len(order)) ** 1.5) @ self.columns[order]):.9e}"

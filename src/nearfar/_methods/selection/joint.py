@@ -7,7 +7,7 @@ from nearfar._compute.blocks import centred_cross_product
 from nearfar._compute.memory import require_memory
 from nearfar._compute.moments import column_moments
 from nearfar._compute.validation import dense
-from nearfar._methods.selection.association import class_deviations, ratio, target_basis
+from nearfar._methods.selection.association import Basis, class_deviations, ratio
 from nearfar._methods.selection.residuals import Residuals, decorrelate
 from nearfar._methods.selection.response import Ranking, Response
 from nearfar._methods.selection.sizes import best_first
@@ -24,7 +24,8 @@ def correlation_adjusted_t(response: Response, size: int) -> Ranking:
     columns = np.arange(X.shape[1])
     if response.numeric:
         squares = own = response.moments.squares[0]
-        effects = centred_cross_product(X, means[0], target_basis(response.targets))
+        basis = Basis.of(response.targets)
+        effects = centred_cross_product(X, means[0], basis.columns)
     else:
         sizes = response.moments.count[:, 0]
         squares, own = association.residual, association.within(columns)
@@ -32,7 +33,9 @@ def correlation_adjusted_t(response: Response, size: int) -> Ranking:
         effects = np.sqrt(weights)[:, None] * class_deviations(means, sizes / sizes.sum())
     scale, rows = ratio(1.0, np.sqrt(squares)), np.arange(X.shape[0])
     Z = Residuals(X, rows, columns, response.codes, means, scale, ratio(own, squares))
-    return Ranking(np.linalg.norm(decorrelate(Z, (effects * scale).T), axis=1))
+    adjusted = decorrelate(Z, (effects * scale).T).T
+    squares = basis.explained(adjusted) if response.numeric else np.sum(adjusted**2, axis=0)
+    return Ranking(np.sqrt(squares))
 
 
 def best_subset(response: Response, size: int) -> Ranking:
@@ -60,13 +63,14 @@ def iterated_correlation(response: Response, size: int) -> Ranking:
     X, mean, scores = response.X, column_moments(response.X).mean, np.zeros(response.X.shape[1])
     total = response.association.explained + response.association.residual
     # What is left of the responses and the features once those in ``basis`` are regressed out.
-    Y, squares, basis = target_basis(response.responses()), total.copy(), np.empty((X.shape[0], 0))
+    outcome = Basis.of(response.responses(), response.numeric)
+    Y, squares, basis = outcome.columns, total.copy(), np.empty((X.shape[0], 0))
     products = centred_cross_product(X, mean, Y)
     free, chosen = np.ones(len(scores), dtype=bool), list[int]()
     while len(chosen) < size:
-        left = np.vdot(Y, Y)
+        left = outcome.explained(np.linalg.norm(Y, axis=0))
         usable = (squares > EXHAUSTED * total) & (left > EXHAUSTED)
-        partial = np.sqrt(ratio(np.sum(products**2, axis=0), squares * left * usable))
+        partial = np.sqrt(ratio(outcome.explained(products), squares * left * usable))
         if not partial[free].any():
             break
         scores[free] = partial[free]

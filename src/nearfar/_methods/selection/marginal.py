@@ -67,9 +67,7 @@ def moderated_t(response: Response) -> Ranking:
     own = association.within(np.arange(len(association.residual)))
     prior_dof, prior = variance_prior(own[own > 0] / dof, dof)
     variances = (prior_dof * prior + association.residual) / (prior_dof + dof)
-    statistics = ratio(association.explained / association.explained_dof, variances)
-    total_dof = min(dof + prior_dof, dof * len(own))
-    return Ranking(np.sqrt(statistics), (statistics, (association.explained_dof, total_dof)))
+    return Ranking(np.sqrt(ratio(association.explained / association.explained_dof, variances)))
 
 
 def variance_prior(
@@ -109,10 +107,7 @@ def dof_of_spread(spread: float, most: float) -> float:
 
 
 def nonlinear_correlation(response: Response) -> Ranking:
-    """Distance correlation, tested by taking N·score + 1 as chi-squared with 1 dof."""
-    scores = distance_correlation(response.X, response.responses())
-    statistics = (len(response.codes) * scores + 1).clip(0) * response.association.varies
-    return Ranking(scores, (statistics, (1, UNLIMITED_DOF)))
+    return Ranking(distance_correlation(response.X, response.responses()))
 
 
 def distance_correlation(X: Matrix, responses: Array) -> Array:

@@ -1,11 +1,13 @@
 """The estimator that keeps the best features."""
 
 import warnings
+from functools import cached_property
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from scipy import special, stats
+from pandas import DataFrame
+from scipy import stats
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -16,11 +18,14 @@ from nearfar._compute.validation import names_of, require_finite, require_variat
 from nearfar._core.errors import InputError, require_choice
 from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._data.dataset import Dataset
+from nearfar._data.joining import row_index
 from nearfar._data.outcome import Outcome
 from nearfar._methods.estimator import Estimator, design_of, outcome_of
 from nearfar._methods.selection import joint, marginal
-from nearfar._methods.selection.response import Response, Test
+from nearfar._methods.selection.response import Response
+from nearfar._methods.selection.significance import p_values
 from nearfar._methods.selection.sizes import best_first, screen_size
+from nearfar._methods.selection.units import Units
 
 MARGINAL = {
     "sis": marginal.correlation,
@@ -64,6 +69,7 @@ class Screening(SelectorMixin, Estimator):
     scores_ : (features,); higher is better, and a constant feature is last
     selected_ : the indices of the features kept, best first
     p_values_, q_values_ : (features,), for each feature alone; q by Benjamini and Hochberg
+        They are checked by permutations when first read, until when the data is kept, uncopied.
 
     Examples
     --------
@@ -72,7 +78,7 @@ class Screening(SelectorMixin, Estimator):
     [False, False, True]
     """
 
-    _saved = ("scores_", "selected_", "f_statistics_", "dof_")
+    _saved = ("scores_", "selected_", "p_values_")
     _streams = True
 
     def __init__(
@@ -91,8 +97,7 @@ class Screening(SelectorMixin, Estimator):
     def fit(self, X: MatrixLike, y: Any = None, groups: Any = None) -> Self:
         """Score the features by ``y``, or by the outcome of a Dataset.
 
-        The p-values count ``groups`` rather than rows. To keep to one pass, replicates are looked
-        for only in a Dataset, or if ``fdr`` is set.
+        The p-values count ``groups`` rather than rows; by default replicates are looked for.
         """
         self._check_options()
         matrix = self._fit_input(X, finite=False)
@@ -109,17 +114,10 @@ class Screening(SelectorMixin, Estimator):
             require_variation(response.association.varies.any())
             alone = MARGINAL.get(self.method)
             ranking = alone(response) if alone else JOINT[self.method](response, size)
-            tested: Response | None = response
-            if groups is not None or self.fdr is not None or isinstance(X, Dataset):
-                tested = response.independent(design_of(X, matrix, outcome, groups))
-            test: Test = np.zeros(matrix.shape[1]), (1, 1)
-            if tested is not None:
-                # Only a method with a test of its own is run again, on the groups' means.
-                again = ranking.test is not None and tested is not response
-                own = MARGINAL[self.method](tested) if again else ranking
-                test = own.test or tested.f_test()
-        self.f_statistics_, dof = test
-        self.dof_ = float(dof[0]), float(max(dof[1], 1))
+        data = X if isinstance(X, Dataset) else Dataset(matrix, DataFrame(index=row_index(X)))
+        design = None if groups is None else design_of(data, matrix, outcome, groups)
+        self._untested = data, matrix, outcome, design, self.method, response.association.residual
+        vars(self).pop("p_values_", None)
         self.scores_, eligible = ranking.scores, response.association.varies
         self.scores_[~eligible] = min(self.scores_.min(), 0)
         if self.fdr is not None:
@@ -136,9 +134,24 @@ class Screening(SelectorMixin, Estimator):
             warnings.warn(f"No feature has a q-value of {self.fdr} or less.", stacklevel=2)
         return in_memory(matrix[:, kept])
 
-    @property
+    @cached_property
     def p_values_(self) -> Array:
-        return special.fdtrc(*self.dof_, self.f_statistics_)
+        """The tests cost far more than the scores, so they wait until they are asked for."""
+        check_is_fitted(self)
+        data, matrix, outcome, design, method, residual = self._untested
+        with serial_blas():
+            if not np.allclose(Response(matrix, outcome).association.residual, residual, atol=0):
+                raise InputError("The data has changed since it was screened. Call fit again.")
+            units = Units.of(matrix, design_of(data, matrix, outcome, design))
+            found = np.ones(matrix.shape[1]) if units is None else p_values(units, method)
+        del self._untested
+        return found
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy or a pickle holds the p-values, and not the data that they wait on."""
+        if hasattr(self, "_untested"):
+            self.p_values_  # noqa: B018
+        return super().__getstate__()
 
     @property
     def q_values_(self) -> Array:

@@ -1,0 +1,120 @@
+"""A per-sample factor, such as sequencing depth or brightness, and what the data holds beside it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special, stats
+
+from nearfar._core.types import Array
+from nearfar._diagnose.agreement import mean_ranks, n_looked_up, summed_keys, without_hubs
+from nearfar._diagnose.dependence import Remainder, dependence, evened
+from nearfar._diagnose.results import Dependence, SampleFactor
+from nearfar._methods.selection.association import ratio
+
+#: With fewer features than this, a row's mean or spread is no factor of its own.
+FEWEST_FOR_FACTOR = 20
+#: The level at which the rows' levels must differ. Any factor that could move the test of
+#: dependence is far past it.
+LEVEL = 1e-3
+#: A factor moves nearly all features; a shift in a share s of them has a fit of s.
+LEAST_FIT = 0.45
+#: Levels that fall in groups, this many of the groups' standard deviations apart, are clusters.
+GAP, MOST_GROUPS = 6, 10
+#: Logs of small counts bend with depth, which a polynomial follows: a term for so many samples.
+SAMPLES_PER_TERM, MOST_TERMS = 8, 3
+
+
+@dataclass(frozen=True)
+class Factor:
+    """Each row's ``level``, which raises or multiplies nearly all the features of ``X``."""
+
+    X: Array
+    level: Array
+
+    @classmethod
+    def of(cls, X: Array, ranks: Array) -> "Factor | None":
+        n, m = X.shape
+        if m < FEWEST_FOR_FACTOR:
+            return None
+        mean, spread = X.mean(axis=0, dtype=np.float64), X.std(axis=0, dtype=np.float64)
+        # A shift moves all features alike, and a multiple each by its mean.
+        patterns = [np.ones(m), *[ratio(mean.clip(0), spread)] * bool(np.mean(X < 0) < 0.3)]
+        lengths = np.sqrt(np.einsum("ij,ij->j", ranks, ranks, dtype=np.float64))
+        fits = [_fit(ranks, ratio(1.0, lengths), pattern) for pattern in patterns]
+        if max(fits) < LEAST_FIT:
+            return None
+        Z = ratio(X - mean, spread * np.sqrt(n))
+        level = Z @ patterns[int(np.argmax(fits))]
+        if _in_groups(level):
+            return None
+        for _ in range(2):  # The features that follow it most closely measure it best.
+            slopes = (level @ Z / np.linalg.norm(level)).clip(0)
+            level = Z @ (
+                slopes / np.maximum(1 - slopes**2, max(np.median(1 - slopes**2) / 20, 1e-9))
+            )
+        return cls(X, level / level.std())
+
+    def take(self, rows: Array) -> "Factor":
+        return Factor(self.X if len(rows) == len(self.X) else self.X[rows], self.level[rows])
+
+    @cached_property
+    def terms(self) -> Array:
+        degree = int(np.clip(len(self.level) // SAMPLES_PER_TERM, 1, MOST_TERMS))
+        return np.polynomial.polynomial.polyvander(self.level, degree)
+
+    @cached_property
+    def residuals(self) -> Array:
+        """The features without it, each with a spread of one. Their rows are not independent."""
+        centred = self.X - self.X.mean(axis=0, dtype=np.float64)
+        rest = Remainder(centred, self.terms).residuals
+        spread = rest.std(axis=0)
+        return ratio(rest, spread * (spread > 1e-6 * centred.std(axis=0)))
+
+    def dependence(self) -> Dependence | None:
+        return dependence(self.residuals, self.terms)
+
+    def measured(
+        self, X: Array, probes: Array, power: float, rng: np.random.Generator
+    ) -> SampleFactor:
+        """Say how far the distances of ``X``, the features as the metric sees them, follow it."""
+        centred = X - X.mean(axis=0, dtype=np.float64)
+        even, terms = evened(centred, self.terms)
+        before, after = (Remainder(even, part).energy for part in (terms[:, :1], terms))
+        own, found = probes[:, None] == np.arange(len(X)), []
+        halves, k = np.array_split(rng.permutation(X.shape[1]), 2), n_looked_up(own)
+        for first, second in (halves, halves[::-1]):
+            keys = summed_keys(X, first, probes, power)
+            judge = np.where(own, np.inf, -Remainder(even[:, second], terms).products(probes))
+            finders = np.where(own, np.inf, keys), without_hubs(keys, own)
+            found.append([mean_ranks(finder, judge, k).mean() for finder in finders])
+        agreement = 1 - 2 * np.mean(found, axis=0).min() / (len(X) - 2)
+        level = self.level - self.level.mean()
+        variance = np.sum((level @ centred) ** 2) / (level @ level) / np.vdot(centred, centred)
+        share = float(np.clip(1 - ratio(after, before), 0, 1)) if before > 0 else 0.0
+        return SampleFactor(float(variance), share, float(agreement))
+
+
+def _fit(ranks: Array, scale: Array, pattern: Array) -> float:
+    """Return how much of what the rows' level does to the features is in this pattern, 0 to 1."""
+    n, level = len(ranks), ranks @ (pattern * scale).astype(np.float32)
+    if level @ level <= pattern @ pattern * stats.chi2.isf(LEVEL, n - 1) / (n - 1):
+        return 0.0
+    slopes = level @ ranks * scale / np.linalg.norm(level)
+    beyond_chance = np.sum(slopes**2 - (1 - slopes**2) / (n - 2))
+    return float((slopes @ pattern) ** 2 / (pattern @ pattern) / max(beyond_chance, 1e-9))
+
+
+def _in_groups(level: Array) -> bool:
+    """Tell whether the levels fall apart at gaps that no one cloud of them would leave."""
+    level, n = np.sort(level), len(level)
+    gaps = np.diff(level)
+    for count in range(1, min(MOST_GROUPS, n // 2)):
+        cuts = np.sort(np.argsort(-gaps)[:count]) + 1
+        groups = np.split(level, cuts)
+        spread = np.sqrt(sum(len(g) * g.var() for g in groups) / (dof := n - len(groups)))
+        # A few failed samples are no cluster.
+        if n - max(map(len, groups)) >= max(2, n / 10) + sum(len(g) == 1 for g in groups):
+            if gaps[cuts - 1].min() > max(GAP, special.stdtrit(dof, 1 - 1e-5)) * spread:
+                return True
+    return False
