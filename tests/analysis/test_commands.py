@@ -152,7 +152,7 @@ def test_a_full_disk_leaves_the_earlier_result_whole(tmp_path, monkeypatch):
     def full(*arguments):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("nearfar._goals.analysis.save", full)
+    monkeypatch.setattr("nearfar._goals.analysis.write_shared", full)
     with pytest.raises(OSError, match="No space"):
         nearfar.analyze(X + 1, random_state=1).save(tmp_path)
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before

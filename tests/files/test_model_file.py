@@ -2,6 +2,7 @@ import io
 import json
 import pickle
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -142,4 +143,36 @@ def test_sizes_are_checked_before_anything_is_unpacked(saved, monkeypatch):
     monkeypatch.setenv("NEARFAR_MEMORY", "1MB")
     rewrite(saved, "arrays/0.npy", lambda _: bytes(2 * 10**6))
     with pytest.raises(InputError, match=r"over the limit of 1\.0 MB"):
+        nearfar.load(saved)
+
+
+#: These may have any length; in a pipeline, the next step fixes that of the first two.
+ANY_LENGTH = ("kept_", "selected_", "eigenvalues_", "residual_variance_")
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).parent.glob("kept_models/*/*.nearfar")), ids=lambda p: p.stem
+)
+def test_every_misshapen_array_is_refused_by_name(path):
+    arrays, model = [], nearfar.load(path)
+    document = encode(model, arrays)
+    free = [getattr(model, name, None) for name in ANY_LENGTH]
+    for at, array in enumerate(arrays):
+        changes = [array[None, None], array.astype(str)[:0]]
+        if array.ndim and not any(array is own for own in free) and array.size > 1:
+            changes.append(array[1:])
+        for change in changes:
+            damaged = [*arrays[:at], change, *arrays[at + 1 :]]
+            with pytest.raises(ValueError, match=r"'s \w+|ind|data"):  # The latter are SciPy's.
+                decode(document, damaged.__getitem__)
+
+
+def test_steps_that_do_not_fit_together_are_refused(saved, frame):
+    stream = io.BytesIO()
+    np.save(stream, np.ones(1))  # NumPy would spread it over all the features.
+    rewrite(saved, "arrays/0.npy", lambda _: stream.getvalue())
+    with pytest.raises(InputError, match=r"damaged .*mean_ has the shape 1, where 5 is needed"):
+        nearfar.load(saved)
+    nearfar.save(make_pipeline(nearfar.PCA(2).fit(frame), StandardizeFeatures().fit(frame)), saved)
+    with pytest.raises(InputError, match="PCA gives 2 features, and StandardizeFeatures takes 5"):
         nearfar.load(saved)

@@ -10,9 +10,17 @@ import click
 
 import nearfar
 from nearfar._cli.inputs import data_options, input_paths, load_data, preprocessing_steps
-from nearfar._cli.options import PATH, design_options, given, metric_options, out_folder
-from nearfar._cli.showing import say, show_choice, show_verdict
-from nearfar._core.files import require_writable
+from nearfar._cli.options import (
+    PATH,
+    anonymous_option,
+    design_options,
+    given,
+    metric_options,
+    out_folder,
+    recorded_command,
+)
+from nearfar._cli.showing import say, show_choice, show_private, show_verdict
+from nearfar._core.files import Claim, claim
 from nearfar._goals.table import GOALS, Options, default_goal
 
 #: For each option, the goals that alone use it.
@@ -37,6 +45,7 @@ def goal_options(command: Any) -> Any:
     f"{default_goal('target')} with --target, else {default_goal(None)}.",
 )
 @out_folder("result")
+@anonymous_option
 @design_options
 @goal_options
 @metric_options
@@ -45,10 +54,13 @@ def analyze(file: Path, out: Path, **options: Any) -> None:
     """Diagnose FILE, find the reduction that serves a goal, and report.
 
     Writes report.html, summary.json, reduced.csv (reduced.npy for an array) and model.nearfar.
+    A model that needs its training samples has them in training-data.nearfar.
     """
     from nearfar._goals.analysis import OUTPUTS
 
-    require_writable([out / name for name in OUTPUTS], input_paths(file, options))
+    folder = claim(
+        out, OUTPUTS, "nearfar analyze", input_paths(file, options), options["overwrite"]
+    )
     data = load_data(file, options)
     goal = options["goal"] or default_goal(data.outcome_role)
     for option in fields(Options):
@@ -57,14 +69,17 @@ def analyze(file: Path, out: Path, **options: Any) -> None:
             raise click.UsageError(f"{option.metadata['flag']} applies only with --goal {users}.")
     asked = given(options, *USERS, "goal", "metric", "p", "random_state")
     result = nearfar.analyze(data, preprocessing=preprocessing_steps(options), **asked)
-    report(result, file.name, out)
+    report(result, file.name, folder, options["anonymous"])
 
 
-def report(result: nearfar.Analysis, title: str, out: Path) -> None:
+def report(result: nearfar.Analysis, title: str, out: Claim, anonymous: bool = False) -> None:
     """Write the folder, and print the outcome."""
-    run = {"title": title, "command": click.get_current_context().meta["command"]}
-    written = replace(result, _run=result._run | run).save(out)
+    run = {"title": title, "command": recorded_command(anonymous)}
+    written = replace(result, _run=result._run | run).save(out, anonymous=anonymous)
     show_verdict(result.diagnosis)
     show_choice(result)
     click.echo()
-    say(f"Wrote {', '.join(p.name for p in written)} to {out}. Open {written[0]} in a browser.")
+    say(
+        f"Wrote {', '.join(p.name for p in written)} to {out.path}. Open {written[0]} in a browser."
+    )
+    show_private(written)

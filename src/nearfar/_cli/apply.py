@@ -8,8 +8,8 @@ import click
 
 import nearfar
 from nearfar._cli import inputs
-from nearfar._cli.options import PATH, groups_option
-from nearfar._core.files import require_writable
+from nearfar._cli.options import PATH, groups_option, overwrite_option
+from nearfar._core.files import claim, legible
 
 
 @click.command()
@@ -20,26 +20,34 @@ from nearfar._core.files import require_writable
     type=PATH,
     help="A .csv or .tsv file, or .npy for the coordinates alone. Default: standard output.",
 )
+@overwrite_option
+@click.option(
+    "--as-is",
+    is_flag=True,
+    help="Take FILE's values and columns as they come, however the training data was read.",
+)
 @groups_option
 @inputs.reading_options
-def apply(model: Path, file: Path, out: Path | None, **options: Any) -> None:
+def apply(model: Path, file: Path, out: Path | None, as_is: bool, **options: Any) -> None:
     """Apply a saved model to new samples.
 
-    Repeats the model's preprocessing and reduction on FILE, matching features by name. Writes
-    each sample's prediction, its coordinates, and whether it lies off the training data.
+    Reads FILE as the training data was read, and repeats the model's preprocessing and reduction,
+    matching features by name. Writes each sample's prediction, its coordinates, and whether it
+    lies off the training data.
     """
     from nearfar._io.for_model import read_for_model
-    from nearfar._prove.apply import feature_names
+    from nearfar._io.model import files_of
 
-    require_writable([out] if out else [], [model, *inputs.input_paths(file, options)])
+    sources = [*files_of(model), *inputs.input_paths(file, options)]
+    claimed = out and claim(out, None, "nearfar apply", sources, options["overwrite"])
     fitted = nearfar.load(model)
-    data = read_for_model(file, inputs.reading_arguments(options), feature_names(fitted))
+    data = read_for_model(file, inputs.reading_arguments(options), fitted, as_is)
     inputs.announce(data)
-    result = nearfar.apply(fitted, data, out=out or sys.stdout)
+    result = nearfar.apply(fitted, data, out=claimed or sys.stdout, as_is=as_is)
     inputs.print_notes(result.notes[len(data.notes) :])
     inputs.print_notes([str(finding) for finding in result.findings], indent="")
     if result.score is not None and result.interval is not None:
         measure, (low, high) = "R²" if data.roles.targets else "Accuracy", result.interval
         click.echo(f"{measure} {result.score:.2f} (95% interval {low:.2f} to {high:.2f})", err=True)
     if out is not None:
-        click.echo(f"Wrote {out}")
+        click.echo(f"Wrote {legible(out)}")

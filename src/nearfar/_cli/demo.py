@@ -8,7 +8,7 @@ import nearfar
 from nearfar._cli.analyze import report
 from nearfar._cli.options import out_folder
 from nearfar._cli.showing import say
-from nearfar._core.files import require_writable
+from nearfar._core.files import claim
 
 N_NOISE, NOISE_SD = 2000, 8
 NUMERALS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
@@ -16,7 +16,7 @@ NUMERALS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eigh
 
 @click.command()
 @out_folder("nearfar-demo")
-def demo(out: Path) -> None:
+def demo(out: Path, overwrite: bool) -> None:
     """Bury handwritten digits in noise, then diagnose and recover them."""
     import numpy as np
     import pandas as pd
@@ -24,7 +24,7 @@ def demo(out: Path) -> None:
 
     from nearfar._goals.analysis import OUTPUTS
 
-    require_writable(out / name for name in OUTPUTS)
+    folder = claim(out, OUTPUTS, "nearfar demo", (), overwrite)
     digits = load_digits()
     noise = np.random.default_rng(0).normal(scale=NOISE_SD, size=(len(digits.data), N_NOISE))
     made_up = (
@@ -42,4 +42,4 @@ def demo(out: Path) -> None:
     )
     say(made_up)
     click.echo(data.summary(), err=True)
-    report(nearfar.analyze(data), f"Demo: digits beside {N_NOISE} added columns of noise", out)
+    report(nearfar.analyze(data), f"Demo: digits beside {N_NOISE} added columns of noise", folder)

@@ -11,9 +11,9 @@ import click
 
 from nearfar._cli.resources import RESOURCES
 from nearfar._core.errors import InputError, counted, examples
+from nearfar._core.files import PathLike, legible
 
 if TYPE_CHECKING:
-    from nearfar._core.files import PathLike
     from nearfar._io import Dataset
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -130,15 +130,17 @@ def announce(dataset: Dataset) -> None:
 def print_notes(notes: Sequence[str], indent: str = "  ") -> None:
     """Print on standard error, without the control codes that a name in a file could hold."""
     for note in notes:
-        click.echo(indent + re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", note), err=True)
+        click.echo(indent + re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", legible(note)), err=True)
 
 
 def input_paths(file: PathLike, options: Options) -> list[Path]:
     """Return every file that reading may open, none of which an output may replace."""
-    from nearfar._io.formats import files_read
+    from nearfar._io.formats import files_read, require_exists
 
-    sheet = options.get("labels_from")
-    return [*files_read(Path(file)), *([Path(sheet)] if sheet else [])]
+    paths = [Path(path).expanduser() for path in (file, options.get("labels_from")) if path]
+    for path in paths:
+        require_exists(path)
+    return [read for path in paths for read in files_read(path)]
 
 
 def preprocessing_steps(options: Options) -> list[Any]:

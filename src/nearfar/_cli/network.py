@@ -7,10 +7,10 @@ import click
 
 import nearfar
 from nearfar._cli.inputs import data_options, input_paths, load_data, preprocessing_steps
-from nearfar._cli.options import PATH, given
+from nearfar._cli.options import PATH, given, out_folder, recorded_command
 from nearfar._cli.showing import say
 from nearfar._core.errors import InputError, counted, examples
-from nearfar._core.files import require_writable
+from nearfar._core.files import claim, require_writable
 
 EXISTING = click.Path(exists=True, path_type=Path)
 
@@ -33,9 +33,7 @@ EXISTING = click.Path(exists=True, path_type=Path)
 @click.option("--keep", metavar="N", help="sis-cs: a count, 'n/log n' (the default) or 'n-1'.")
 @click.option("--noise-aware", is_flag=True, help="sis-cs, cs: allow for noise in the fit.")
 @click.option("--seed", default=0, metavar="N", help="The random seed. Default: 0.")
-@click.option(
-    "--out", type=PATH, default="network", metavar="DIR", help="The folder. Default: network."
-)
+@out_folder("network")
 @data_options
 def network(files: tuple[Path, ...], out: Path, **options: Any) -> None:
     """Find which genes regulate which, from knockouts, knockdowns or co-variation.
@@ -58,8 +56,8 @@ def network(files: tuple[Path, ...], out: Path, **options: Any) -> None:
     if len(set(tables)) < len(tables):
         raise InputError("A file is given twice, and its samples would count as replicates.")
     inputs = [path for table in tables for path in input_paths(table, options)]
-    inputs += filter(None, [options["regulators"], gold])
-    require_writable([out / name for name in OUTPUTS], inputs)
+    require_writable([out / name for name in OUTPUTS], filter(None, [options["regulators"], gold]))
+    folder = claim(out, OUTPUTS, "nearfar network", inputs, options["overwrite"])
 
     genes = read_gene_list(options["regulators"]) if options["regulators"] else ()
 
@@ -84,8 +82,8 @@ def network(files: tuple[Path, ...], out: Path, **options: Any) -> None:
         random_state=options["seed"],
         **given(options, "method", "regulators", "fdr", "noise_aware"),
     )
-    recovery, command = gold and result.evaluate(gold), click.get_current_context().meta["command"]
-    result.save(out, recovery, title=examples(path.name for path in files), command=command)
+    recovery, command = gold and result.evaluate(gold), recorded_command()
+    result.save(folder, recovery, title=examples(path.name for path in files), command=command)
 
     click.echo()
     say(f"Design: {result.design}.")

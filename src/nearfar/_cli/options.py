@@ -1,5 +1,6 @@
 """The options that several commands share, beside those for reading."""
 
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import click
 
 from nearfar._cli.inputs import Command
+from nearfar._core.files import legible
 
 METRICS = ("euclidean", "cosine", "correlation", "manhattan", "minkowski", "precomputed")
 PATH = click.Path(path_type=Path)
@@ -28,7 +30,23 @@ def given(options: dict[str, Any], *names: str) -> dict[str, Any]:
 
 def out_folder(default: str) -> Callable[[Command], Command]:
     text = f"The folder to write to. Default: {default}."
-    return click.option("--out", type=PATH, default=default, metavar="DIR", help=text)
+    out = click.option("--out", type=PATH, default=default, metavar="DIR", help=text)
+    return together(out, overwrite_option)
+
+
+def recorded_command(anonymous: bool = False) -> str:
+    """Return the command as a report may quote it: its files without their folders."""
+    context = click.get_current_context()
+    given = (item for v in context.params.values() for item in (v if isinstance(v, tuple) else [v]))
+    paths = {value for value in given if isinstance(value, Path)}
+    hidden = {"--scheduler": "ADDRESS"} | ({"--ignore": "NAME"} if anonymous else {})
+    words = shlex.split(context.meta["command"])
+    for at, word in enumerate(words[2:], start=2):
+        flag, equals, value = word.partition("=") if word.startswith("--") else ("", "", word)
+        if equals or not flag:
+            value = Path(value).name or value if Path(value) in paths else value
+            words[at] = flag + equals + hidden.get(flag or words[at - 1], value)
+    return shlex.join(map(legible, words))
 
 
 def _column_or_none(context: click.Context, option: click.Parameter, value: str | None) -> Any:
@@ -44,6 +62,14 @@ def _count_or_rule(context: click.Context, option: click.Parameter, value: str |
 
 
 KEEP: dict[str, Any] = {"metavar": "N", "callback": _count_or_rule}
+overwrite_option = click.option(
+    "--overwrite",
+    is_flag=True,
+    help="Replace files that this command did not write for the same input.",
+)
+anonymous_option = click.option(
+    "--anonymous", is_flag=True, help="In reports and JSON, call the samples by their row numbers."
+)
 groups_option = click.option(
     "--groups",
     metavar="COL",

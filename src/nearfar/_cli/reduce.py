@@ -9,8 +9,9 @@ import click
 import nearfar
 from nearfar._cli import inputs
 from nearfar._cli.options import PATH, given, groups_option, out_folder
+from nearfar._cli.showing import show_private
 from nearfar._core.errors import InputError, counted
-from nearfar._core.files import require_writable
+from nearfar._core.files import claim, legible
 from nearfar._methods.registry import GRAPH, REDUCTIONS, method_named
 
 
@@ -41,6 +42,7 @@ def reduce(file: Path, method: str, out: Path, **options: Any) -> None:
 
     Writes reduced.csv (reduced.npy for an array) and model.nearfar. The three neighbour graphs
     are written as graph.npz, a SciPy sparse matrix whose rows and columns samples.csv names.
+    A model that needs its training samples has them in training-data.nearfar.
     To have the method chosen for you, use: nearfar analyze
     """
     from nearfar._goals.reduce import output_names
@@ -52,12 +54,12 @@ def reduce(file: Path, method: str, out: Path, **options: Any) -> None:
         if not equals:
             raise InputError(f"--set takes NAME=VALUE, such as reg=0.01; got {name!r}.")
         texts[name] = text
+    sources = inputs.input_paths(file, options)
+    folder = claim(out, output_names(kind), "nearfar reduce", sources, options["overwrite"])
     data, steps = inputs.load_data(file, options), inputs.preprocessing_steps(options)
-    outputs = [out / name for name in output_names(kind, data)]
-    require_writable(outputs, inputs.input_paths(file, options))
     settings, dims = {name: _value(text) for name, text in texts.items()}, options["dims"]
     result = nearfar.reduce(data, method=method, dims=dims, preprocessing=steps, settings=settings)
-    *written, model = result.save(out)
+    written = result.save(folder)
 
     inputs.print_notes(result.notes)
     (n, size), last, quality = result.embedding.shape, result.model[-1], result.quality
@@ -82,7 +84,8 @@ def reduce(file: Path, method: str, out: Path, **options: Any) -> None:
             f"{quality.trustworthiness:.3f}, continuity {quality.continuity:.3f}, "
             f"stress {quality.stress:.3f}."
         )
-    click.echo(f"Wrote {', '.join(map(str, written))} and {model}.")
+    click.echo(legible(f"Wrote {', '.join(map(str, written[:-1]))} and {written[-1]}."))
+    show_private(written)
 
 
 def _value(text: str) -> Any:

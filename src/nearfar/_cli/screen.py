@@ -1,6 +1,7 @@
 """``nearfar screen``: the features that matter, and how steadily they are chosen."""
 
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +9,8 @@ import click
 
 import nearfar
 from nearfar._cli import inputs
-from nearfar._cli.options import KEEP, PATH, given, split_options
-from nearfar._core.files import require_writable
+from nearfar._cli.options import KEEP, PATH, given, overwrite_option, split_options
+from nearfar._core.files import claim, staged_file
 
 METHODS = ("sis", "fisher", "pooled", "rv", "moderated", "dcor", "cat", "iterated", "subset")
 
@@ -27,6 +28,7 @@ METHODS = ("sis", "fisher", "pooled", "rv", "moderated", "dcor", "cat", "iterate
 )
 @split_options(splits=100)
 @click.option("--out", type=PATH, metavar="FILE", help="Write the table here (.csv or .tsv).")
+@overwrite_option
 @inputs.data_options
 def screen(file: Path, out: Path | None, **options: Any) -> None:
     """List the features that say most about --label or --target, best first, as CSV.
@@ -36,14 +38,16 @@ def screen(file: Path, out: Path | None, **options: Any) -> None:
     """
     from nearfar._io.writing import write_table
 
-    require_writable([out] if out else [], inputs.input_paths(file, options))
+    sources = inputs.input_paths(file, options)
+    claimed = out and claim(out, None, "nearfar screen", sources, options["overwrite"])
     asked = given(options, "keep", "fdr", "method", "n_splits", "test_size", "random_state")
     data, steps = inputs.load_data(file, options), inputs.preprocessing_steps(options)
     found = nearfar.screen(data, preprocessing=steps, **asked)
     table = found.table.round({"chosen": 3})
     for column, digits in (("score", 6), ("q_value", 3)):
         table[column] = [float(f"{value:.{digits}g}") for value in table[column]]
-    write_table(out or sys.stdout, table)
+    with staged_file(claimed) if claimed else nullcontext(sys.stdout) as target:
+        write_table(target, table)
     passing = f"{found.n_found} of {found.n_features}"
     count = f"Features with a q-value of {found.fdr:g} or less: {passing}."
     count += " Chance alone could explain even the best." * (not found.n_found)

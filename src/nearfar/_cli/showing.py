@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import shutil
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import click
 
 import nearfar
+from nearfar._core.files import legible
 
 COLOURS = {"meaningful": "green", "diluted": "yellow", "noise-like": "red"}
 MOST_CANDIDATES = 5
@@ -60,7 +62,18 @@ def show_choice(result: nearfar.Analysis) -> None:
 def say(text: str, prefix: str = "") -> None:
     width = max(len(prefix) + 30, min(shutil.get_terminal_size((100, 24)).columns, 100))
     indents = {"initial_indent": prefix, "subsequent_indent": " " * len(prefix)}
-    click.echo(textwrap.fill(text, width, break_on_hyphens=False, **indents))  # type: ignore[arg-type]
+    click.echo(textwrap.fill(legible(text), width, break_on_hyphens=False, **indents))  # type: ignore[arg-type]
+
+
+def show_private(paths: Sequence[Path]) -> None:
+    """Point out the file that holds the training samples, if there is one."""
+    from nearfar._io.model import TRAINING
+
+    if any(path.name == TRAINING for path in paths):
+        say(
+            f"The model needs {TRAINING} beside it. That file holds the training samples, so pass "
+            "it on only where you could pass on the data."
+        )
 
 
 def _listed(heading: str, items: Iterable[str]) -> None:

@@ -5,7 +5,7 @@ import json
 import platform
 import warnings
 from collections.abc import Sequence
-from dataclasses import field
+from dataclasses import field, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,24 +16,28 @@ from scipy import sparse
 import nearfar
 from nearfar._compute.stored import Stored
 from nearfar._core.errors import InputError
-from nearfar._core.files import PathLike, staged_folder
+from nearfar._core.files import PathLike, claim, staged_folder
+from nearfar._core.receipts import MODEL, REPORT
 from nearfar._core.records import BULKY
 from nearfar._data.dataset import Dataset
 from nearfar._diagnose.results import Diagnosis
 from nearfar._goals.goal import Choice, Goal
 from nearfar._goals.table import goal_class
-from nearfar._io.model import save
-from nearfar._io.writing import sample_table, write_coordinates
+from nearfar._io.for_model import remember
+from nearfar._io.model import TRAINING
+from nearfar._io.shared_model import write_shared
+from nearfar._io.writing import sample_table, write_coordinates, write_sparse, write_text
 from nearfar._methods.fitting import names_after, steps_of
 from nearfar._methods.registry import stored_name
+from nearfar._report.sharing import Sharing, without_folders
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 #: Of summary.json. Fields may be added within a format; none is removed or changes its meaning.
 SUMMARY_FORMAT = 1
-REPORT, SUMMARY, MODEL = "report.html", "summary.json", "model.nearfar"
-OUTPUTS = (REPORT, SUMMARY, MODEL, "reduced.csv", "reduced.npy", "reduced.npz")
+SUMMARY = "summary.json"
+OUTPUTS = (REPORT, SUMMARY, MODEL, TRAINING, "reduced.csv", "reduced.npy", "reduced.npz")
 LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba")
 #: Sparse data that stays unreduced is written as reduced.npz, if it has more values than this.
 MOST_MADE_DENSE = 10**7
@@ -62,6 +66,9 @@ class Analysis(Choice):
     data: Dataset = field(metadata=BULKY, repr=False)
     _run: dict[str, Any] = field(metadata=BULKY, repr=False)
 
+    def __post_init__(self) -> None:
+        remember(self.model, self.data)
+
     @property
     def recommendation(self) -> str:
         return self._goal.words(self)[0]
@@ -83,12 +90,13 @@ class Analysis(Choice):
         found = self._goal.columns(self)
         return sample_table(self.data, slice(None), found, self.embedding, self._names)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self, *, anonymous: bool = False) -> dict[str, Any]:
         """Return what summary.json holds."""
-        read = {"summary": self.data.summary(), "notes": list(self.data.notes)}
-        words = {"recommendation": self.recommendation, "worth": self.worth}
-        rest = {"warnings": list(self.warnings), "data": read, "run": self._run}
-        return {"format": SUMMARY_FORMAT, **super().to_dict(), **words, **rest}
+        shared = self._shared(anonymous)
+        read = {"summary": shared.data.summary(), "notes": list(shared.data.notes)}
+        words = {"recommendation": shared.recommendation, "worth": shared.worth}
+        rest = {"warnings": list(shared.warnings), "data": read, "run": shared._run}
+        return {"format": SUMMARY_FORMAT, **Choice.to_dict(shared), **words, **rest}
 
     def figures(self) -> "dict[str, Figure]":
         """Return the report's plots by name, as new matplotlib figures."""
@@ -96,23 +104,28 @@ class Analysis(Choice):
 
         return {name: plot.figure for name, plot in plots(self).items()}
 
-    def save(self, folder: PathLike) -> list[Path]:
+    def save(
+        self, folder: PathLike, *, overwrite: bool = False, anonymous: bool = False
+    ) -> list[Path]:
         """Write report.html, summary.json, the reduced data and model.nearfar: all, or none.
 
-        A model that holds a step from outside nearfar is left out, with a warning.
+        They replace what an earlier call wrote there; any other file only with ``overwrite``. With
+        ``anonymous`` the report and the summary call the samples "sample 1", "sample 2", ….
+        A model that needs its training samples has them in training-data.nearfar. One that holds a
+        step from outside nearfar is left out, with a warning.
         """
         Y = self.embedding
-        with staged_folder(folder) as scratch:
-            (scratch / REPORT).write_text(self._page(), encoding="utf-8")
-            summary = json.dumps(self.to_dict(), indent=1, allow_nan=False)
-            (scratch / SUMMARY).write_text(f"{summary}\n", encoding="utf-8")
+        with staged_folder(claim(folder, OUTPUTS, "Analysis.save", (), overwrite)) as scratch:
+            write_text(scratch / REPORT, self._page(anonymous))
+            summary = json.dumps(self.to_dict(anonymous=anonymous), indent=1, allow_nan=False)
+            write_text(scratch / SUMMARY, f"{summary}\n")
             if sparse.issparse(Y) and Y.shape[0] * Y.shape[1] > MOST_MADE_DENSE:
-                sparse.save_npz(scratch / "reduced.npz", Y)
+                write_sparse(scratch / "reduced.npz", Y)
             elif not isinstance(Y, Stored) or Y.density is None:  # Else it is the input itself.
                 names = None if self.data.from_array else self._names
                 write_coordinates(scratch, Y, self.data, names, self._goal.columns(self))
-            if self._can_store_model(Path(folder)):
-                save(self.model, scratch / MODEL)
+            if self._can_store_model():
+                write_shared(self.model, scratch, self.data, Y)
             return [Path(folder) / name for name in OUTPUTS if (scratch / name).exists()]
 
     @property
@@ -123,23 +136,25 @@ class Analysis(Choice):
     def _names(self) -> list[str]:
         return list(names_after(steps_of(self.model), self.data.feature_names, self.embedding))
 
-    def _can_store_model(self, folder: Path) -> bool:
+    def _can_store_model(self) -> bool:
         try:
             for step in steps_of(self.model):
                 stored_name(step)
         except InputError as error:
-            if (folder / MODEL).exists():
-                raise InputError(
-                    f"{error} The {MODEL} in {folder} is from another run; save to another folder."
-                ) from error
             warnings.warn(f"{MODEL} was not written. {error}", stacklevel=3)
             return False
         return True
 
-    def _page(self) -> str:
+    def _shared(self, anonymous: bool) -> "Analysis":
+        sharing = Sharing(self.data, anonymous)
+        winner = replace(self._winner, advice=without_folders(self._winner.advice))
+        run = sharing.record(self._run)
+        return replace(sharing.record(self), data=sharing.data(), _winner=winner, _run=run)
+
+    def _page(self, anonymous: bool = False) -> str:
         from nearfar._report.analysis import page
 
-        return page(self)
+        return page(self._shared(anonymous))
 
     def _repr_html_(self) -> str:
         """Show the report in a notebook, in a frame that keeps its styles to itself."""

@@ -8,21 +8,23 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from nearfar._compute.stored import Stored, gathered, in_memory
 from nearfar._core.errors import InputError
-from nearfar._core.files import PathLike, staged_folder
+from nearfar._core.files import PathLike, claim, staged_folder
+from nearfar._core.receipts import MODEL
 from nearfar._core.records import BULKY, Record
 from nearfar._core.seeds import generator, sample_indices
 from nearfar._core.types import Matrix, MatrixLike
 from nearfar._data.dataset import Dataset
 from nearfar._data.replicates import find_design
+from nearfar._io.for_model import remember
 from nearfar._io.inputs import as_dataset
-from nearfar._io.model import save
-from nearfar._io.writing import sample_table, write_coordinates, write_table
+from nearfar._io.model import TRAINING
+from nearfar._io.shared_model import write_shared
+from nearfar._io.writing import sample_table, write_coordinates, write_sparse, write_table
 from nearfar._methods.fitting import fit_preprocessing, fitted, names_after, through_steps
 from nearfar._methods.registry import GRAPH, REDUCTIONS, Method, method_named
 from nearfar._methods.steps import assemble_model
@@ -56,17 +58,24 @@ class Reduction(Record):
     def table(self) -> pd.DataFrame:
         return sample_table(self.data, slice(None), {}, self.embedding, self._names)
 
-    def save(self, folder: PathLike) -> list[Path]:
-        """Write the reduced data, or graph.npz and samples.csv, and model.nearfar: all, or none."""
-        names = output_names(method := method_named(self.method, REDUCTIONS), self.data)
-        with staged_folder(folder) as scratch:
+    def __post_init__(self) -> None:
+        remember(self.model, self.data)
+
+    def save(self, folder: PathLike, *, overwrite: bool = False) -> list[Path]:
+        """Write the reduced data, or graph.npz and samples.csv, and model.nearfar: all, or none.
+
+        They replace what an earlier call wrote there; any other file only with ``overwrite``.
+        A model that needs its training samples has them in training-data.nearfar.
+        """
+        names = output_names(method := method_named(self.method, REDUCTIONS))
+        with staged_folder(claim(folder, names, "Reduction.save", (), overwrite)) as scratch:
             if method.gives == GRAPH:
-                sparse.save_npz(scratch / names[0], self.embedding)
+                write_sparse(scratch / names[0], self.embedding)
                 write_table(scratch / names[1], pd.DataFrame({"sample": self.data.sample_names}))
             else:
                 write_coordinates(scratch, self.embedding, self.data, self._names)
-            save(self.model, scratch / names[-1])
-        return [Path(folder) / name for name in names]
+            write_shared(self.model, scratch, self.data, self.embedding)
+            return [Path(folder) / name for name in names if (scratch / name).exists()]
 
 
 def reduce(
@@ -124,9 +133,10 @@ def reduce(
     return Reduction(kind.name, Y, quality, tuple(dict.fromkeys(notes)), pipeline, data, kept)
 
 
-def output_names(method: Method, data: Dataset) -> list[str]:
-    table = "reduced.npy" if data.from_array else "reduced.csv"
-    return [*(["graph.npz", "samples.csv"] if method.gives == GRAPH else [table]), "model.nearfar"]
+def output_names(method: Method) -> list[str]:
+    """Return all that a run may write."""
+    own = ["graph.npz", "samples.csv"] if method.gives == GRAPH else ["reduced.csv", "reduced.npy"]
+    return [*own, MODEL, TRAINING]
 
 
 def _estimator(kind: Method, dims: int | None, settings: dict[str, Any]) -> Any:

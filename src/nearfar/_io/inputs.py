@@ -16,8 +16,9 @@ from nearfar._core.errors import InputError, examples
 from nearfar._core.types import Array
 from nearfar._data.dataset import Dataset, is_numbering
 from nearfar._data.joining import column_names, row_index, with_roles
+from nearfar._data.meaning import meaning_of, with_meaning
 from nearfar._data.replicates import ID
-from nearfar._io.for_model import read_for_model
+from nearfar._io.for_model import read_with_names
 from nearfar._io.non_features import recodings
 
 
@@ -56,7 +57,8 @@ def as_dataset(
             )
         data = replace(data, samples=data.samples.set_axis(rows), from_array=False)
     if feature_names is not None:
-        data = data.with_features(data.X, list(map(str, feature_names)))
+        meaning, data = meaning_of(data), data.with_features(data.X, list(map(str, feature_names)))
+        data = with_meaning(data, meaning) if meaning else data
     if metric is not None:
         data = replace(data, pairwise="distances" if pairwise else None)
     data = with_roles(data, rows, y, numeric, **others)
@@ -127,7 +129,7 @@ def _from_frame(
     if as_it_is or not is_text or frame.empty or hasattr(frame, "sparse"):
         columns = frame.columns if is_numbering(frame.columns) else frame.columns.astype(str)
         return Dataset(as_matrix(frame, finite=False), known, pd.DataFrame(index=columns))
-    data = read_for_model(frame, {"samples_in": "rows"}, model_features)
+    data = read_with_names(frame, {"samples_in": "rows"}, model_features)
     numbers = frame.select_dtypes(["number", "bool"]).columns.astype(str)
     if not model_features and len(left := numbers.difference(data.feature_names, sort=False)):
         _warn_of(left)

@@ -10,6 +10,7 @@ from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.types import Array
 from nearfar._data.names import match
 from nearfar._io.names import LEAST_DISTINCT, positions
+from nearfar._io.notes import Confidential
 from nearfar._io.options import Options
 from nearfar._io.sheets import Sheet
 from nearfar._io.table import Axis, Table, as_names
@@ -191,10 +192,14 @@ def _leftover_notes(join: Join, samples: Axis, options: Options) -> list[str]:
     if lacking and spare:
         raise _mismatch(join.sheet, {"": Axis(lacking)}, join, spare)
     heading = join.sheet.header[join.ids]
+    others = Confidential.of(
+        f"In {name} but not in the data: {examples(spare)}.",
+        f"{name} lists {counted(len(spare), 'sample')} beyond those of the data.",
+    )
     return [
         f"Joined {name} by its {f'column {heading}' if heading else 'row names'}.",
         *([f"Not in {name}: {examples(lacking)}."] if lacking else []),
-        *([f"In {name} but not in the data: {examples(spare)}."] if spare else []),
+        *([others] if spare else []),
     ]
 
 

@@ -20,13 +20,18 @@ from sklearn.pipeline import Pipeline
 from nearfar import __version__
 from nearfar._compute.memory import require_memory
 from nearfar._core.errors import InputError
-from nearfar._core.files import PathLike, staged_file
+from nearfar._core.files import PathLike, naming, staged_file
+from nearfar._core.receipts import fingerprint
 from nearfar._core.types import Array
+from nearfar._data.meaning import Meaning
+from nearfar._io.model_shapes import require_chain, require_shapes
 from nearfar._methods.fitting import steps_of
 from nearfar._methods.registry import stored_class, stored_name
 
 FORMAT = 1
 DOCUMENT, ARRAY = "model.json", "arrays/{:d}.npy"
+#: The file for a command's model that holds training samples, and the type of what stands for it.
+TRAINING, APART = "training-data.nearfar", "KeptApart"
 
 #: Parsed JSON takes up to about 30 times the room of its text: "[]," is 3 bytes, and 88 as a list.
 JSON_GROWTH = 30
@@ -49,14 +54,31 @@ def save(model: Any, path: PathLike) -> None:
     ...     load(path).transform([[3.0]]).tolist()
     [[2.0]]
     """
+    with staged_file(path) as scratch:
+        write_model(model, scratch)
+
+
+def write_model(model: Any, path: Path) -> None:
     for step in steps_of(model):
         name = stored_name(step)
         if not hasattr(step, "n_features_in_"):
             raise InputError(f"This {name} is not fitted yet. Call fit before saving it.")
     arrays: list[Array] = []
-    document = {"format": FORMAT, "nearfar": __version__, "model": encode(model, arrays)}
-    with staged_file(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
-        text = json.dumps(document, allow_nan=False)
+    document = {"model": encode(model, arrays)}
+    if meaning := getattr(steps_of(model)[0], "meaning_", None):
+        document["meaning"] = {name: encode(value, arrays) for name, value in vars(meaning).items()}
+    _write(path, document, arrays)
+
+
+def write_pointer(model: Any, path: Path, whole: Path) -> None:
+    """Write a model file that names the steps, and leaves all their state to the file ``whole``."""
+    named = {"steps": list(map(stored_name, steps_of(model))), "fingerprint": fingerprint(whole)}
+    _write(path, {"model": {"estimator": {"type": APART, "parameters": named, "state": {}}}}, [])
+
+
+def _write(path: Path, document: dict[str, Any], arrays: list[Array]) -> None:
+    text = json.dumps({"format": FORMAT, "nearfar": __version__, **document}, allow_nan=False)
+    with naming(path), zipfile.ZipFile(path, "w") as archive:
         archive.writestr(zipfile.ZipInfo(DOCUMENT), text, zipfile.ZIP_DEFLATED)
         for index, array in enumerate(arrays):
             member = zipfile.ZipInfo(ARRAY.format(index))
@@ -64,17 +86,26 @@ def save(model: Any, path: PathLike) -> None:
                 npy.write_array(stream, array, version=(1, 0), allow_pickle=False)
 
 
+def files_of(path: PathLike) -> list[Path]:
+    """Return a model's path, and those beside it that may hold its training samples."""
+    if not Path(path).is_file():
+        raise InputError(f"There is no model file {path}. Give the path of a model.nearfar.")
+    folders = dict.fromkeys([Path(path).parent, Path(path).resolve().parent])
+    pattern = f"*{Path(TRAINING).stem}*.nearfar"  # A download may have numbered it.
+    named = (f for folder in folders for f in sorted(folder.glob(pattern)) if f.name[0] != ".")
+    return [Path(path), *(file for file in named if file.is_file() and not file.samefile(path))]
+
+
 def load(path: PathLike) -> Any:
     """Read a model that ``save`` or a command wrote. No code from the file is run.
 
+    If a command kept the training samples apart, training-data.nearfar must lie beside ``path``.
     Raises ``InputError`` if ``path`` has a newer format, is damaged, or would unpack past the
     memory limit (``NEARFAR_MEMORY``, 4 GB by default).
 
     >>> load("result/model.nearfar").predict(new_samples)  # doctest: +SKIP
     """
-    if not Path(path).is_file():
-        raise InputError(f"There is no model file {path}. Give the path of a model.nearfar.")
-    with Path(path).open("rb") as stream:
+    with files_of(path)[0].open("rb") as stream:
         try:
             return _read_model(zipfile.ZipFile(stream), path)
         except InputError:
@@ -101,10 +132,29 @@ def _read_model(archive: zipfile.ZipFile, path: PathLike) -> Any:
             f"{path} has model format {document['format']}, and this version of nearfar reads "
             f"up to format {FORMAT}. Upgrade nearfar to use this newer model."
         )
-    model = decode(document["model"], cache(partial(_read_array, archive)))
-    if not all(hasattr(step, "n_features_in_") for step in steps_of(model)):
+    if (top := document["model"].get("estimator", {})).get("type") == APART:
+        return load(_whole(path, top["parameters"]["fingerprint"]))
+    decoded = partial(decode, read_array=cache(partial(_read_array, archive)))
+    steps = steps_of(model := decoded(document["model"]))
+    if not steps or not all(hasattr(step, "n_features_in_") for step in steps):
         raise ValueError("it holds no fitted model")
+    require_chain(steps)
+    if "meaning" in document:
+        facts = {name: decoded(value) for name, value in document["meaning"].items()}
+        steps[0].meaning_ = Meaning(**facts)
     return model
+
+
+def _whole(path: PathLike, wanted: str) -> Path:
+    others = files_of(path)[1:]
+    if found := next((file for file in others if fingerprint(file) == wanted), None):
+        return found
+    lack = f"{others[0].name} there is another model's, or is damaged" if others else "it is absent"
+    raise InputError(
+        f"{path} compares new samples with its training samples. To keep those private they were "
+        f"written to a second file, {TRAINING}, which must lie in the same folder, but {lack}. "
+        "Ask whoever made the model for that file."
+    )
 
 
 def _read_array(archive: zipfile.ZipFile, index: int) -> Array:
@@ -179,6 +229,8 @@ def decode(node: Any, read_array: Callable[[int], Array]) -> Any:
         raise ValueError(f"the fitted state of {body['type']} has other parts than expected")
     for key, value in state.items():
         setattr(estimator, key, decoded(value))
+    if state:
+        require_shapes(estimator, {key: getattr(estimator, key) for key in state})
     return estimator
 
 

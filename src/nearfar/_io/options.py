@@ -9,6 +9,14 @@ from nearfar._core.errors import InputError, require_choice
 from nearfar._core.files import PathLike
 
 
+class AbsentError(InputError):
+    """The file lacks the layer or sheet that an option names; ``found`` says what it has."""
+
+    def __init__(self, found: str, option: str = "layer", remedy: str = "") -> None:
+        super().__init__(f"{found} {remedy}".strip())
+        self.found, self.option = found, option
+
+
 @dataclass(frozen=True)
 class Options:
     """The arguments of ``read``; ``model_features`` are a saved model's, with their positions."""
@@ -36,6 +44,9 @@ class Options:
     model_features: Mapping[str, int] = field(default_factory=dict)
     #: Other names that are known to be features, and so show which way the table runs.
     known_features: tuple[str, ...] = ()
+    #: As in ``Meaning``, from a model's training data.
+    limits: Mapping[str, float] = field(default_factory=dict)
+    diagonal: float | None = None
 
     def __post_init__(self) -> None:
         for name in ("label", "groups", "batch", "ids", "sheet"):  # A column may go by its number.

@@ -11,6 +11,7 @@ from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError
 from nearfar._core.types import Array
 from nearfar._data.names import match
+from nearfar._io.options import Options
 from nearfar._io.table import Table
 
 #: The two triangles, and the diagonal and zero, may differ by this share of the largest value.
@@ -41,8 +42,12 @@ def as_pairwise(table: Table) -> tuple[Table, str | None]:
     return table.noted("Filled in the empty triangle from the other.") if mirrored else table, kind
 
 
-def as_distances(table: Table, kind: str | None, convert: bool) -> tuple[Table, str | None]:
+def as_distances(table: Table, kind: str | None, options: Options) -> tuple[Table, str | None]:
     """Note what a square table is, and turn similarities into distances if asked."""
+    convert = options.similarities
+    if convert and kind is None and options.diagonal is not None:  # New samples, for a model.
+        distances = np.sqrt(np.maximum(2 * (options.diagonal - dense(table.values)), 0))
+        return replace(table, values=distances).meaning_also(similarities=True), None
     if convert and kind != "similarities":
         raise InputError(
             "--similarities needs a square, symmetric table whose diagonal is the largest value "
@@ -58,9 +63,13 @@ def as_distances(table: Table, kind: str | None, convert: bool) -> tuple[Table, 
     values = dense(table.values)
     own = np.diag(values)
     distances = np.sqrt(np.maximum(own[:, None] + own - (values + values.T), 0))
-    return replace(table, values=distances).noted(
+    diagonal = float(own.mean()) if np.allclose(own, own[0], atol=0) else None
+    table = replace(table, values=distances).meaning_also(similarities=True, diagonal=diagonal)
+    return table.noted(
         "Turned the similarities s into distances √(s_ii + s_jj - 2 s_ij), for --metric "
-        "precomputed. New samples for a saved model must be given as such distances."
+        "precomputed."
+        + " New samples for a saved model must be given as such distances."
+        * (diagonal is None)
     ), "distances"
 
 

@@ -14,13 +14,14 @@ from nearfar._compute.validation import as_frame
 from nearfar._core.errors import InputError
 from nearfar._core.files import PathLike
 from nearfar._data.dataset import Dataset, Roles
+from nearfar._data.meaning import with_meaning
 from nearfar._io import finishing, non_features, orientation, shapes, values
 from nearfar._io.formats import read_table
 from nearfar._io.formats.annotated import from_whole
 from nearfar._io.formats.frames import table_from_frame
 from nearfar._io.joining import find_join, joined
 from nearfar._io.labels import take_annotation, take_y
-from nearfar._io.options import Options
+from nearfar._io.options import AbsentError, Options
 from nearfar._io.pairwise import as_distances, as_pairwise
 from nearfar._io.sheets import read_sheets
 from nearfar._io.table import Table, as_names, as_texts
@@ -97,15 +98,16 @@ def read_dataset(source: Any, options: Options) -> Dataset:
         table, stored[name], texts = take_annotation(table, name)
         known.setdefault(stored[name], texts)
     table = values.within_range(table, options.features)
-    table = values.with_gaps(values.with_limits(table, options.below_limit), options)
+    table = values.with_gaps(values.with_limits(table, options), options)
     if table.free_form and options.features is None and not options.model_features:
         for name in y_names if table.columns.named else ():
             recoded = non_features.recodings(table.values, table.columns.names, name, known[name])
             table = table.set_aside(recoded, non_features.RECODED)
         table = non_features.among_features(table)
-    table, pairwise = as_distances(table, pairwise, options.similarities)
+    table, pairwise = as_distances(table, pairwise, options)
     table = table.noted(*finishing.unused_notes(table, list(known), options))
-    data = finishing.as_dataset(table, path, options)
+    table = table.meaning_also(layer=table.meaning.layer or options.layer, sheet=options.sheet)
+    data = with_meaning(finishing.as_dataset(table, path, options), table.meaning)
 
     numeric = bool(y_names) and known[y_names[0]].dtype.kind == "f"
     roles = Roles(
@@ -143,7 +145,9 @@ def _with_samples_in_rows(table: Table, path: Path, options: Options) -> Table:
     if table.free_form:
         table = non_features.without_summaries(table, options)
     if options.layer is not None and not table.layered:
-        raise InputError(f"{path} holds one matrix, so it has no layers. Leave out --layer.")
+        raise AbsentError(
+            f"{path} holds one matrix, so it has no layers.", remedy="Leave out --layer."
+        )
     join = find_join(table, sheets, options) if sheets else None
     way, notes = orientation.find_orientation(table, options, join.samples_in if join else None)
     table = table.noted(*notes)

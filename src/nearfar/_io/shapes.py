@@ -15,7 +15,7 @@ from nearfar._io import orientation
 from nearfar._io import vocabulary as words
 from nearfar._io.formats.typed import stacked
 from nearfar._io.names import position, word_key
-from nearfar._io.options import Options
+from nearfar._io.options import AbsentError, Options
 from nearfar._io.profiles import OTHER_SCALE, are_chances, sizes
 from nearfar._io.table import FEWEST_IN_ORDER, Axis, Table, is_whole, some_rows
 from nearfar._io.text.numbers import as_vector
@@ -88,6 +88,11 @@ def with_one_block(table: Table, options: Options, in_sheet: list[str]) -> Table
         return table
     if layer is not None:
         chosen = [affix for at, affix in enumerate(blocks) if at == position(layer, blocks)]
+        if not chosen:
+            raise AbsentError(
+                f"The table has no block of columns {layer!r}. Its blocks are "
+                f"{examples(map(repr, blocks), 12)}."
+            )
     if len(chosen := chosen or [*blocks]) != 1:
         raise InputError(
             "The table has several blocks of columns for the same samples: "
@@ -101,7 +106,7 @@ def with_one_block(table: Table, options: Options, in_sheet: list[str]) -> Table
     )
     others = [at for at in range(len(names)) if at not in block]
     table = table.set_aside(others, f"Read the block {chosen[0]}. Left out: {{}}.")
-    return replace(table, samples_in="columns", layered=True)
+    return replace(table, samples_in="columns", layered=True).meaning_also(layer=chosen[0])
 
 
 def _blocks(table: Table) -> Blocks:

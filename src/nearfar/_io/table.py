@@ -13,6 +13,7 @@ from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError, examples
 from nearfar._core.numbered import numbered
 from nearfar._core.types import Array, Matrix
+from nearfar._data.meaning import Meaning
 
 #: This many independent numbers are in order by chance once in 20,000 times.
 FEWEST_IN_ORDER = 8
@@ -81,6 +82,10 @@ class Table:
     layered: bool = False
     logged: bool = False
     unread: Array | None = None
+    meaning: Meaning = field(default_factory=Meaning)
+
+    def meaning_also(self, **facts: Any) -> "Table":
+        return replace(self, meaning=replace(self.meaning, **facts))
 
     def noted(self, *notes: str) -> "Table":
         return replace(self, notes=(*self.notes, *notes))

@@ -1,6 +1,7 @@
 """What the options change in a table: its rows and columns, its gaps, and values below a limit."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from nearfar._compute.stored import rewritten
 from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError, counted, examples
+from nearfar._core.types import Array, Matrix
+from nearfar._data.names import match
 from nearfar._io.names import positions
 from nearfar._io.options import Options
 from nearfar._io.table import Table
@@ -59,31 +62,45 @@ def within_range(table: Table, features: str | None) -> Table:
 
 def with_gaps(table: Table, options: Options) -> Table:
     """Make codes missing: those given, or else -9 or -999 where nothing else is negative."""
-    codes = [value for value, kind in map(interpret, options.missing_value) if kind == NUMBER]
-    if not options.missing_value and isinstance(table.values, np.ndarray) and table.values.size:
+    codes = options.missing_value
+    if not codes and isinstance(table.values, np.ndarray) and table.values.size:
         least = float(np.fmin.reduce(table.values, axis=None))
         if (
             re.fullmatch(r"-9+\.0", str(least))
             and ((table.values < 0) == (table.values == least)).all()
         ):
-            codes = [least]
+            codes = (f"{least:.0f}",)
             table = table.noted(f"Took {least:.0f} for missing. To keep it: --missing-value none.")
-    if table.unread is not None and options.missing_value:
-        named = np.isin(table.unread, np.array(options.missing_value, dtype=object))
+    if table.unread is not None and codes:
+        named = np.isin(table.unread, np.array(codes, dtype=object))
         table = replace(table, unread=np.where(named, None, table.unread))  # type: ignore[call-overload]
-    if not codes:
+    table = replace(table, values=without_codes(table.values, codes))
+    return table.meaning_also(missing_value=codes)
+
+
+def without_codes(X: Matrix, codes: Sequence[str]) -> Matrix:
+    if not (numbers := [value for value, kind in map(interpret, codes) if kind == NUMBER]):
+        return X
+    return rewritten(lambda part: np.where(np.isin(dense(part), numbers), np.nan, dense(part)), X)
+
+
+def with_limits(table: Table, options: Options) -> Table:
+    """Fill cells such as "<0.01" and "BDL". An unstated limit is the feature's least value.
+
+    For a model it is the training data's, so that no new sample's result depends on the others.
+    """
+    treatment, names = options.below_limit, table.columns.names
+    table = table.meaning_also(below_limit=treatment)
+    if treatment is None or not isinstance(table.values, np.ndarray) or not table.values.size:
         return table
-    values = rewritten(lambda X: np.where(np.isin(dense(X), codes), np.nan, dense(X)), table.values)
-    return replace(table, values=values)
-
-
-def with_limits(table: Table, treatment: str | None) -> Table:
-    """Fill cells such as "<0.01" and "BDL". An unstated limit is the feature's least value."""
-    if treatment is None or table.unread is None:
+    least: Array = np.fmin.reduce(np.where(table.values > 0, table.values, np.nan))
+    least = np.where(np.isnan(least), np.fmin.reduce(least), least)
+    at = match(names, list(options.limits)).at
+    least[at >= 0] = np.fromiter(options.limits.values(), float)[at[at >= 0]]
+    table = table.meaning_also(limits=dict(zip(names, least.tolist(), strict=True)))
+    if table.unread is None:
         return table
     values, unread, count = table.values.copy(), table.unread.copy(), 0
-    least = np.fmin.reduce(np.where(values > 0, values, np.nan))
-    least = np.where(np.isnan(least), np.fmin.reduce(least), least)
     for row, column in np.argwhere(unread.astype(bool)):
         if below := BELOW_LIMIT.fullmatch(unread[row, column]):
             limit = float(below["limit"].replace(",", ".")) if below["limit"] else least[column]

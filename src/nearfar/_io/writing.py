@@ -10,10 +10,11 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 from numpy.lib import format as npy
+from scipy import sparse
 
 from nearfar._compute.slabs import each_slab
 from nearfar._compute.validation import dense
-from nearfar._core.files import PathLike, staged_file
+from nearfar._core.files import PathLike, naming
 from nearfar._core.types import Array, Matrix
 from nearfar._data.dataset import Dataset
 from nearfar._io.names import made_unique
@@ -39,8 +40,8 @@ def write_tables(destination: PathLike | TextIO, parts: Iterable[pd.DataFrame]) 
     if not isinstance(destination, str | os.PathLike):
         _append(destination, parts, ",")
         return
-    with staged_file(destination) as scratch:
-        _append(scratch, parts, "\t" if ".tsv" in scratch.suffixes else ",")
+    with naming(Path(destination)) as path:
+        _append(path, parts, "\t" if ".tsv" in path.suffixes else ",")
 
 
 def _append(target: Path | TextIO, parts: Iterable[pd.DataFrame], separator: str) -> None:
@@ -55,9 +56,19 @@ def _append(target: Path | TextIO, parts: Iterable[pd.DataFrame], separator: str
         )
 
 
+def write_text(path: Path, text: str) -> None:
+    with naming(path):
+        path.write_text(text, encoding="utf-8")
+
+
+def write_sparse(path: Path, matrix: Matrix) -> None:
+    with naming(path):
+        sparse.save_npz(path, matrix)
+
+
 def write_array(path: PathLike, n_rows: int, parts: Iterable[Matrix]) -> None:
     """Write a .npy file whose rows come a few at a time."""
-    with staged_file(path) as scratch, scratch.open("wb") as stream:
+    with naming(Path(path)) as file, file.open("wb") as stream:
         for at, part in enumerate(parts):
             values = np.ascontiguousarray(part if isinstance(part, np.ndarray) else dense(part))
             if at == 0:

@@ -14,7 +14,7 @@ from nearfar._compute.sources import unloaded
 from nearfar._compute.validation import as_frame, as_matrix, names_of
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.types import Array, Matrix, MatrixLike
-from nearfar._data.dataset import Dataset
+from nearfar._data.dataset import Dataset, is_numbering
 from nearfar._data.design import Design
 from nearfar._data.joining import aligned, row_index, with_roles
 from nearfar._data.names import match
@@ -28,6 +28,7 @@ class Estimator(BaseEstimator):
     #: The fitted attributes that ``save`` stores, beside the parameters, ``n_features_in_`` and
     #: ``feature_names_in_``. They are part of the file format: a change needs a migration. Values
     #: are arrays, CSR arrays, scalars, text, None, estimators, or lists, tuples and dicts of these.
+    #: A method that keeps its training rows calls them ``samples_``: see ``keeps_samples``.
     _saved: ClassVar[tuple[str, ...]] = ()
     #: Whether it works on data that stays on disk or on a cluster. Otherwise that is loaded.
     _streams: ClassVar[bool] = False
@@ -54,6 +55,8 @@ class Estimator(BaseEstimator):
         check_is_fitted(self)
         X = X if (frame := as_frame(X)) is None else frame
         names = _text_feature_names(X)
+        if names is None and frame is not None and not is_numbering(frame.columns):
+            names = names_of(frame)[1]  # Such as wavelengths, which a file gave the model as text.
         if names is not None and hasattr(self, "feature_names_in_"):
             order = match_features(list(self.feature_names_in_), names)[0]
             if not np.array_equal(order, np.arange(len(names))):
@@ -73,6 +76,11 @@ class ScoredByName:
     def score(self, X: MatrixLike, y: Any = None, sample_weight: Any = None) -> float:
         """Return the accuracy, or R², of the predictions for ``X``."""
         return float(super().score(X, outcome_of(X, y), sample_weight))  # type: ignore[misc]
+
+
+def keeps_samples(step: Any) -> bool:
+    """Tell whether a step holds its training rows once it is fitted. Another library's may."""
+    return not isinstance(step, Estimator) or "samples_" in step._saved
 
 
 def match_features(wanted: list[str], present: list[str]) -> tuple[Array, list[str]]:

@@ -10,9 +10,12 @@ from sklearn.utils import Tags
 
 from nearfar._compute.blocks import radii
 from nearfar._compute.moments import column_moments
+from nearfar._compute.sources import is_anndata
 from nearfar._compute.validation import Names
 from nearfar._core.numbered import Numbered
 from nearfar._core.types import Array, Matrix, MatrixLike
+from nearfar._data.dataset import Dataset
+from nearfar._data.meaning import Meaning, meaning_of
 from nearfar._methods.estimator import Estimator
 from nearfar._methods.fitting import names_after
 
@@ -26,6 +29,8 @@ class MatchFeatures(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """Put the named columns of new data in the order of the training data."""
 
     _streams = True
+    #: Set for a command's model, and stored beside it.
+    meaning_: Meaning | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -34,9 +39,13 @@ class MatchFeatures(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     def fit(self, X: MatrixLike, y: Any = None) -> Self:
         self._fit_input(X, min_samples=1, finite=False)
+        self.meaning_ = None
         return self
 
     def transform(self, X: MatrixLike) -> Matrix:
+        given = Meaning() if is_anndata(X) else meaning_of(X) if isinstance(X, Dataset) else None
+        if self.meaning_ and given:
+            self.meaning_.require_layer(given)
         return self._new_input(X, finite=False)
 
 
@@ -66,6 +75,13 @@ class OffDataCheck(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     def off_data(self, X: MatrixLike) -> Array:
         return self._distances(self._new_input(X)) > self.radius_
+
+    def variances(self) -> Array:
+        """Return the training data's variances, from weights that hold each plus their median."""
+        padded = 1 / self.weights_
+        least = padded.min()  # That of a constant feature, if there is one.
+        varied = padded[padded > least]
+        return padded - min(least, np.median(varied if varied.size else padded) / 2)
 
     def _distances(self, X: Matrix) -> Array:
         return radii(X, self.mean_, np.sqrt(self.weights_))

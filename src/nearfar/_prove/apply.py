@@ -1,34 +1,62 @@
 """``apply``: a fitted model, on new samples."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import field, replace
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, TypeGuard
 
 import numpy as np
 import pandas as pd
 
 from nearfar._compute.slabs import each_slab
+from nearfar._compute.sources import is_anndata
 from nearfar._compute.stored import Stored
 from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError, counted, examples
-from nearfar._core.files import PathLike, require_writable
+from nearfar._core.files import PathLike, claim, staged_file
 from nearfar._core.records import BULKY, Finding, Record, plain
 from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._data.dataset import Dataset
 from nearfar._data.names import match
 from nearfar._data.replicates import find_design
-from nearfar._io.for_model import matched, read_for_model
+from nearfar._io.for_model import (
+    BY_POSITION,
+    conformed,
+    feature_names,
+    matched,
+    read_for_model,
+    remembered,
+)
+from nearfar._io.formats import files_read
 from nearfar._io.inputs import as_dataset
-from nearfar._io.model import load
+from nearfar._io.model import files_of, load
 from nearfar._io.table import as_texts
 from nearfar._io.writing import sample_table, write_array, write_tables
-from nearfar._methods.fitting import names_after, steps_of
+from nearfar._methods.fitting import names_after, require_unlogged, steps_of
 from nearfar._prove.evaluate import with_gaps_filled
+from nearfar._prove.fitness import feature_shares, imputed_share, require_resemblance
 from nearfar._prove.intervals import Interval, r2_with_quantiles, wilson
 from nearfar._prove.scoring import auc
 from nearfar.preprocessing import Impute
+
+#: A sample gets no result if more than this share of the model's weight rests on imputed values.
+MOST_IMPUTED = 0.5
+#: What targets are called that came without names.
+UNNAMED = re.compile(r"target( \d+)?")
+IMPUTED = (
+    "No result, as most of the model's weight would rest on missing values",
+    "They count in no score. Measure the features that they lack.",
+)
+OFF_DATA = "Off the training data", "Do not trust their results; if most are, check the units."
+GUESSES = Finding(
+    "chance",
+    "This model did no better than guessing on held-out samples, so its predictions and "
+    "probabilities are only the training set's class shares, or its mean.",
+    "They say nothing about these samples.",
+)
 
 
 class Application(Record):
@@ -37,9 +65,11 @@ class Application(Record):
     Attributes
     ----------
     table : a row a sample: its name, any given outcome, ``prediction``, ``probability_CLASS``,
-        ``off_data``, and the coordinates (unless these went to ``out``)
+        ``off_data``, and the coordinates (unless these went to ``out``). If the model fills gaps,
+        ``imputed`` is the share of its weight that rests on them; above a half there is no result.
     score, interval, auc : the accuracy or R² on the samples with an outcome; else None
-    findings : samples that lie off the training data, and replicates among those scored
+    findings : samples that lie off the training data or got no result, replicates among those
+        scored, and whether the model only guesses
     notes : how the data was read, and its features matched
     """
 
@@ -58,17 +88,22 @@ def apply(
     *,
     groups: Any = None,
     out: PathLike | TextIO | None = None,
+    overwrite: bool = False,
+    as_is: bool = False,
 ) -> Application:
     """Repeat a model's preprocessing, reduction and prediction on new samples.
 
     Features are matched by name, whatever their order and case; by position if a side has none.
+    A file or an AnnData is read as the training data was: the same layer, and codes for gaps.
 
     Parameters
     ----------
     model : a fitted estimator or pipeline, or the path of a model.nearfar
     X : as for ``analyze``, or a path, whose layout the model's feature names then settle
-    y, groups : as for ``analyze``, to score the predictions; targets in the order of the fit
+    y, groups : as for ``analyze``, to score the predictions; several targets are matched by name
     out : a .csv, .tsv or .npy file, or a stream, written as the rows are read
+    overwrite : whether ``out`` may replace a file that this function did not write for this input
+    as_is : take the values and columns as they come, however the training data was read
 
     Examples
     --------
@@ -78,21 +113,72 @@ def apply(
     >>> apply(model, pd.DataFrame({"B": [1], "A": [8]}, ["new"])).table.iloc[0, :2].tolist()
     ['new', 'high']
     """
-    paths = [given if isinstance(given, str | os.PathLike) else "" for given in (model, X, out)]
-    require_writable(filter(None, paths[2:]), filter(None, paths[:2]))
-    model = load(model) if paths[0] else model
-    steps, names = steps_of(model), feature_names(model)
-    X = read_for_model(paths[1], {}, names) if paths[1] else X
+    model_path, path = (given if _is_path(given) else None for given in (model, X))
+    if _is_path(out):
+        inputs = files_of(model_path) if model_path else []
+        inputs += files_read(Path(path).expanduser()) if path else []
+        out = claim(out, None, "nearfar.apply", inputs, overwrite)
+    model = load(model_path) if model_path else model
+    steps, names, trained = steps_of(model), feature_names(model), remembered(model)
+    if path or (is_anndata(X) and trained.layer and not as_is):
+        X = read_for_model(X, {}, model, as_is)
     predicts = hasattr(steps[-1], "predict")
     numeric = getattr(steps[-1], "classes_", None) is None if predicts and y is not None else None
-    data = as_dataset(X, y, numeric=numeric, groups=groups, model_features=names)
-    data = matched(data, names, steps[0].n_features_in_)
+    given = as_dataset(X, y, numeric=numeric, groups=groups, model_features=names)
+    if not as_is:
+        given = conformed(given, model, was_read=isinstance(X, Dataset))
+        require_unlogged(given, steps)
+    data = matched(given, model, as_is)
+    outputs, data = _outputs_of_targets(data, trained.targets)
     if not any(isinstance(step, Impute) for step in steps):
         try:
             data = data.complete()
         except InputError as error:
             raise InputError(f"{error} For a model, that is chosen when it is fitted.") from error
 
+    if BY_POSITION in data.notes and given.given_names[1] and not as_is:
+        require_resemblance(steps, data.with_features(data.X, given.feature_names))
+
+    table, found = _results(steps, data, out)
+    unanswered = found.get("imputed", pd.Series(0.0, found.index)).to_numpy() > MOST_IMPUTED
+    odd = found.get("off_data", pd.Series(False, found.index)).to_numpy() & ~unanswered
+    findings = (
+        *[GUESSES] * bool(getattr(steps[-1], "guesses_", False)),
+        *_flagged("imputed", unanswered, data, *IMPUTED),
+        *_flagged("off_data", odd, data, *OFF_DATA),
+    )
+    result = Application(table, findings, data.notes)
+    scored = data.labelled_rows[~unanswered[data.labelled_rows]]
+    if data.y is None or not predicts or not len(scored):
+        return result
+    return _scored(result, data.take(scored), found.iloc[scored], steps[-1], outputs)
+
+
+def _is_path(given: Any) -> TypeGuard[PathLike]:
+    return isinstance(given, str | os.PathLike)
+
+
+def _outputs_of_targets(data: Dataset, trained: Sequence[str]) -> tuple[Array | None, Dataset]:
+    """Return which of the model's outputs each given target is; None to take them in order."""
+    given = data.roles.targets
+    if max(len(given), len(trained)) < 2 or not given:
+        return None, data
+    if not trained or any(all(map(UNNAMED.fullmatch, side)) for side in (given, trained)):
+        note = "Matched the targets by position, as the model or the data has no names for them."
+        return None, replace(data, notes=(*data.notes, note))
+    at = match(given, trained).require_clear().at
+    if unknown := [name for name, place in zip(given, at, strict=True) if place < 0]:
+        raise InputError(
+            f"The model predicts {examples(trained, 10)}, and not {examples(unknown)}. Give the "
+            "targets the names that they had in training."
+        )
+    return at, data
+
+
+def _results(
+    steps: list[Any], data: Dataset, out: PathLike | TextIO | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the table, without coordinates if those go to ``out``; and only its results."""
     results: list[dict[str, Array]] = []
 
     def parts() -> Iterator[Any]:
@@ -101,37 +187,30 @@ def apply(
             yield part
 
     tables = (sample_table(data, *part) for part in parts())
-    if Path(paths[2]).suffix.lower() == ".npy":
-        write_array(paths[2], len(data.samples), (_required(Y) for _, _, Y, _ in parts()))
-    elif out is not None:
-        write_tables(out, tables)
+    with staged_file(out) if _is_path(out) else nullcontext(out) as target:
+        if isinstance(target, Path) and target.suffix.lower() == ".npy":
+            write_array(target, len(data.samples), (_required(Y) for _, _, Y, _ in parts()))
+        elif target is not None:
+            write_tables(target, tables)
     unwritten = list(tables) if out is None else []
     found = {name: np.concatenate([part[name] for part in results]) for name in results[0]}
     table = pd.concat(unwritten or [sample_table(data, slice(None), found, None, None)])
-
-    odd = [data.sample_names[row] for row in np.flatnonzero(found.get("off_data", []))]
-    count = f"{len(odd):,} of {counted(len(table), 'sample')} ({examples(odd)})"
-    advice = "Do not trust their results; if most are, check the units."
-    flagged = Finding(
-        "off_data", f"Off the training data: {count}.", advice, len(odd), (*odd[:20],)
-    )
-    result = Application(table.reset_index(drop=True), (flagged,) * bool(odd), data.notes)
-    if data.y is None or not predicts:
-        return result
-    return _scored(result, data.labelled(), pd.DataFrame(found).iloc[data.labelled_rows], steps[-1])
+    return table.reset_index(drop=True), pd.DataFrame(found, pd.RangeIndex(len(table)))
 
 
-def feature_names(model: Any) -> list[str] | None:
-    if not hasattr(first := steps_of(model)[0], "n_features_in_"):
-        raise InputError("The first argument must be a fitted model, or the path of a saved one.")
-    return list(getattr(first, "feature_names_in_", ())) or None
+def _flagged(kind: str, which: Array, data: Dataset, what: str, advice: str) -> list[Finding]:
+    names = [data.sample_names[row] for row in np.flatnonzero(which)]
+    count = f"{len(names):,} of {counted(len(which), 'sample')} ({examples(names)})"
+    return [Finding(kind, f"{what}: {count}.", advice, len(names), (*names[:20],))] * bool(names)
 
 
 def _parts(steps: list[Any], X: Matrix, features: list[str]) -> Iterator[Any]:
     """Yield some rows at a time, with their results, coordinates, and names for those if they are
     still features. The steps read wide data by columns instead."""
+    shares = feature_shares(steps) if any(isinstance(step, Impute) for step in steps) else None
 
     def part(X: Matrix, rows: slice, _: slice) -> tuple[Any, ...]:
+        imputed = None if shares is None else imputed_share(X, shares).round(6)
         columns, flags, last = dict[str, Array](), [], steps[-1]
         for step in steps:
             flags += [step.off_data(X)] if hasattr(step, "off_data") else []
@@ -146,6 +225,11 @@ def _parts(steps: list[Any], X: Matrix, features: list[str]) -> Iterator[Any]:
         names = list(names_after(steps, features, X))
         # A predictor on all the features has no coordinates but the input itself.
         coordinates = None if columns and names == list(features) else X
+        if imputed is not None:
+            unanswered = imputed > MOST_IMPUTED
+            columns = {name: _blanked(values, unanswered) for name, values in columns.items()}
+            coordinates = None if coordinates is None else _blanked(coordinates, unanswered)
+            columns["imputed"], flags = imputed, [*flags, unanswered]
         columns |= {"off_data": np.any(flags, axis=0)} if flags else {}
         return rows, columns, coordinates, names if set(names) <= set(features) else None
 
@@ -154,15 +238,27 @@ def _parts(steps: list[Any], X: Matrix, features: list[str]) -> Iterator[Any]:
     return each_slab(part, X, by_columns=False)
 
 
+def _blanked(values: Any, rows: Array) -> Any:
+    if not rows.any():
+        return values
+    floats = values.dtype.kind == "f"
+    values = np.array(dense(values) if floats else values, dtype=None if floats else object)
+    values[rows] = np.nan if floats else None
+    return values
+
+
 def _required(coordinates: Matrix | None) -> Array:
     if coordinates is None:
         raise InputError("This model gives predictions but no coordinates. Use --out NAME.csv.")
     return dense(coordinates)
 
 
-def _scored(result: Application, data: Dataset, found: pd.DataFrame, last: Any) -> Application:
+def _scored(
+    result: Application, data: Dataset, found: pd.DataFrame, last: Any, outputs: Array | None
+) -> Application:
     """Add the worth of the predictions on labelled data; the interval counts groups."""
     y, predicted = np.asarray(data.y), found.filter(regex=r"^prediction\d*$").to_numpy()
+    predicted = predicted if outputs is None else predicted[:, outputs]
     design = find_design(with_gaps_filled(data), data.outcome_if_usable())
     result = replace(result, findings=result.findings + design.findings)
     if (classes := getattr(last, "classes_", None)) is None:

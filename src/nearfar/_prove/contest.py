@@ -10,6 +10,7 @@ import numpy as np
 from nearfar._compute.progress import track
 from nearfar._core.errors import InputError
 from nearfar._core.records import Record
+from nearfar._methods.estimator import keeps_samples
 from nearfar._methods.registry import name_of
 
 Result = TypeVar("Result")
@@ -44,6 +45,10 @@ class Candidate:
     def family(self) -> tuple[object, ...]:
         """Candidates of one family share their first, dearest steps."""
         return (*map(id, self.preparation), *(type(step) for step in self.steps[:1]))
+
+    def needs_rows(self) -> bool:
+        """Tell whether its model would hold training rows, and so could not be passed on."""
+        return any(map(keeps_samples, self.steps))
 
     def after(self, first: "Candidate") -> "Candidate":
         name, advice = f"{first.name} + {self.name}", f"{first.advice}, then {self.advice}"
@@ -132,15 +137,22 @@ class Contest:
     def size(self, candidate: Candidate) -> int:
         return self.entries[candidate].n_dimensions or 0
 
-    def best(self, tolerance: float, scores: dict[Candidate, float] | None = None) -> Candidate:
+    def best(
+        self,
+        tolerance: float,
+        scores: dict[Candidate, float] | None = None,
+        needs_rows: Callable[[Candidate], bool] = Candidate.needs_rows,
+    ) -> Candidate:
         """Return the smallest of the candidates within ``tolerance`` of the best; then the first.
 
-        Their preparation is settled first, by the mean score of all candidates that use it: one
-        candidate's score on few samples is too noisy to show whether taking logs helps.
+        Those whose model needs training rows give way to any that needs none. Then the preparation
+        is settled, by the mean score of all candidates that use it: one candidate's score on few
+        samples is too noisy to show whether taking logs helps.
         """
         running = self.survivors()
         scores = scores or {c: self.entries[c].score or 0.0 for c in running}
         tied = [c for c in running if scores[c] >= max(scores.values()) - tolerance]
+        tied = [c for c in tied if not needs_rows(c)] or tied
         merits = {
             own.preparation: np.mean(
                 [scores[c] for c in running if c.preparation == own.preparation and c.basic]

@@ -98,15 +98,20 @@ class Prediction:
         """Return the simplest of those that tie with the best, given each sample's gains."""
         running = self.contest.survivors()
         best = max((earned[c] for c in running), key=np.mean)
+
+        def needs_rows(candidate: Candidate) -> bool:
+            return self.completed(candidate, len(self.task)).needs_rows()
+
         if not self.outcome.numeric:
             scores = {c: float(earned[c].mean()) for c in running}
-            return self.contest.best(mean_and_error(best, design)[1], scores)
+            return self.contest.best(mean_and_error(best, design)[1], scores, needs_rows)
 
         def ties(candidate: Candidate) -> bool:
             behind, error = mean_and_error(best - earned[candidate], design)
             return bool(behind <= np.clip(R2_TIE_Z * error, *R2_TIE_BOUNDS))
 
-        return min(filter(ties, running), key=lambda c: (self.contest.size(c), len(c.preparation)))
+        tied = filter(ties, running)
+        return min(tied, key=lambda c: (needs_rows(c), self.contest.size(c), len(c.preparation)))
 
     def _nested(self) -> Trial:
         """Cross-validate the whole choice: each fold is scored by the winner on the other folds."""

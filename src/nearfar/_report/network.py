@@ -16,6 +16,7 @@ from matplotlib.ticker import MaxNLocator
 
 import nearfar
 from nearfar._core.errors import counted
+from nearfar._core.files import naming
 from nearfar._core.types import Array
 from nearfar._report.page import render
 from nearfar._report.style import BLACK, BLUE, GREY, RED, Plot, new_figure, shortened, styled
@@ -71,7 +72,8 @@ def write_graphml(path: Path, network: Network) -> None:
         graph.add_node(name, name=name, links=links.get(gene, 0))
     for edge in edges.rename(columns={"directed": "direction_known"}).to_dict("records"):
         graph.add_edge(ids[edge.pop("source")], ids[edge.pop("target")], **edge)
-    nx.write_graphml(graph, path, named_key_ids=True)
+    with naming(path):
+        nx.write_graphml(graph, path, named_key_ids=True)
 
 
 def headline(network: Network) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from nearfar._core.files import legible
 from nearfar._report.style import Plot, styled
 from nearfar._report.words import number
 
@@ -23,7 +24,7 @@ TEMPLATES = jinja2.Environment(
 
 
 def render(template: str, **context: Any) -> str:
-    return TEMPLATES.get_template(template).render(**context)
+    return legible(TEMPLATES.get_template(template).render(**context))
 
 
 @styled

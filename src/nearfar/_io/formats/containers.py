@@ -15,7 +15,7 @@ from nearfar._compute.sources import on_disk
 from nearfar._core.errors import InputError, examples
 from nearfar._core.types import Array, Matrix
 from nearfar._io.names import LEAST_DISTINCT, position
-from nearfar._io.options import Options
+from nearfar._io.options import AbsentError, Options
 from nearfar._io.source import require_room, require_shape, stays_on_disk
 from nearfar._io.table import Axis, Table, as_names, as_texts
 from nearfar._io.text.numbers import FEWEST_ELEMENTS
@@ -113,7 +113,7 @@ def choose_layer(items: dict[str, Any], path: Path, layer: str | None) -> tuple[
     if not names:
         raise InputError(f"{path} holds annotations but no matrix.")
     if at is None:
-        raise InputError(f"{path} has no layer {layer!r}. It has {examples(names, 10)}.")
+        raise AbsentError(f"{path} has no layer {layer!r}. It has {examples(names, 10)}.")
     note = f"Read {names[0]}. For another matrix, use --layer: {examples(names[1:], 10)}."
     return items[names[at]], [note] if layer is None and len(names) > 1 else []
 
@@ -130,7 +130,7 @@ def choose_matrix(
         at = position(layer.strip("/"), numeric)
         at = position(layer, map(_last_part, numeric)) if at is None else at
         if at is None:
-            raise InputError(f"{path} has no array {layer!r}. It has {examples(matrices, 10)}.")
+            raise AbsentError(f"{path} has no array {layer!r}. It has {examples(matrices, 10)}.")
         return numeric[at], []
     name = max(matrices, key=lambda n: (says(MATRIX, _last_part(n)), math.prod(arrays[n].shape)))
     others, (n_rows, *_) = [other for other in matrices if other != name], arrays[name].shape

@@ -8,6 +8,7 @@ import numpy as np
 
 from nearfar._compute.progress import track
 from nearfar._core.errors import InputError, counted, examples
+from nearfar._core.files import legible
 from nearfar._data.names import without_file_parts
 from nearfar._io.formats.containers import choose_layer
 from nearfar._io.options import Options
@@ -111,7 +112,12 @@ def _joined(tables: dict[Path, Table], folder: Path, layer: str | None) -> Table
     values = np.column_stack([table.values[:, at] for table in tables.values()])
     notes += [note for note in first.notes if "no gene" in note]
     return Table(
-        values, Axis(first.rows.names), Axis(names), "columns", notes=(*notes,), layered=True
+        values,
+        Axis(first.rows.names),
+        Axis([*map(legible, names)]),
+        "columns",
+        notes=(*notes,),
+        layered=True,
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from nearfar._core.errors import InputError, counted
 from nearfar._core.types import Array
+from nearfar._io.notes import Confidential
 from nearfar._io.options import Options
 from nearfar._io.table import Axis, Table, as_texts
 from nearfar._io.text.grid import Grid, split_text
@@ -44,7 +45,8 @@ def read_gct(text: str, path: Path, options: Options) -> Table:
     table = replace(table, columns=replace(table.columns, annotations=known))
     beside = path.with_name(path.name.partition(".gct")[0] + ".cls")
     if options.labels_from is None and beside.exists():
-        return table.noted(f"For the classes, add --labels-from {beside}")
+        advice = "For the classes, add --labels-from"
+        return table.noted(Confidential.of(f"{advice} {beside}", f"{advice} {beside.name}"))
     return table
 
 

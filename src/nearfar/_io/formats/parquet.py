@@ -21,8 +21,11 @@ from nearfar._compute.progress import track
 from nearfar._compute.sources import on_disk
 from nearfar._compute.stored import SLAB_BYTES
 from nearfar._core.errors import InputError, import_optional
+from nearfar._core.files import naming
+from nearfar._core.scratch import abandoned, new_scratch
 from nearfar._io.columns import Columns
 from nearfar._io.formats.typed import flattened, numbers_of, numeric_columns
+from nearfar._io.notes import Confidential
 from nearfar._io.source import PACKED, read_bytes
 from nearfar._io.table import as_names
 
@@ -75,18 +78,20 @@ class Parquet:
 
     def unpacked(self) -> tuple[Columns, str]:
         """Return the columns, with their numbers on disk, and a note that says where."""
-        folder = tempfile.gettempdir()
+        folder = Path(tempfile.gettempdir())
+        for left in abandoned(folder):
+            shutil.rmtree(left, ignore_errors=True)
         if shutil.disk_usage(folder).free < self.nbytes:
             raise InputError(
                 f"{self.path} is too large for memory, and unpacking it needs "
                 f"{size_in_words(self.nbytes)} in {folder}, which has less. Name another folder "
                 "in the environment variable TMPDIR."
             )
-        scratch = Path(tempfile.mkdtemp(prefix="nearfar-"), "values")
+        scratch = new_scratch(folder, 0o700) / "values"
         opened = partial(np.memmap, scratch, self.dtype, "r", shape=self.shape)
         weakref.finalize(opened, shutil.rmtree, scratch.parent, True)  # Not with a worker's copy.
         empty, words = np.ones(self.shape[1], dtype=bool), []
-        with scratch.open("wb") as stream:
+        with naming(scratch), scratch.open("wb") as stream:
             for frame in self.aligned_frames():
                 stream.write(numbers_of(frame, self.numeric, self.dtype).tobytes())
                 empty &= frame.isna().all().to_numpy()
@@ -101,7 +106,8 @@ class Parquet:
                 own = pd.concat([frame.iloc[:, column].copy() for frame in self.aligned_frames()])
             return as_names(own)
 
-        note = f"Unpacked {size_in_words(self.nbytes)} for now into {folder}."
+        done = f"Unpacked {size_in_words(self.nbytes)} for now into"
+        note = Confidential.of(f"{done} {folder}.", f"{done} a temporary folder.")
         names = as_names(self.first.columns)
         return Columns(names, values, self.numeric, empty, texts, texts, beside=self.beside), note
 

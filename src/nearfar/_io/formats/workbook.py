@@ -15,8 +15,8 @@ from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
 from nearfar._core.errors import InputError, examples
 from nearfar._io.names import position
-from nearfar._io.options import Options
-from nearfar._io.source import read_bytes, require_room
+from nearfar._io.options import AbsentError, Options
+from nearfar._io.source import ending, library_errors, read_bytes, require_room
 from nearfar._io.table import Table
 from nearfar._io.text.grid import Grid, split_text
 from nearfar._io.text.layout import table_from_grid
@@ -45,6 +45,13 @@ def read_workbook(path: Path, options: Options) -> Table:
     return table_from_grid(grid, options).noted(*[note] * bool(others))
 
 
+def has_several_sheets(path: Path) -> bool:
+    if ending(path) not in WORKBOOKS or not path.is_file():
+        return False
+    with library_errors(path, "a workbook"):
+        return bool(next(sheet_grids(path))[1])
+
+
 def sheet_grids(
     path: Path, decimal: str | None = None, only: str | None = None
 ) -> Iterator[tuple[str, list[str], Grid]]:
@@ -56,8 +63,8 @@ def sheet_grids(
     titles = [one.name for one in book.sheets_metadata if one.visible == SheetVisibleEnum.Visible]
     if only is not None:
         if (at := position(only, book.sheet_names)) is None:
-            raise InputError(
-                f"{path} has no sheet {only!r}. Its sheets are {examples(titles, 10)}."
+            raise AbsentError(
+                f"{path} has no sheet {only!r}. Its sheets are {examples(titles, 10)}.", "sheet"
             )
         titles = [book.sheet_names[at]]
     for title in titles:

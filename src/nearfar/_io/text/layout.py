@@ -34,7 +34,7 @@ def table_from_grid(grid: Grid, options: Options) -> Table:
     body = _without_remarks(grid, header.body, numeric, names)
     describing = _text_rows(grid, body, numeric, options)
     beside, body = np.r_[header.beside, body[describing]].astype(int), body[~describing]
-    columns = replace(_columns(grid, body, beside, names), row_names_first=shifted)
+    columns = replace(_columns(grid, body, beside, names, options), row_names_first=shifted)
     columns.numeric[vectors] = False
     used = np.r_[body, beside, -1 if header.row is None else header.row]
     notes = filter(None, [header.note, _skipped_note(grid, filled[~np.isin(filled, used)])])
@@ -42,9 +42,14 @@ def table_from_grid(grid: Grid, options: Options) -> Table:
     return replace(table, notes=(*grid.notes, *notes, *table.notes))
 
 
-def _columns(grid: Grid, body: Array, beside: Array, names: list[str] | None) -> Columns:
+def _columns(
+    grid: Grid, body: Array, beside: Array, names: list[str] | None, options: Options
+) -> Columns:
     numeric, width = _mostly_numbers(grid, body), grid.kinds.shape[1]
     _require_whole_rows(grid, body, numeric, names)
+    # In a sample or two, a model's feature may hold nothing but "BDL" or the like.
+    known = [at for at, name in enumerate((names or [])[:width]) if name in options.model_features]
+    numeric = np.union1d(numeric, known).astype(numeric.dtype)
     is_run = body[-1] - body[0] == len(body) - 1
     return Columns(
         names=names and (names + [""] * width)[:width],

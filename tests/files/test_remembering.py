@@ -1,0 +1,202 @@
+"""A model reads new data as its training data was read, or says why it cannot."""
+
+import io
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from scipy import sparse
+from sklearn.metrics import r2_score
+
+import nearfar
+from nearfar._cli.main import main
+from nearfar.preprocessing import DropMissing, Impute
+
+RNG, Y = np.random.default_rng(0), np.array(["ill", "well"] * 20)
+VALUES = (
+    RNG.normal(size=(40, 12)) + 5 * np.arange(2, 14) + 6 * np.outer(Y == "ill", np.arange(12) < 2)
+)
+TABLE = pd.DataFrame(VALUES, [f"s{i}" for i in range(40)], [f"g{j}" for j in range(12)])
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def trained(*arguments):
+    """Fit by the command, and return the coordinates that it gave the training samples."""
+    done = run("reduce", "--method", "pca", *arguments)
+    assert done.exit_code == 0, done.output
+    return pd.read_csv("reduced/reduced.csv")[["dim1", "dim2"]].to_numpy()
+
+
+def applied(*arguments):
+    done = run("apply", "reduced/model.nearfar", *arguments)
+    assert done.exit_code == 0, done.output
+    return pd.read_csv(io.StringIO(done.stdout))[["dim1", "dim2"]].to_numpy()
+
+
+def refusal(*arguments):
+    done = run("apply", "reduced/model.nearfar", *arguments)
+    assert (done.exit_code, done.stdout) == (2, "")
+    return done.stderr
+
+
+def test_the_layer_is_read_again_or_missed():
+    cells = anndata.AnnData(TABLE[::-1].set_axis(TABLE.index), layers={"spliced": VALUES})
+    cells.write_h5ad("cells.h5ad")
+    anndata.AnnData(TABLE).write_h5ad("bare.h5ad")
+    TABLE.to_csv("bare.csv")
+    expected = trained("cells.h5ad", "--layer", "spliced")
+    np.testing.assert_allclose(applied("cells.h5ad"), expected)
+    np.testing.assert_allclose(applied("cells.h5ad", "--layer", "X"), expected[::-1])
+    for bare in ("bare.h5ad", "bare.csv"):
+        assert "trained on the layer 'spliced', which the new data lacks" in refusal(bare)
+        np.testing.assert_allclose(applied(bare, "--as-is"), expected)
+
+    model = nearfar.reduce(nearfar.read(cells, layer="spliced"), method="pca").model
+    nearfar.save(model, "whole")
+    for given in (cells, "cells.h5ad", TABLE):
+        np.testing.assert_allclose(nearfar.apply("whole", given).table[["dim1", "dim2"]], expected)
+    with pytest.raises(nearfar.InputError, match="layer 'spliced'"):
+        nearfar.apply(model, nearfar.read(cells))
+    with pytest.raises(nearfar.InputError, match="layer 'spliced'"):
+        model.transform(cells)
+
+
+def test_the_blood_cells_are_classified_from_their_layer(public_data):
+    path = public_data("pbmc68k_reduced.h5ad")
+    data = nearfar.read(path, layer="raw", label="bulk_labels")
+    model = nearfar.reduce(data, method="diagonal-lda").model
+    assert list(nearfar.apply(model, path).table.prediction) == list(model.predict(data.X))
+
+
+def test_the_sheet_is_read_again_where_there_is_a_choice():
+    for name, sheets in [("both", "raw scaled"), ("others", "a b"), ("one", "Sheet1")]:
+        with pd.ExcelWriter(f"{name}.xlsx") as book:
+            for sheet in sheets.split():
+                (TABLE * (9 if sheet == "raw" else 1)).to_excel(book, sheet_name=sheet)
+    expected = trained("both.xlsx", "--sheet", "scaled")
+    np.testing.assert_allclose(applied("both.xlsx"), expected)
+    np.testing.assert_allclose(applied("one.xlsx"), expected)
+    assert "trained on the sheet 'scaled'" in refusal("others.xlsx")
+
+
+def test_a_block_of_columns_is_read_again():
+    blocks = {"Peptides": TABLE[:6].round(), "Intensity": 1e4 * TABLE[:6]}
+    wide = pd.concat([block.T.add_prefix(f"{name} ") for name, block in blocks.items()], axis=1)
+    wide.to_csv("proteins.csv", index_label="Protein")
+    expected = trained("proteins.csv", "--layer", "Intensity")
+    np.testing.assert_allclose(applied("proteins.csv"), expected)
+
+
+def test_codes_for_gaps_and_limits_keep_their_meaning():
+    coded = TABLE.astype(object)
+    coded.iloc[0, 3:6] = [0, "n.q.", "BDL"]
+    coded.to_csv("all.csv")
+    coded[:1].to_csv("first.csv")
+    codes = ["--missing-value", "0", "--missing-value", "n.q.", "--below-limit", "half"]
+    expected = trained("all.csv", *codes, "--missing", "impute")
+    np.testing.assert_allclose(applied("first.csv"), expected[:1])
+    row = np.r_[VALUES[0, :3], 0, 0, VALUES[1:, 5].min() / 2, VALUES[0, 6:]]
+    table = nearfar.apply("reduced/model.nearfar", row[None]).table
+    np.testing.assert_allclose(table[["dim1", "dim2"]], expected[:1])
+
+
+def test_similarities_are_not_taken_for_distances():
+    alike = (TABLE - TABLE.mean()).T.corr()
+    alike.to_csv("all.csv")
+    alike[:3].to_csv("some.csv")
+    np.sqrt(2 - 2 * alike[:3]).to_csv("distances.csv")
+    expected = trained("all.csv", "--similarities", "--method", "mds")
+    assert "add --similarities" in refusal("some.csv")
+    for arguments in (["some.csv", "--similarities"], ["distances.csv", "--as-is"]):
+        np.testing.assert_allclose(applied(*arguments), expected[:3], atol=1e-6)
+
+
+def test_counts_and_logarithms_are_not_taken_for_each_other():
+    counts, logs = TABLE.round(), anndata.AnnData(np.log1p(TABLE), uns={"log1p": {}})
+    for known, new, message in [(counts, logs, "on whole counts"), (logs, counts, "on logarithms")]:
+        model = nearfar.reduce(known, method="pca").model
+        assert not nearfar.apply(model, known).findings
+        with pytest.raises(nearfar.InputError, match=message):
+            nearfar.apply(model, new)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("step", [Impute(), DropMissing()], ids=["impute", "drop"])
+@pytest.mark.parametrize("method", ["lda", "pca", "screening"])
+def test_no_result_rests_mostly_on_imputed_values(method, step, form):
+    known = TABLE.copy()
+    known.iloc[0, -1] = np.nan
+    dims = None if method == "lda" else 2
+    model = nearfar.reduce(known, Y, method=method, dims=dims, preprocessing=[step]).model
+    new = VALUES[:4].copy()
+    new[0], new[1, :2], new[2, 6:9] = np.nan, np.nan, np.nan  # The first two part the classes.
+    result = nearfar.apply(model, form(new), Y[:4])
+    results = result.table.drop(columns=["sample", "label", "imputed", "off_data"])
+    assert results[:2].isna().all(axis=None)
+    assert results[2:].notna().all(axis=None)
+    assert list(result.table.off_data) == [True, True, False, False]
+    assert list(result.table.imputed[[0, 3]]) == [1, 0]
+    assert [(f.kind, f.names) for f in result.findings] == [("imputed", ("0", "1"))]
+    assert result.score == (1 if method == "lda" else None)
+
+
+def test_a_model_with_names_goes_by_position_only_for_data_with_none():
+    counted = TABLE.set_axis([f"x{j}" for j in range(12)], axis=1)
+    for known, new in [(TABLE, counted), (counted, TABLE)]:
+        model = nearfar.reduce(known, Y, method="lda").model
+        with pytest.raises(nearfar.InputError, match="lacks 12 features"):
+            nearfar.apply(model, new)
+        assert list(nearfar.apply(model, new, as_is=True).table.prediction) == list(Y)
+        assert list(nearfar.apply(model, pd.DataFrame(VALUES)).table.prediction) == list(Y)
+    spectra = TABLE.set_axis(range(1100, 1112), axis=1)
+    model = nearfar.reduce(spectra, Y, method="lda").model
+    assert list(model.predict(spectra.iloc[:, ::-1])) == list(Y)
+
+
+@pytest.mark.parametrize("bare", [False, True])
+def test_a_model_without_names_checks_the_columns_of_a_named_table(bare):
+    model = (
+        nearfar.FisherLDA().fit(VALUES, Y)
+        if bare
+        else nearfar.reduce(VALUES, Y, method="lda").model
+    )
+    for rows in (slice(None), slice(0, 1), slice(0, None, 2)):
+        assert list(nearfar.apply(model, TABLE[rows]).table.prediction) == list(Y[rows])
+    for order in (range(11, -1, -1), [0, 1, 2, 3, 4, 9, 6, 7, 8, 5, 10, 11]):
+        with pytest.raises(nearfar.InputError, match="do not look like those"):
+            nearfar.apply(model, TABLE.iloc[:, list(order)])
+    assert len(nearfar.apply(model, TABLE.iloc[:, ::-1], as_is=True).table) == 40
+
+
+def test_targets_are_matched_by_name():
+    targets = pd.DataFrame({"fat": TABLE.g0 + RNG.normal(size=40), "water": 100 - TABLE.g5})
+    nearfar.reduce(TABLE, targets, method="ridge").save("out")
+    predicted = nearfar.load("out/model.nearfar").predict(TABLE)
+    each = r2_score(targets, predicted, multioutput="raw_values")
+    turned, fat = targets[["water", "fat"]].rename(columns=str.title), targets.fat
+    for y, score in [(turned, each.mean()), (fat, each[0]), (targets.to_numpy(), each.mean())]:
+        assert nearfar.apply("out/model.nearfar", TABLE, y).score == pytest.approx(score)
+    with pytest.raises(nearfar.InputError, match="predicts fat, water, and not sugar"):
+        nearfar.apply("out/model.nearfar", TABLE, targets.rename(columns={"fat": "sugar"}))
+
+
+def test_a_model_that_guesses_says_so(monkeypatch):
+    model = nearfar.FisherLDA().fit(TABLE, Y)
+    model.guesses_ = False
+    assert not nearfar.apply(model, TABLE, Y).findings
+    model.guesses_ = True
+    assert [finding.kind for finding in nearfar.apply(model, TABLE, Y).findings] == ["chance"]
+    nearfar.save(nearfar.PCA(2).fit(TABLE), "model")
+    monkeypatch.setattr(nearfar, "load", lambda _: model, raising=False)
+    TABLE.to_csv("new.csv")
+    assert "no better than guessing" in run("apply", "model", "new.csv").stderr
