@@ -37,7 +37,8 @@ def screening():
     X, y = wide(200, 1_000_000)
     ours, fitted = timed(lambda: nearfar.Screening(100).fit(X, y), repeats=5)
     theirs, (f, _) = timed(lambda: f_classif(X, y), repeats=2)
-    np.testing.assert_allclose(fitted.f_statistics_[:20], f[:20], rtol=1e-3)
+    shares = fitted.scores_[:20] ** 2
+    np.testing.assert_allclose((len(y) - 2) * shares / (1 - shares), f[:20], rtol=1e-3)
     job = "screening 200 × 1,000,000 float32"
     report_ratio(job, ours, "f_classif", theirs, 5)
     reading, _ = timed(X.max, repeats=5)

@@ -68,10 +68,10 @@ def reduce(file: Path, method: str, out: Path, **options: Any) -> None:
         shape = f", each linked to {counted(last.n_neighbors, 'neighbour')}"
     click.echo(f"{kind.name}: {counted(n, 'sample')}{shape}.")
     if kind.needs:
-        click.echo(
-            "It was fitted to these samples' labels, so it flatters them, even on pure noise. "
-            "For the error on new samples, use: nearfar evaluate"
-        )
+        blind = "Each labelled sample was placed by a fit that did not see its label."
+        flattered = "These samples' labels chose the features, which flatters them even in noise."
+        how = flattered if "features" in kind.gives else blind
+        click.echo(f"{how} For the error on new samples, use: nearfar evaluate")
     if hasattr(last, "residual_variance_"):
         values = ", ".join(f"{value:.3f}" for value in last.residual_variance_[:10])
         click.echo(f"Residual variance in 1 to 10 dimensions: {values}.")

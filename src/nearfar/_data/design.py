@@ -98,11 +98,15 @@ class Design(BaseCrossValidator):
             copy_of=None if self.copy_of is None else self.copy_of[rows],
         )
 
-    def originals(self, *, by_outcome: bool = False) -> Array:
-        """Return the rows that are no copy of an earlier one; or none of one group and outcome."""
+    def original_of(self, *, by_outcome: bool = False) -> Array:
+        """Return the first of each row's copies; or of those in its group and with its outcome."""
         keys = np.arange(len(self)) if self.copy_of is None else self.copy_of
         keys = paired(keys, self.cells) if by_outcome and self.outcome else keys
-        return np.sort(np.unique(keys, return_index=True)[1])
+        _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        return first[inverse]
+
+    def originals(self, *, by_outcome: bool = False) -> Array:
+        return np.unique(self.original_of(by_outcome=by_outcome))
 
     def blind(self) -> "Design":
         """Return the design without its outcome, for steps that must not see it."""
@@ -125,6 +129,12 @@ class Design(BaseCrossValidator):
         folds = np.empty(self.n_groups, dtype=np.intp)
         folds[np.lexsort((rng.random(len(folds)), strata))] = np.arange(len(folds)) % n_folds
         return folds[self.groups]
+
+    def learnable(self, train: Array) -> Array:
+        """Leave out a class with one training sample, which has no spread to learn."""
+        codes = self.codes[train]
+        sizes = np.bincount(codes)
+        return train[sizes[codes] > 1] if np.count_nonzero(sizes > 1) > 1 else train
 
     def split(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator[Any]:
         if X is not None and np.shape(X)[0] != len(self):  # A wrapper passes on some of the rows.

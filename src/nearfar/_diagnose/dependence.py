@@ -47,7 +47,7 @@ class Remainder:
         return float(np.vdot(gram, gram) - np.vdot(squares, self._sizes(squares)) - self._own.sum())
 
     def test(self) -> Dependence | None:
-        """The energy is a sum over pairs of features, of terms with mean zero and no correlation."""
+        """The energy is a sum, over pairs of features, of uncorrelated terms with mean zero."""
         R, own = self.residuals, self._own
         pairs, m = own.sum() ** 2 - own @ own, R.shape[1]
         if self.dof < 1 or pairs <= 1e-18 * np.sum(self._squares) ** 4:

@@ -1,4 +1,4 @@
-"""A per-sample factor, such as sequencing depth or brightness, and what the data holds beside it."""
+"""A per-sample factor, such as sequencing depth or brightness, and what lies beside it."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -113,8 +113,9 @@ def _in_groups(level: Array) -> bool:
         cuts = np.sort(np.argsort(-gaps)[:count]) + 1
         groups = np.split(level, cuts)
         spread = np.sqrt(sum(len(g) * g.var() for g in groups) / (dof := n - len(groups)))
+        apart = gaps[cuts - 1].min() > max(GAP, special.stdtrit(dof, 1 - 1e-5)) * spread
         # A few failed samples are no cluster.
-        if n - max(map(len, groups)) >= max(2, n / 10) + sum(len(g) == 1 for g in groups):
-            if gaps[cuts - 1].min() > max(GAP, special.stdtrit(dof, 1 - 1e-5)) * spread:
-                return True
+        sizes = sorted(len(g) for g in groups if len(g) > 1)
+        if apart and sum(sizes[:-1]) >= max(2, n / 10):
+            return True
     return False

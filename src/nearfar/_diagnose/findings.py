@@ -112,7 +112,8 @@ def sample_factor(X: Array, factor: SampleFactor | None) -> Iterator[Finding]:
     centred = X - X.mean(axis=0, dtype=np.float64)
     effect = _level_effect(centred) or _spread_effect(centred)
     if not effect and factor and rules_the_neighbors(factor):
-        effect = f"a sample's overall level accounts for {factor.structure_share:.0%} of what the features have in common"
+        share = f"{factor.structure_share:.0%} of what the features have in common"
+        effect = f"a sample's overall level accounts for {share}"
     if effect:
         yield Finding(
             "sample_factor",

@@ -126,7 +126,7 @@ def judge(
 
 
 def _is_missed(signal: Signal) -> bool:
-    """Tell whether there is a signal that the neighbours ignore, or that screening finds for them."""
+    """Tell whether there is a signal that the neighbours ignore, or get only by screening."""
     if signal.p_value <= CERTAIN and signal.neighbor_z < 1.64:
         return True
     if signal.screened_score is None:
@@ -158,8 +158,8 @@ def _prediction(signal: Signal | None) -> str:
     if signal.measure == "accuracy":
         after = f", and {screened:.0%} after screening the features" if better else ""
         return (
-            f" A sample's neighbours give its label {signal.neighbor_score:.0%} of the time{after}; "
-            f"guessing the largest class gives {signal.chance:.0%}."
+            f" A sample's neighbours give its label {signal.neighbor_score:.0%} of the time"
+            f"{after}; guessing the largest class gives {signal.chance:.0%}."
         )
     after = f", and {screened:.2f} after screening the features" if better else ""
     return f" A sample's neighbours predict its target with R² {signal.neighbor_score:.2f}{after}."

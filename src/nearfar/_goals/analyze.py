@@ -114,7 +114,11 @@ def analyze(
 
     design = design if role else design.blind()
     kept, deadline = design.originals(by_outcome=True), started + (time_budget or np.inf)
-    task = Task(raw, rows, design, ready.X, preprocessing, diagnosis, distance, seed, deadline)
+    original = np.arange(len(data.samples))
+    original[rows] = rows[design.original_of(by_outcome=True)]
+    task = Task(
+        raw, rows, design, ready.X, preprocessing, diagnosis, distance, seed, deadline, original
+    )
     task.cautions.extend(finding for finding in design.findings if finding.kind != "duplicate_rows")
     goal_on, task = partial(kind, options=options, own=own), task.take(kept)
     with warnings.catch_warnings():

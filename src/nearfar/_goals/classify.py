@@ -8,13 +8,14 @@ from nearfar._core.records import Record
 from nearfar._core.types import Array
 from nearfar._data.dataset import Dataset
 from nearfar._goals.goal import Choice
-from nearfar._goals.supervised import BEATS_GUESSING, Supervised, feature_table
+from nearfar._goals.supervised import Supervised, explained_by, feature_table
 from nearfar._methods.linear.fisher_lda import FisherLDA
 from nearfar._methods.linear.screened_lda import ScreenedLDA
 from nearfar._prove.contest import Candidate
 from nearfar._prove.features import Feature, leading_features
 from nearfar._prove.intervals import wilson
 from nearfar._prove.nested import Prediction, Trial
+from nearfar._prove.refits import BEATS_GUESSING
 from nearfar._prove.scoring import balanced_error, confusions, gains
 from nearfar._report.panels import Panel, Table
 
@@ -52,7 +53,7 @@ class Classify(Supervised):
             Candidate("LDA, all features", (FisherLDA(),), f"project all features {onto}"),
         ]
 
-    def figures(self, prediction: Prediction, trial: Trial) -> dict[str, Any]:
+    def figures(self, prediction: Prediction, trial: Trial, p_value: float) -> dict[str, Any]:
         outcome, classes = prediction.outcome.take(trial.tested), prediction.outcome.classes
         assert classes is not None
         right = gains(outcome, slice(None), trial.predicted).mean(axis=0)
@@ -67,7 +68,7 @@ class Classify(Supervised):
             if size
         )
         errors = 1 - score, balanced_error(confusion)
-        beats = wilson(score, n, BEATS_GUESSING)[0] > chance
+        beats = score > chance and p_value <= BEATS_GUESSING
         features = leading_features(prediction, trial.winner)
         details = Classification(*errors, beats, classes, confusion, by_class, features)
         interval = wilson(score, n)
@@ -80,8 +81,8 @@ class Classify(Supervised):
         span += f"(95% interval {low:.0%} to {high:.0%})"
         if not choice.details.beats_guessing:
             return (
-                f"Nothing beats guessing by more than chance would: the best labels {span}, and "
-                f"always guessing the largest class gets {choice.baseline:.0%}"
+                f"Nothing beats guessing by more than {explained_by(choice)} would: the best "
+                f"labels {span}, and always guessing the largest class gets {choice.baseline:.0%}"
             )
         beside = "" if unreduced is None else f"{unreduced:.0%} with the data as it stands and "
         return f"This labels {span}, against {beside}{choice.baseline:.0%} by guessing"

@@ -17,8 +17,9 @@ from nearfar._core.files import PathLike, claim, staged_folder
 from nearfar._core.receipts import MODEL
 from nearfar._core.records import BULKY, Record
 from nearfar._core.seeds import generator, sample_indices
-from nearfar._core.types import Matrix, MatrixLike
+from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._data.dataset import Dataset
+from nearfar._data.design import Design
 from nearfar._data.replicates import find_design
 from nearfar._io.for_model import remember
 from nearfar._io.inputs import as_dataset
@@ -29,6 +30,15 @@ from nearfar._methods.fitting import fit_preprocessing, fitted, names_after, thr
 from nearfar._methods.registry import GRAPH, REDUCTIONS, Method, method_named
 from nearfar._methods.steps import assemble_model
 from nearfar._prove.quality import EmbeddingQuality, embedding_quality
+from nearfar._prove.refits import (
+    GUESSING,
+    beats_guessing,
+    blind_splits,
+    make_honest,
+    placed_blind,
+    refits,
+)
+from nearfar._prove.stage import Stage
 
 DEFAULT_DIMS = 2
 #: Scoring takes all pairs, so beyond this many samples a subset is scored.
@@ -91,7 +101,8 @@ def reduce(
 ) -> Reduction:
     """Reduce the data with one method. To have the method chosen and proved, use ``analyze``.
 
-    A supervised method learns from the labelled samples and places all. It flatters their labels.
+    A supervised projection places each labelled sample by a fit that did not see its label. Its
+    model is only as sure as those fits bear out, and gives the priors unless they beat guessing.
 
     Parameters
     ----------
@@ -130,6 +141,9 @@ def reduce(
     quality = None if kind.needs or kind.gives == GRAPH else _quality(ready, Y, metric)
     kept = list(names_after([model], ready.feature_names, Y)) if "features" in kind.gives else None
     pipeline = assemble_model(steps, [model], data.X, data.feature_names)
+    if design and kind.needs and "predictions" in kind.gives:
+        Y, beats = _proved(pipeline, ready, design, Y)
+        notes += [GUESSING] * (not beats)
     return Reduction(kind.name, Y, quality, tuple(dict.fromkeys(notes)), pipeline, data, kept)
 
 
@@ -155,6 +169,24 @@ def _estimator(kind: Method, dims: int | None, settings: dict[str, Any]) -> Any:
             f"--set, are {', '.join(own)}."
         )
     return model.set_params(**{name: value for name, value in asked.items() if name in own})
+
+
+def _proved(model: Pipeline, data: Dataset, design: Design, Y: Matrix) -> tuple[Array, bool]:
+    """Refit the last step without each fold; return blind coordinates, and if it beats guessing."""
+    rng, rows, last = generator(0), data.labelled_rows, model[-1]
+
+    def stage(train: Array, held: Array) -> Stage:
+        return Stage(gathered(data.X[rows[train]]), data.X[rows[held]], design.take(train))
+
+    try:
+        fits = refits([last], stage, design, blind_splits(design, rng))
+    except InputError as error:
+        raise design.refusal(
+            "Each sample must be placed by a fit that did not see its label, and too few samples "
+            f"or groups are left for that. Use an unsupervised method, such as pca. ({error})"
+        ) from error
+    make_honest(model, beats := beats_guessing(design, fits, rng), design, fits, Y.shape[1])
+    return placed_blind(Y if beats else through_steps([last], data.X), rows, fits, last), beats
 
 
 def _quality(data: Dataset, Y: Matrix, metric: str) -> EmbeddingQuality | None:

@@ -10,12 +10,13 @@ from nearfar._core.records import BULKY, Record
 from nearfar._core.types import Array
 from nearfar._data.dataset import Dataset
 from nearfar._goals.goal import Choice
-from nearfar._goals.supervised import BEATS_GUESSING, Supervised, feature_table
+from nearfar._goals.supervised import Supervised, explained_by, feature_table
 from nearfar._methods.linear.screened_regressor import ScreenedRegressor
 from nearfar._prove.contest import Candidate
 from nearfar._prove.features import Feature, leading_features
-from nearfar._prove.intervals import r2_with_quantiles
+from nearfar._prove.intervals import r2_with_interval
 from nearfar._prove.nested import Prediction, Trial
+from nearfar._prove.refits import BEATS_GUESSING
 from nearfar._report.panels import Panel, Predictions
 
 MOST_TARGETS_DRAWN = 6
@@ -49,16 +50,17 @@ class Regress(Supervised):
             screened.unless(few, "There are fewer features than samples."),
         ]
 
-    def figures(self, prediction: Prediction, trial: Trial) -> dict[str, Any]:
+    def figures(self, prediction: Prediction, trial: Trial, p_value: float) -> dict[str, Any]:
         targets, design = prediction.outcome.columns, prediction.design.take(trial.tested)
         observed, rng = targets[trial.tested], self.task.rng(2)
         errors = np.mean((trial.predicted - observed) ** 2, axis=0)
         spreads = (observed - targets.mean(axis=0)) ** 2
-        r2, (low, high, sure) = r2_with_quantiles(errors, spreads, design, rng, 1 - BEATS_GUESSING)
+        r2, (low, high) = r2_with_interval(errors, spreads, design, rng)
         rmse, rows = np.sqrt(errors.mean(axis=0)), self.task.rows[trial.tested]
         features = leading_features(prediction, trial.winner)
-        found = Regression(r2, rmse, sure > 0, features, rows, observed, trial.predicted[0])
         score = float(r2.mean())
+        beats = score > 0 and p_value <= BEATS_GUESSING
+        found = Regression(r2, rmse, beats, features, rows, observed, trial.predicted[0])
         return {"score": score, "interval": (low, high), "baseline": 0.0, "details": found}
 
     @staticmethod
@@ -66,7 +68,8 @@ class Regress(Supervised):
         (low, high), rmse, unreduced = choice.interval, choice.details.rmse, choice.unreduced_score
         figure = f"R² {choice.score:.2f}, 95% interval {low:.2f} to {high:.2f}"
         if not choice.details.beats_guessing:
-            return f"Nothing beats guessing the mean by more than chance would (held-out {figure})"
+            more = f"by more than {explained_by(choice)} would"
+            return f"Nothing beats guessing the mean {more} (held-out {figure})"
         figure += f"; typical error {rmse[0]:.3g}" if len(rmse) == 1 else ", mean of the targets"
         beside = "" if unreduced is None else f", against R² {unreduced:.2f} from raw neighbours"
         explained = f"{choice.score:.0%} of the variation in held-out samples"

@@ -14,12 +14,18 @@ from nearfar._methods.selection import Screening
 from nearfar._prove.contest import Candidate
 from nearfar._prove.features import Feature
 from nearfar._prove.nested import Prediction, Trial
+from nearfar._prove.refits import (
+    GUESSING,
+    against_guessing,
+    blind_splits,
+    make_honest,
+    placed_blind,
+    projects,
+    refits,
+)
 from nearfar._report.panels import Table
 from nearfar.preprocessing import Log, StandardizeFeatures, StandardizeSamples
 
-#: A score beats guessing when it is this sure to lie above. Folds share their training samples,
-#: which makes chance results vary more than the standard error says, so 0.975 is too little.
-BEATS_GUESSING = 0.995
 VOTE = ", and predict from the nearest neighbours"
 
 
@@ -33,7 +39,7 @@ class Supervised(Goal):
     def models(self) -> list[Candidate]: ...
 
     @abstractmethod
-    def figures(self, prediction: Prediction, trial: Trial) -> dict[str, Any]:
+    def figures(self, prediction: Prediction, trial: Trial, p_value: float) -> dict[str, Any]:
         """Return the score, its interval, the baseline, and details with ``beats_guessing``."""
 
     @staticmethod
@@ -44,17 +50,25 @@ class Supervised(Goal):
         task, contest = self.task, self.contest(*self._shortlist(len(self.task) // 2))
         prediction = Prediction(task, contest)
         trial = prediction.run()
-        winner, figures = trial.winner, self.figures(prediction, trial)
-        final = task.take(prediction.usable(np.arange(len(task))))
-        model = final.fit(prediction.completed(winner, len(final)))[0]
-        splits = (
-            (task.rows[train], task.rows[held], task.stage(train, held).through(winner.all_steps))
-            for train, held in trial.splits
-        )
+        p_value = against_guessing(task.design.take(trial.tested), trial.predicted, task.rng(4))
+        winner, figures = trial.winner, self.figures(prediction, trial, p_value)
+        final = task.take(task.design.learnable(np.arange(len(task))))
+        whole = prediction.completed(winner, len(final))
+        model, reduced = final.fit(whole)
+        fits = refits(whole.all_steps, task.stage, task.design, trial.splits)
+        make_honest(model, figures["details"].beats_guessing, task.design, fits, reduced.shape[1])
+        embedding = self.embedding(model)
+        if projects(whole.all_steps):
+            splits = None if len(fits) > 1 else blind_splits(task.design, task.rng(5))
+            blind = refits(whole.all_steps, task.stage, task.design, splits) if splits else fits
+            embedding = placed_blind(embedding, task.rows, blind, model[-1])[task.original]
         n_compared = sum(entry.score is not None for entry in contest.entries.values())
         together = ", keeping each group of samples on one side" * task.design.grouped
         if not figures["details"].beats_guessing:
-            self.caution("chance", "The model and the listed features may reflect chance alone.")
+            self.caution("chance", f"{GUESSING} The listed features may reflect chance alone.")
+            # The model that the user gets is the guess, so its worth must be in the interval.
+            ends = *figures["interval"], figures["baseline"]
+            figures["interval"] = min(ends), max(ends)
         return self.choice(
             contest,
             winner,
@@ -66,8 +80,8 @@ class Supervised(Goal):
                 f"all samples, was to {winner.advice}."
             ),
             model=model,
-            embedding=self.embedding(model),
-            _views=(held_out_view(splits, len(task.data.samples)),),
+            embedding=embedding,
+            _views=(held_out_view(fits, task.rows),),
             **figures,
         )
 
@@ -113,6 +127,10 @@ class Supervised(Goal):
             advice = "standardise each feature"
             options.append(Candidate("Standardised features", (columns,), advice))
         return options
+
+
+def explained_by(choice: Choice) -> str:
+    return "chance and the batch" if any(f.kind == "batch" for f in choice.findings) else "chance"
 
 
 def feature_table(features: tuple[Feature, ...]) -> Table:

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
-from scipy import sparse
+from scipy import sparse, special
 from sklearn.pipeline import Pipeline
 
 from nearfar import __version__
@@ -28,7 +28,7 @@ from nearfar._io.model_shapes import require_chain, require_shapes
 from nearfar._methods.fitting import steps_of
 from nearfar._methods.registry import stored_class, stored_name
 
-FORMAT = 1
+FORMAT = 2
 DOCUMENT, ARRAY = "model.json", "arrays/{:d}.npy"
 #: The file for a command's model that holds training samples, and the type of what stands for it.
 TRAINING, APART = "training-data.nearfar", "KeptApart"
@@ -224,11 +224,14 @@ def decode(node: Any, read_array: Callable[[int], Array]) -> Any:
         }
         return builders[tag](decoded(body))
     parameters = {key: decoded(value) for key, value in body["parameters"].items()}
-    estimator, state = stored_class(body["type"])(**parameters), body["state"]
+    estimator = stored_class(body["type"])(**parameters)
+    state = {key: decoded(value) for key, value in body["state"].items()}
+    if body["type"] == "Screening" and "dof_" in state:  # Format 1 held what gave the p-values.
+        state["p_values_"] = special.fdtrc(*state.pop("dof_"), state.pop("f_statistics_"))
     if state and set(state) - {"feature_names_in_"} != {"n_features_in_", *estimator._saved}:
         raise ValueError(f"the fitted state of {body['type']} has other parts than expected")
     for key, value in state.items():
-        setattr(estimator, key, decoded(value))
+        setattr(estimator, key, value)
     if state:
         require_shapes(estimator, {key: getattr(estimator, key) for key in state})
     return estimator

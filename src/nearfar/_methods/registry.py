@@ -90,7 +90,10 @@ METHODS = (
     ),
     *(Method(f".preprocessing.{name}") for name in _PREPROCESSING),
     *(Method(f"._methods.steps.{name}") for name in ("MatchFeatures", "OffDataCheck")),
-    *(Method(f"{LINEAR}.neighbor_vote.{name}") for name in ("NeighborVote", "WidestColumns")),
+    *(
+        Method(f"{LINEAR}.neighbor_vote.{name}")
+        for name in ("Guess", "NeighborVote", "WidestColumns")
+    ),
 )
 REDUCTIONS = [m for m in METHODS if m.names and m.gives != PREDICTS]
 PREDICTORS = [m for m in METHODS if "predictions" in m.gives]

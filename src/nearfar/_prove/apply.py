@@ -38,7 +38,7 @@ from nearfar._io.writing import sample_table, write_array, write_tables
 from nearfar._methods.fitting import names_after, require_unlogged, steps_of
 from nearfar._prove.evaluate import with_gaps_filled
 from nearfar._prove.fitness import feature_shares, imputed_share, require_resemblance
-from nearfar._prove.intervals import Interval, r2_with_quantiles, wilson
+from nearfar._prove.intervals import Interval, r2_with_interval, wilson
 from nearfar._prove.scoring import auc
 from nearfar.preprocessing import Impute
 
@@ -266,7 +266,7 @@ def _scored(
             return result
         y = design.outcome.columns
         errors, spreads = (predicted - y) ** 2, (y - y.mean(axis=0)) ** 2
-        r2, (low, high) = r2_with_quantiles(errors, spreads, design, np.random.default_rng(0))
+        r2, (low, high) = r2_with_interval(errors, spreads, design, np.random.default_rng(0))
         return replace(result, score=float(r2.mean()), interval=(low, high))
     names, given = as_texts(classes).tolist(), as_texts(y).tolist()
     at = match(given, names).at

@@ -34,7 +34,7 @@ def leading_features(prediction: Prediction, winner: Candidate) -> tuple[Feature
     ranker = winner.steps[0] if linear else Screening(response=kind)
 
     def importances(rows: Array) -> Array:
-        rows = prediction.usable(rows)
+        rows = design.learnable(rows)
         model = fitted(ranker, X[rows], design.take(rows), transform=False)[0]
         if not linear:
             return np.minimum(np.abs(model.scores_), np.finfo(np.float32).max)

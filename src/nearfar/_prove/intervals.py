@@ -13,8 +13,8 @@ LEVEL = 0.975
 N_RESAMPLES = 2000
 
 
-def wilson(rate: float, n_trials: float, level: float = LEVEL) -> Interval:
-    pull = special.ndtri(level) ** 2 / n_trials
+def wilson(rate: float, n_trials: float) -> Interval:
+    pull = special.ndtri(LEVEL) ** 2 / n_trials
     middle, half = rate + pull / 2, np.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
     low, high = np.clip((middle + np.array([-half, half])) / (1 + pull), 0, 1).tolist()
     return low, high
@@ -33,16 +33,16 @@ def share_interval(values: Array, design: Design | None = None) -> Interval:
     return max(0.0, mean - reach), min(1.0, mean + reach)
 
 
-def r2_with_quantiles(
-    errors: Array, spreads: Array, design: Design, rng: np.random.Generator, *further: float
+def r2_with_interval(
+    errors: Array, spreads: Array, design: Design, rng: np.random.Generator
 ) -> tuple[Array, list[float]]:
-    """Return each target's R²; and the ends of the interval of their mean, then further quantiles.
+    """Return each target's R², and the ends of the interval of their mean.
 
     Whole groups are bootstrapped, with exponential weights so that no resample lacks spread.
     """
     weights = rng.exponential(size=(N_RESAMPLES, design.n_groups)) * design.sizes
     losses = ratio(weights @ design.means(errors), weights @ design.means(spreads)).mean(axis=1)
-    quantiles = np.quantile(1 - losses, [1 - LEVEL, LEVEL, *further])
+    quantiles = np.quantile(1 - losses, [1 - LEVEL, LEVEL])
     return 1 - ratio(errors.sum(axis=0), spreads.sum(axis=0)), quantiles.tolist()
 
 

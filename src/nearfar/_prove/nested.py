@@ -67,12 +67,6 @@ class Prediction:
     def run(self) -> Trial:
         return self._hold_out() if self.design.n_groups >= HOLD_OUT_FROM else self._nested()
 
-    def usable(self, train: Array) -> Array:
-        """Leave out a class with one training sample, which has no spread to learn."""
-        codes = self.outcome.codes[train]
-        sizes = np.bincount(codes)
-        return train[sizes[codes] > 1] if np.count_nonzero(sizes > 1) > 1 else train
-
     def completed(self, candidate: Candidate, n_train: int) -> Candidate:
         """End a candidate in a vote of neighbours, unless its own last step predicts."""
         last, numeric = candidate.steps[-1] if candidate.steps else None, self.outcome.numeric
@@ -138,7 +132,10 @@ class Prediction:
                 inner = {c: gains(known, slice(None), tables[c][r, fold, rest]) for c in overall}
                 chosen = self._choose(inner, self.design.take(rest))
                 predicted[r, folds == fold] = tables[chosen][r, fold, folds == fold]
-        splits = [(self.usable(train), held) for train, held in PredefinedSplit(rounds[0]).split()]
+        splits = [
+            (self.design.learnable(train), held)
+            for train, held in PredefinedSplit(rounds[0]).split()
+        ]
         protocol = (
             f"nested {n_folds}-fold cross-validation{' (twice)' if n_rounds == 2 else ''}: each "
             "fold was predicted by the candidate that did best in cross-validation on the others"
@@ -162,7 +159,7 @@ class Prediction:
             r, (i, j) = job
             out = np.isin(rounds[r], (i, j))
             held = np.flatnonzero(out)
-            stage, sizes = self.task.stage(self.usable(np.flatnonzero(~out)), held), {}
+            stage, sizes = self.task.stage(self.design.learnable(np.flatnonzero(~out)), held), {}
             for c in family:
                 if result := self.contest.attempt(c, partial(self._predict, stage)):
                     tables[c][r, i + j - rounds[r][held], held], sizes[c] = result
@@ -180,7 +177,7 @@ class Prediction:
         task, contest, rng = self.task, self.contest, self.task.rng()
         folds = self.design.folds(max(5, len(task) // MOST_HELD), rng)
         test, validation = np.flatnonzero(folds == 0), np.flatnonzero(folds == 1)
-        train = self.usable(np.flatnonzero(folds > 1))
+        train = self.design.learnable(np.flatnonzero(folds > 1))
         choosing, earned = self.design.take(validation), {}
 
         def trial(stage: Stage, c: Candidate) -> None:
@@ -189,7 +186,7 @@ class Prediction:
             contest.record(c, mean_and_error(earned[c], choosing), n_dimensions=size)
 
         if large := len(train) > 3 * FIRST_TRIAL:
-            few = self.usable(train[sample_indices(len(train), FIRST_TRIAL, rng)])
+            few = self.design.learnable(train[sample_indices(len(train), FIRST_TRIAL, rng)])
             contest.run(partial(trial, task.stage(few, validation)))
             enough = earned[contest.best(0)].mean() - DROP_MARGIN
             for c in contest.running:
@@ -198,7 +195,7 @@ class Prediction:
                     contest.note(c, status="dropped", reason=reason)
         if not large or time.monotonic() < task.deadline:
             contest.run(partial(trial, task.stage(train, validation)))
-        winner, rest = self._choose(earned, choosing), self.usable(np.flatnonzero(folds))
+        winner, rest = self._choose(earned, choosing), self.design.learnable(np.flatnonzero(folds))
         stage = task.stage(rest, test)
         unreduced = gains(self.outcome, test, self._predict(stage, contest.unreduced)[0]).mean()
         protocol = (

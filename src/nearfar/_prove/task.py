@@ -38,6 +38,8 @@ class Task:
     seed: int
     #: On the clock of ``time.monotonic``; infinite without a budget.
     deadline: float
+    #: For each row of the data, the one of ``rows`` that it is a copy of; else itself.
+    original: Array
     #: What the winner's steps warned of when they were fitted.
     cautions: list[Finding] = field(default_factory=list)
 

@@ -52,7 +52,7 @@ def lasso_weights(features: Array, pulls: Array, penalties: Array, most_steps: i
         np.zeros(m),
         np.ones(m, np.bool_),
     )
-    size, done, penalty, joining = 0, 0, penalties[0], np.argmax(np.abs(pulls))
+    size, done, penalty, joining = 0, 0, penalties[0], int(np.argmax(np.abs(pulls)))
     for _ in range(most_steps):
         if joining >= 0:
             new, row, free[joining] = features[joining], factor[size], False

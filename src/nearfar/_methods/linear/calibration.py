@@ -30,6 +30,12 @@ class Calibration:
     loss: Array
 
 
+def softened_labels(codes: Array, n_classes: int, weight: float) -> Array:
+    """Return (samples, classes): how far each sample counts for each class."""
+    doubt = (PSEUDO_COUNT / (weight * np.bincount(codes) + 2 * PSEUDO_COUNT))[codes, None]
+    return np.where(codes[:, None] == np.arange(n_classes), 1 - doubt, doubt / (n_classes - 1))
+
+
 def calibrate(scores: Array, codes: Array, shares: Array, weight: float = 1) -> Calibration:
     """Fit a slope, and a shift toward small or large classes, to (models, samples, classes).
 
@@ -42,8 +48,7 @@ def calibrate(scores: Array, codes: Array, shares: Array, weight: float = 1) -> 
     rarity = (1 / shares - np.mean(1 / shares)) / n_classes
     # One small regression for each model, on (models, 2, samples, classes) terms.
     terms = np.stack(np.broadcast_arrays(scores / spread[:, None, None], rarity), axis=1)
-    doubt = (PSEUDO_COUNT / (weight * np.bincount(codes) + 2 * PSEUDO_COUNT))[codes, None]
-    labels = np.where(codes[:, None] == np.arange(n_classes), 1 - doubt, doubt / (n_classes - 1))
+    labels = softened_labels(codes, n_classes, weight)
 
     def loss(fitted: Array) -> tuple[Array, Array]:
         """Return each model's log loss, and its probabilities."""

@@ -28,6 +28,14 @@ class LinearModel(Estimator):
     def intercept_(self) -> Array:
         return self.offset_ - self.coef_ @ self.mean_
 
+    @property
+    def guesses_(self) -> bool:
+        """Whether it gives every sample the same answer."""
+        return not self.coef_.any()
+
+    def _give_up(self) -> None:
+        self.coef_ = np.zeros_like(self.coef_)
+
     def _output(self, X: MatrixLike) -> Array:
         return self._project(self._new_input(X), np.atleast_2d(self.coef_).T) + self.offset_
 
@@ -56,6 +64,7 @@ class LinearClassifier(ScoredByName, ClassifierMixin, LinearModel):
 
     _saved: ClassVar[tuple[str, ...]] = ("classes_", "priors_", "mean_", "coef_", "offset_")
     classes_: Array
+    priors_: Array
 
     def decision_function(self, X: MatrixLike) -> Array:
         """Return scores of shape (samples, classes), or log odds (samples,) for two classes."""
@@ -73,6 +82,11 @@ class LinearClassifier(ScoredByName, ClassifierMixin, LinearModel):
 
     def predict_log_proba(self, X: MatrixLike) -> Array:
         return special.log_softmax(self._class_scores(X), axis=1)
+
+    def _give_up(self) -> None:
+        super()._give_up()
+        logs = np.log(self.priors_)
+        self.offset_ = np.diff(logs) if len(logs) == 2 else logs
 
     def _class_scores(self, X: MatrixLike) -> Array:
         scores = self._output(X)

@@ -13,12 +13,15 @@ from nearfar._compute.neighbors.counts import count_votes
 from nearfar._compute.neighbors.exact import kneighbors
 from nearfar._compute.stored import in_memory
 from nearfar._core.types import Array, Matrix, MatrixLike
-from nearfar._data.outcome import as_target
+from nearfar._data.outcome import Outcome, as_target
 from nearfar._methods.estimator import Estimator
 
 
 class NeighborVote(OneToOneFeatureMixin, TransformerMixin, Estimator):
-    """Predict from the nearest training samples; ``transform`` changes nothing."""
+    """Predict from the nearest training samples; ``transform`` changes nothing.
+
+    ``doubt`` is a share of the probability that goes to all classes evenly.
+    """
 
     _saved = ("samples_", "outcomes_", "classes_")
 
@@ -29,11 +32,13 @@ class NeighborVote(OneToOneFeatureMixin, TransformerMixin, Estimator):
         numeric: bool = False,
         metric: str = "euclidean",
         p: float = 2,
+        doubt: float = 0.0,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.numeric = numeric
         self.metric = metric
         self.p = p
+        self.doubt = doubt
 
     def fit(self, X: MatrixLike, y: Any) -> Self:
         self.samples_ = in_memory(self._fit_input(X, min_samples=1)).copy()
@@ -53,7 +58,13 @@ class NeighborVote(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     @available_if(lambda self: not self.numeric)
     def predict_proba(self, X: MatrixLike) -> Array:
-        return count_votes(self._outcomes_near(X), self.outcomes_.max() + 1)
+        votes = count_votes(self._outcomes_near(X), self.outcomes_.max() + 1)
+        return (1 - self.doubt) * votes + self.doubt / votes.shape[1]
+
+    @available_if(lambda self: not self.numeric)
+    def predict_log_proba(self, X: MatrixLike) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
 
     def score(self, X: MatrixLike, y: Any) -> float:
         return float((r2_score if self.numeric else accuracy_score)(y, self.predict(X)))
@@ -62,6 +73,38 @@ class NeighborVote(OneToOneFeatureMixin, TransformerMixin, Estimator):
         queries, k = self._new_input(X), min(self.n_neighbors, len(self.outcomes_))
         nearest = kneighbors(self.samples_, k, queries=queries, metric=self.metric, p=self.p)[1]
         return self.outcomes_[nearest]
+
+
+class Guess(OneToOneFeatureMixin, TransformerMixin, Estimator):
+    """Give every sample the classes' shares, or the mean target; ``transform`` changes nothing."""
+
+    _saved = ("classes_", "answer_")
+    guesses_ = True
+
+    def __init__(self, *, numeric: bool = False) -> None:
+        self.numeric = numeric
+
+    def fit(self, X: MatrixLike, y: Any) -> Self:
+        outcome = Outcome.of(y, self._fit_input(X, min_samples=1).shape[0], self.numeric)
+        self.classes_ = outcome.classes
+        self.answer_ = np.asarray((outcome.y if self.numeric else outcome.columns).mean(axis=0))
+        return self
+
+    def transform(self, X: MatrixLike) -> Matrix:
+        return self._new_input(X)
+
+    def predict(self, X: MatrixLike) -> Array:
+        answers = self._answers(X)
+        return answers if self.classes_ is None else self.classes_[answers.argmax(axis=1)]
+
+    @available_if(lambda self: not self.numeric)
+    def predict_proba(self, X: MatrixLike) -> Array:
+        return self._answers(X)
+
+    score = NeighborVote.score
+
+    def _answers(self, X: MatrixLike) -> Array:
+        return np.repeat(self.answer_[None], self._new_input(X).shape[0], axis=0)
 
 
 class WidestColumns(SelectorMixin, Estimator):

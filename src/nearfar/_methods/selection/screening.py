@@ -117,7 +117,7 @@ class Screening(SelectorMixin, Estimator):
         data = X if isinstance(X, Dataset) else Dataset(matrix, DataFrame(index=row_index(X)))
         design = None if groups is None else design_of(data, matrix, outcome, groups)
         self._untested = data, matrix, outcome, design, self.method, response.association.residual
-        vars(self).pop("p_values_", None)
+        self.__dict__.pop("p_values_", None)
         self.scores_, eligible = ranking.scores, response.association.varies
         self.scores_[~eligible] = min(self.scores_.min(), 0)
         if self.fdr is not None:

@@ -118,7 +118,7 @@ class _Test:
         beyond = np.cumsum(counts[::-1])[::-1]
         if (last := np.count_nonzero(beyond >= LEAST_COUNT) - 1) >= 0:
             # Past the last draws, log p goes on in its proportion to the formula's.
-            edge = max(self.formula(self.floor * np.exp(last / BINS_PER_LOG)), 1e-300)
+            edge = self.formula(self.floor * np.exp(last / BINS_PER_LOG)) + 1e-300
             p[bins > last] **= min(1, np.log(beyond[last] / n_draws) / np.log(edge))
         sure = beyond - np.sqrt(beyond) * (beyond < LEAST_COUNT)
         return np.maximum(p, sure[bins] / n_draws)
