@@ -55,8 +55,10 @@ def of_chance(study):
     method, options = nearfar.ScreenedLDA(5), {"n_splits": 100, **study.design}
     first = nearfar.evaluate(method, study.X[:, ::2], study.y, n_permutations=19, **options)
     second = nearfar.evaluate(method, study.X[:, 1::2], study.y, **options)
-    differs = first.compare(second).p_value <= 0.05
-    return {BETTER: first.p_value <= 0.05, Claim("`compare`: p ≤ 0.05"): differs}
+    found = {BETTER: first.p_value <= 0.05}
+    if np.array_equal(first.test_sets, second.test_sets):  # A half may make other rows copies.
+        found[Claim("`compare`: p ≤ 0.05")] = first.compare(second).p_value <= 0.05
+    return found
 
 
 def with_one_useful_half(rng):
@@ -75,6 +77,7 @@ EXPERIMENTS = [
         with_one_useful_half,
         f"{SIGNAL}; against shuffled features",
         quick=2,
+        runs=120,
     ),
     Experiment("error", of_errors, populations.families(numeric=False), quick=3),
     Experiment("target-error", of_errors, populations.families(numeric=True), quick=0),

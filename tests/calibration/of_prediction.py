@@ -1,12 +1,15 @@
 """What ``analyze`` and ``reduce`` say of a predictor, and what ``apply`` says with it."""
 
+import zlib
 from functools import partial
+from unittest import mock
 
 import numpy as np
 
 import nearfar
 from calibration import populations, studies
 from calibration.claims import Claim, Experiment
+from nearfar._prove import nested
 
 BEATS = Claim("`analyze`: the model beats guessing")
 REDUCE_BEATS = Claim("`reduce`: the model beats guessing")
@@ -24,8 +27,11 @@ def surely_wrong(model, X, y):
 
 
 def analysed(study):
+    """Larger data gets fewer folds. These studies are all small, so they take each plan in turn."""
     goal = "regress" if study.y.dtype.kind == "f" else "classify"
-    return nearfar.analyze(study.X, study.y, goal=goal, **study.design)
+    _, *plan = nested.PLANS[zlib.crc32(study.X.tobytes()) % len(nested.PLANS)]
+    with mock.patch.object(nested, "PLANS", [(np.inf, *plan)]):
+        return nearfar.analyze(study.X, study.y, goal=goal, **study.design)
 
 
 def of_chance(study):
