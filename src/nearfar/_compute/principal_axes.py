@@ -1,10 +1,10 @@
 """The leading singular vectors of centred data, without a centred copy of it."""
 
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 from scipy import linalg
-from scipy.sparse.linalg import LinearOperator, eigsh
+from scipy.sparse import csr_array
 
 from nearfar._compute.blocks import (
     centre_full_columns,
@@ -14,9 +14,11 @@ from nearfar._compute.blocks import (
     fold_centred,
 )
 from nearfar._compute.device import NUMPY, Device
+from nearfar._compute.kernels.products import times_pair, transposed_times_pair
+from nearfar._compute.lanczos import Product, largest_eigenpairs
 from nearfar._compute.memory import memory_budget, require_memory
 from nearfar._compute.slabs import each_slab
-from nearfar._compute.threads import serial_blas, thread_map
+from nearfar._compute.threads import serial_blas, thread_imap, thread_map
 from nearfar._core.types import Array, Matrix, is_sparse
 
 #: Lanczos takes some hundreds of passes over the stored values. It beats the Gram matrix, whose
@@ -77,13 +79,21 @@ def _by_gram(X: Matrix, mean: Array, count: int, device: Device) -> tuple[Array,
     gram = centred_gram(X, mean, device)
     # A constant column, or the last axis of centred wide data, is known to have no variance.
     rank = min(int(np.count_nonzero(gram.diagonal())), X.shape[0] - int(mean.any()))
-    few = (side - count, side - 1) if count <= LANCZOS_SHARE * side else None
-    squares, vectors = linalg.eigh(gram, subset_by_index=few, driver="evx" if few else "evd")
-    squares, vectors = squares[::-1][:count], vectors[:, ::-1][:, :count]
+    squares, vectors = _largest_of_dense(gram, count)
     if np.any(squares[:rank] < GRAM_RANGE * squares[0]):
         return _by_factorising(X, mean, count)
     squares[rank:] = 0.0
     return np.sqrt(squares), vectors
+
+
+def _largest_of_dense(gram: Array, count: int) -> tuple[Array, Array]:
+    side, squares = len(gram), np.empty(0)
+    if count <= LANCZOS_SHARE * side:
+        squares, vectors = linalg.eigh(gram, subset_by_index=(side - count, side - 1), driver="evx")
+    # LAPACK's bisection returns too few, with no error, if the cut falls among equal eigenvalues.
+    if len(squares) < count:
+        squares, vectors = linalg.eigh(gram, driver="evd")
+    return squares[::-1][:count], vectors[:, ::-1][:, :count]
 
 
 def _by_factorising(X: Matrix, mean: Array, count: int) -> tuple[Array, Array]:
@@ -98,27 +108,34 @@ def _by_factorising(X: Matrix, mean: Array, count: int) -> tuple[Array, Array]:
 
 
 def _by_lanczos(X: Matrix, mean: Array, count: int) -> tuple[Array, Array]:
-    side = min(X.shape)
-    C = _centred_operator(X, mean)
-    C = C if X.shape[0] >= X.shape[1] else C.H
-    start = np.random.default_rng(0).standard_normal(side)
-    # ARPACK's test of convergence is absolute for small eigenvalues.
-    scale = np.linalg.norm(C @ start) ** 2 / side
-    squares, vectors = eigsh((C.H @ C) * (1 / scale), count, v0=start, tol=1e-12)
-    order = np.argsort(-squares)
-    return np.sqrt(scale * np.maximum(squares[order], 0.0)), vectors[:, order]
+    inner, outer = _centred_products(X, mean)[:: 1 if X.shape[0] >= X.shape[1] else -1]
+    squares, vectors = largest_eigenpairs(lambda V: outer(inner(V)), min(X.shape), count)
+    return np.sqrt(np.maximum(squares, 0.0)), vectors
 
 
-def _centred_operator(X: Matrix, mean: Array) -> LinearOperator:
+def _centred_products(X: Matrix, mean: Array) -> tuple[Product, Product]:
+    """Return the functions that multiply columns by ``X - mean``, and by its transpose."""
     if not is_sparse(X):
-        product, cross = partial(centred_product, X, mean), partial(centred_cross_product, X, mean)
-        return LinearOperator(X.shape, matvec=product, rmatvec=cross, dtype=np.float64)
+        return partial(centred_product, X, mean), lambda U: centred_cross_product(X, mean, U).T
     slabs = list(each_slab(lambda values, rows, _: (*centre_full_columns(values, mean), rows), X))
 
-    def times(v: Array) -> Array:
-        return np.concatenate(thread_map(lambda slab: slab[0] @ v - slab[1] @ v, slabs))
+    def times(V: Array) -> Array:
+        V = np.ascontiguousarray(V)
 
-    def transposed_times(u: Array) -> Array:
-        return np.sum(thread_map(lambda s: s[0].T @ u[s[2]] - s[1] * u[s[2]].sum(), slabs), axis=0)
+        def of_slab(slab: tuple[csr_array, Array, slice]) -> Array:
+            Z, rest, _ = slab
+            paired = V.shape[1] == 2
+            return (times_pair(Z.data, Z.indices, Z.indptr, V) if paired else Z @ V) - rest @ V
 
-    return LinearOperator(X.shape, matvec=times, rmatvec=transposed_times, dtype=np.float64)
+        return np.concatenate(thread_map(of_slab, slabs))
+
+    def transposed_times(U: Array) -> Array:
+        def of_slab(slab: tuple[csr_array, Array, slice]) -> Array:
+            Z, rest, own = slab[0], slab[1], np.ascontiguousarray(U[slab[2]])
+            stored, paired = (Z.data, Z.indices, Z.indptr), U.shape[1] == 2
+            image = transposed_times_pair(*stored, own, len(rest)) if paired else Z.T @ own
+            return image - np.outer(np.ones(len(own)) @ own, rest).T
+
+        return reduce(np.add, thread_imap(of_slab, slabs))
+
+    return times, transposed_times

@@ -29,8 +29,9 @@ class PCA(Projection):
 
     Exact for wide, tall and sparse data, and never makes a centred or dense copy of it. With
     s = min(N, m) it costs O(N·m·s) time and O(s²) memory; for a few components of large or
-    sparse data, Lanczos iteration needs only some passes over the stored values. Rows that are
-    copies, exactly or up to rounding, count once.
+    sparse data, Lanczos iteration needs only some passes over the stored values, and misses no
+    axis among several of equal variance. Rows that are copies, exactly or up to rounding,
+    count once.
 
     Parameters
     ----------

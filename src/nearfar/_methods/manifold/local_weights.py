@@ -6,10 +6,11 @@ from operator import add
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse import csr_array
-from scipy.sparse.linalg import LinearOperator, eigsh, spilu, splu
+from scipy.sparse.linalg import spilu, splu
 
 from nearfar._compute.blocks import spans
 from nearfar._compute.kernels.paths import factor_entries
+from nearfar._compute.lanczos import largest_eigenpairs
 from nearfar._compute.memory import memory_budget, require_memory
 from nearfar._compute.metrics import Points
 from nearfar._compute.threads import thread_imap, thread_map
@@ -143,14 +144,12 @@ def lowest_eigenpairs(M: csr_array, count: int) -> tuple[Array, Array]:
         _require_room_to_factorise(shifted)
         factors = splu(shifted, **SYMMETRIC)
 
-        def inverse(vector: Array) -> Array:
-            solution = factors.solve(vector - vector.mean())
-            return solution - solution.mean()
+        def inverse(columns: Array) -> Array:
+            solution = factors.solve(columns - columns.mean(axis=0))
+            return solution - solution.mean(axis=0)
 
-        start = np.random.default_rng(0).standard_normal(n)
-        operator = LinearOperator((n, n), inverse, dtype=np.float64)
-        values, vectors = eigsh(operator, count, v0=start - start.mean(), tol=1e-12)
-        vectors = vectors[:, np.argsort(-np.abs(values))]
+        # Where M is singular the solves are inexact, and leave some roughness. One more damps it.
+        vectors = linalg.qr(inverse(largest_eigenpairs(inverse, n, count)[1]), mode="economic")[0]
     vectors = np.pad(vectors, ((0, 0), (0, count - found)))
     return np.maximum(np.einsum("ij,ij->j", vectors, M @ vectors), 0), vectors
 

@@ -1,14 +1,12 @@
 """Classical scaling: coordinates whose scalar products best match a table."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
 
+from nearfar._compute.lanczos import Product, block_lanczos
 from nearfar._core.types import Array
-
-Product = Callable[[Array], Array]
 
 #: Iteration stops at this residual, as a share of its own eigenvalue, for an axis that is used,
 TOLERANCE = 1e-8
@@ -66,34 +64,17 @@ def leading_eigenpairs(
         values, vectors = values[::-1][:count], vectors[:, ::-1][:, :count]
         missing = count - len(values)
         return np.pad(values, (0, missing)), np.pad(vectors, ((0, 0), (0, missing)))
-    # Iterate a block at a time: a product is bound by reading the table, so this is faster than
-    # ARPACK's single vectors, and it cannot miss a repeated eigenvalue.
-    basis, projected = np.empty((0, size)), np.empty((0, 0))
-    block = np.random.default_rng(0).standard_normal((count + SPARE_VECTORS, size))
-    while True:
-        block = _orthonormal(block[: size - len(basis)], basis)
-        basis, new = np.vstack([basis, block]), slice(len(basis), None)
-        image = product(block.T).T
-        projected = np.pad(projected, (0, len(block)))
-        projected[new] = image @ basis.T
-        block = image - projected[new] @ basis
-        values, vectors = linalg.eigh(projected, lower=True, driver="evd")
-        values, vectors = values[::-1], vectors[:, ::-1][:, :count]
-        residuals = np.linalg.norm(vectors[new].T @ block, axis=1)
+
+    def allowed(values: Array) -> Array:
         scale = np.abs(values).max()
+        limits = np.full(count, LOOSE_TOLERANCE * scale)
         # An axis that is surely noise will be dropped, and need not be precise.
         enough = np.maximum(TOLERANCE * np.abs(values[:used]), noise * scale - values[:used])
-        settled = np.all(residuals[:used] <= enough) and residuals.max() <= LOOSE_TOLERANCE * scale
-        if len(basis) == size or settled:
-            return values[:count], basis.T @ vectors
+        limits[:used] = np.minimum(limits[:used], enough)
+        return limits
 
-
-def _orthonormal(block: Array, basis: Array) -> Array:
-    """Orthogonalise twice, since a table of low rank leaves a block of rounding errors alone."""
-    for _ in range(2):
-        block = linalg.qr(block.T, mode="economic", check_finite=False)[0].T
-        block -= (block @ basis.T) @ basis
-    return linalg.qr(block.T, mode="economic", check_finite=False)[0].T
+    # A product is bound by reading the table, so a block that can hold every copy costs little.
+    return block_lanczos(product, size, count, count + SPARE_VECTORS, allowed, np.empty((0, size)))
 
 
 def residual_variances(distances: Array, rows: Array, columns: Array) -> Array:
