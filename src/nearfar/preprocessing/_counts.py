@@ -1,4 +1,4 @@
-"""Steps for counts and intensities, which are not negative and span orders of magnitude."""
+"""The logarithm, for counts and intensities, which span orders of magnitude."""
 
 import math
 from copy import copy
@@ -8,18 +8,15 @@ from typing import Any, Literal, Self
 import numpy as np
 from sklearn.utils import Tags
 
-from nearfar._compute.blocks import map_merge, row_blocks
 from nearfar._compute.memory import require_memory
-from nearfar._compute.slabs import each_slab, per_column, per_row
+from nearfar._compute.slabs import each_slab
 from nearfar._compute.sources import unloaded
 from nearfar._compute.stored import rewritten
 from nearfar._compute.validation import dense, value_range
 from nearfar._core.errors import InputError, counted
 from nearfar._core.types import Array, Matrix, MatrixLike, is_sparse
-from nearfar.preprocessing._base import Step, divide_rows, rewrite_rows, with_values
+from nearfar.preprocessing._base import Step, rewrite_rows, with_values
 
-#: The standard error of a median of n log ratios is 1.25 σ/√n: under 0.3 σ from 20 genes on.
-FEWEST_REFERENCE_FEATURES = 20
 #: Zeros are gaps if they lie this many standard deviations under their features' other logs,
 #: where a normal distribution puts one value in three million.
 FAR_BELOW = 5
@@ -105,63 +102,13 @@ class Log(Step):
 
     def _require_loggable(self, X: Matrix) -> None:
         if self.floor is None:
-            _require_no_negatives(
+            require_no_negatives(
                 X,
                 "which have no logarithm. The data may be logged already. If they are background "
                 "noise, lift them with --log-floor (in Python, floor=).",
             )
         if self.offset == 0 and not self.floor and value_range(X)[0] <= 0:
             raise InputError("The data has zeros, which have no logarithm. Use an offset above 0.")
-
-
-class MedianOfRatios(Step):
-    """Divide each sample's counts by its size factor, to remove the effect of sequencing depth.
-
-    The factor is the median ratio of the sample's nonzero counts to the reference (Anders and Huber
-    2010, Genome Biology 11:R106). Sparse data stays sparse. Cost: linear in the nonzero counts.
-
-    Attributes
-    ----------
-    reference_ : (features,) each gene's geometric mean over the training samples, and 0 if it has
-        a zero count. Where that leaves under 20, as in single cells, the mean of nonzero counts.
-
-    Examples
-    --------
-    >>> MedianOfRatios().fit_transform([[1, 2, 3], [4, 8, 12]]).round(9).tolist()
-    [[2.0, 4.0, 6.0], [2.0, 4.0, 6.0]]
-    """
-
-    _saved = ("reference_",)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.positive_only = True
-        return tags
-
-    def _learn(self, X: Matrix) -> None:
-        _require_counts(X)
-        log_sums, seen = per_column(lambda values, *_: _log_sums(values), X)
-        complete = seen == X.shape[0]
-        enough = complete.sum() >= min(FEWEST_REFERENCE_FEATURES, X.shape[1] / 2)
-        used = complete if enough else seen > 0
-        self.reference_ = np.where(used, np.exp(log_sums / np.maximum(seen, 1)), 0.0)
-
-    def _change(self, X: Matrix) -> Matrix:
-        _require_counts(X)
-        return rewritten(divide_rows, X, rows=per_row(self._size_factors, X, None))
-
-    def _size_factors(self, X: Matrix, *_: slice) -> Array:
-        return np.array([self._size_factor(X, row) for row in range(X.shape[0])])
-
-    def _size_factor(self, X: Matrix, row: int) -> float:
-        if is_sparse(X):
-            stored = slice(X.indptr[row], X.indptr[row + 1])
-            counts, reference = X.data[stored], self.reference_[X.indices[stored]]
-        else:
-            counts, reference = X[row], self.reference_
-        used = (counts > 0) & (reference > 0)
-        ratios = counts[used] / reference[used]
-        return float(np.exp(np.median(np.log(ratios)))) if len(ratios) else 1.0
 
 
 def _fitting_offset(X: Array) -> float:
@@ -212,22 +159,7 @@ def _logged_already(reason: str) -> InputError:
     )
 
 
-def _log_sums(X: Matrix) -> Array:
-    """Return each column's sum of logs over its positive values, and how many it has."""
-
-    def terms(values: Array) -> tuple[Array, Array]:
-        return np.log(np.where(values > 0, values, 1.0)), (values > 0).astype(np.float64)
-
-    if is_sparse(X):
-        return np.array([np.bincount(X.indices, t, X.shape[1]) for t in terms(dense(X.data))])
-    return map_merge(lambda rows: np.sum(terms(dense(X[rows])), axis=1), row_blocks(X), np.add)
-
-
-def _require_counts(X: Matrix) -> None:
-    _require_no_negatives(X, "so these are not counts. Median-of-ratios is for raw counts only.")
-
-
-def _require_no_negatives(X: Matrix, meaning: str) -> None:
+def require_no_negatives(X: Matrix, meaning: str) -> None:
     if (least := value_range(X)[0]) < 0:
         found = counted(sum(each_slab(lambda values, *_: int((values < 0).sum()), X)), "value")
         raise InputError(f"Negative values in data: {found}, down to {least:.4g}, {meaning}")
