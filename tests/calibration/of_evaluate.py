@@ -25,7 +25,7 @@ def error(model, X, y):
 
 
 def of_errors(cohort):
-    """The truth is a method's mean error on fresh samples, over fresh training sets of that size."""
+    """The truth is a method's error on fresh samples, over fresh training sets of that size."""
     study, fresh = cohort.study, cohort.draw(populations.N_FRESH)
     first, second = (
         nearfar.evaluate(one, study.X, study.y, n_splits=N_SPLITS, **study.design)

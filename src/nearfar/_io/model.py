@@ -134,7 +134,8 @@ def _read_model(archive: zipfile.ZipFile, path: PathLike) -> Any:
         )
     if (top := document["model"].get("estimator", {})).get("type") == APART:
         return load(_whole(path, top["parameters"]["fingerprint"]))
-    decoded = partial(decode, read_array=cache(partial(_read_array, archive)))
+    read_array = cache(partial(_read_array, archive))
+    decoded = partial(decode, read_array=read_array, version=document["format"])
     steps = steps_of(model := decoded(document["model"]))
     if not steps or not all(hasattr(step, "n_features_in_") for step in steps):
         raise ValueError("it holds no fitted model")
@@ -204,9 +205,9 @@ def encode(value: Any, arrays: list[Array]) -> Any:
     return {"estimator": {"type": name, "parameters": parameters, "state": state}}
 
 
-def decode(node: Any, read_array: Callable[[int], Array]) -> Any:
+def decode(node: Any, read_array: Callable[[int], Array], version: int = FORMAT) -> Any:
     """Undo ``encode``. Anything out of form raises an exception; nothing is evaluated."""
-    decoded = partial(decode, read_array=read_array)
+    decoded = partial(decode, read_array=read_array, version=version)
     if isinstance(node, list):
         return [decoded(item) for item in node]
     if not isinstance(node, dict):
@@ -226,8 +227,8 @@ def decode(node: Any, read_array: Callable[[int], Array]) -> Any:
     parameters = {key: decoded(value) for key, value in body["parameters"].items()}
     estimator = stored_class(body["type"])(**parameters)
     state = {key: decoded(value) for key, value in body["state"].items()}
-    if body["type"] == "Screening" and "dof_" in state:  # Format 1 held what gave the p-values.
-        state["p_values_"] = special.fdtrc(*state.pop("dof_"), state.pop("f_statistics_"))
+    if state and version == 1:
+        state = _from_format_1(body["type"], state)
     if state and set(state) - {"feature_names_in_"} != {"n_features_in_", *estimator._saved}:
         raise ValueError(f"the fitted state of {body['type']} has other parts than expected")
     for key, value in state.items():
@@ -235,6 +236,15 @@ def decode(node: Any, read_array: Callable[[int], Array]) -> Any:
     if state:
         require_shapes(estimator, {key: getattr(estimator, key) for key in state})
     return estimator
+
+
+def _from_format_1(kind: str, state: dict[str, Any]) -> dict[str, Any]:
+    """Return the state with which a step gives what it gave when it was saved."""
+    if kind == "Screening":
+        state["p_values_"] = special.fdtrc(*state.pop("dof_"), state.pop("f_statistics_"))
+    elif kind == "MedianOfRatios":
+        state |= {"median_weight_": 1.0, "expected_": None, "weights_": None}
+    return state
 
 
 def _csr(parts: list[Any]) -> Any:

@@ -14,7 +14,7 @@ SHAPES = {
     name: shape
     for shape, names in {
         "m": "feature_names_in_ mean_ scale_ weights_ medians_ reference_ noise_variance_ support_ "
-        "scores_ p_values_ mean scale low high",
+        "scores_ p_values_ expected_ mean scale low high",
         "km": "components_",
         "k": "singular_values_ explained_variance_ explained_variance_ratio_ code_spread_ "
         "kurtosis_ held_out_kurtosis_",
@@ -44,7 +44,14 @@ POSITIONS = {"kept_": "m", "selected_": "m", "references_": "n", "sample_of_row_
 POSITIONS |= {"neighborhoods_": "n", "distinct_": "N"}
 LENGTHS = {"n_components_": "k", "n_connected_components_": "g"}
 MAY_BE_TEXT = ("feature_names_in_", "classes_")
-MAY_BE_ABSENT = ("samples_", "landmarks_", "classes_", "held_out_kurtosis_")
+MAY_BE_ABSENT = (
+    "samples_",
+    "landmarks_",
+    "classes_",
+    "held_out_kurtosis_",
+    "expected_",
+    "weights_",
+)
 NUMBERS = ("radius_", "reach_", "copy_radius_", "limit_", "n_neighbors_", "n_candidates_", "size_")
 
 

@@ -1,7 +1,7 @@
 """Size factors, which say how deeply each sample was sequenced."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags
@@ -58,7 +58,6 @@ class MedianOfRatios(Step):
     """
 
     _saved = ("reference_", "median_weight_", "expected_", "weights_")
-    _added: ClassVar[dict[str, Any]] = {"median_weight_": 1.0, "expected_": None, "weights_": None}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -2,8 +2,8 @@
 
 The F distribution is right if the feature or the outcome is Gaussian. Where neither is, a few large
 values that meet by chance give a p-value that is wrong by many powers of ten. So the outcome is
-permuted too, and a p-value is the larger of the formula's and the permutations'. Features with like
-tails pool their permutations, which resolves p-values far below one in a thousand.
+permuted too, and where that contradicts the formula, a p-value is the larger of the two. Features
+with like tails pool their permutations, which resolves p-values far below one in a thousand.
 """
 
 from collections.abc import Iterator
@@ -30,6 +30,8 @@ SORTING_PENALTY = 10_000
 #: Permuted statistics are counted in bins of half a percent, in one pool for each doubling of the
 #: kurtosis. Those with a formula's p-value over a tenth are not counted: they make no discovery.
 BINS_PER_LOG, N_BINS, N_POOLS, LARGEST_COUNTED = 200, 8000, 12, 0.1
+#: The formula stands unless some tail has, at this level, more draws than this multiple of its due.
+CONTRADICTS, TOLERANCE = 0.005, 1.1
 #: The last few permuted statistics are too chancy to read a tail from.
 LEAST_COUNT = 10
 #: Ranks have more power once this share of the columns has heavy tails, provided that the outcomes
@@ -42,7 +44,7 @@ LEAST_SHARE = 1e-10
 
 def p_values(units: Units, method: str) -> Array:
     """Test each feature by its F, or by the statistic of the method "moderated" or "dcor"."""
-    (n, m), rng = units.X.shape, np.random.default_rng(0)
+    (n, m), rng = units.X.shape, np.random.default_rng(units.X.shape)
     test = _Test.of(units, method)
     cost = n * m * test.basis.columns.shape[1] * (SORTING_PENALTY if test.nonlinear else 1)
     orders = units.permutations(int(np.clip(WORK / cost, *PERMUTATIONS)), rng)
@@ -116,12 +118,16 @@ class _Test:
         """Return p-values, given how many of a pool's permuted statistics fell in each bin."""
         p, bins = self.formula(statistics), self.bins(statistics)
         beyond = np.cumsum(counts[::-1])[::-1]
+        edges = self.formula(
+            self.floor * np.exp(np.arange(np.count_nonzero(beyond)) / BINS_PER_LOG)
+        )
+        expected = TOLERANCE * n_draws * edges
+        if np.all(special.pdtrc(beyond[: len(edges)] - 1, expected) > CONTRADICTS):
+            return p
         if (last := np.count_nonzero(beyond >= LEAST_COUNT) - 1) >= 0:
             # Past the last draws, log p goes on in its proportion to the formula's.
-            edge = self.formula(self.floor * np.exp(last / BINS_PER_LOG)) + 1e-300
-            p[bins > last] **= min(1, np.log(beyond[last] / n_draws) / np.log(edge))
-        sure = beyond - np.sqrt(beyond) * (beyond < LEAST_COUNT)
-        return np.maximum(p, sure[bins] / n_draws)
+            p[bins > last] **= min(1, np.log(beyond[last] / n_draws) / np.log(edges[last] + 1e-300))
+        return np.maximum(p, beyond[bins] / n_draws)
 
     def run(self, values: Array, orders: Array) -> tuple[Array, Array, Array]:
         """Return the statistics under the first order, their pools, and the others' counts."""
