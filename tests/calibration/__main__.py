@@ -50,7 +50,7 @@ def main():
             continue
         seeds = range(asked.first_seed, asked.first_seed + (asked.runs or one.runs))
         jobs = [(f, seed) for seed in seeds for f in [*one.families, *[None] * bool(one.find)]]
-        runs = Parallel(asked.jobs)(delayed(run)(one.name, *job) for job in jobs)
+        runs = Parallel(asked.jobs, verbose=1)(delayed(run)(one.name, *job) for job in jobs)
         for claim, values in claims.by_claim(runs).items():
             rates = {family or "signal": f"{np.mean(v):.3f}" for family, v in values.items()}
             print(f"{one.name}, {claim.text}: {rates}", file=sys.stderr)

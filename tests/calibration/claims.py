@@ -1,5 +1,6 @@
 """What a claim is, and how it is tried."""
 
+import sys
 import warnings
 import zlib
 from collections import defaultdict
@@ -9,6 +10,8 @@ from importlib import import_module
 from pathlib import Path
 
 import numpy as np
+
+import nearfar
 
 #: The least evidence for a claim: runs in all, and in each family.
 RUNS, FAMILY_RUNS = 400, 100
@@ -43,14 +46,19 @@ class Experiment:
     signal: str = ""
     #: Runs of each family in the quick test, which together should take a few seconds.
     quick: int = 5
-    runs: int = field(default=FAMILY_RUNS, kw_only=True)
+    #: Runs of each family in full, with a few to spare for refusals.
+    runs: int = field(default=FAMILY_RUNS + 5, kw_only=True)
 
     def run(self, family, seed):
         """Return one run's results, by claim. The family None is that of real signal."""
         rng = np.random.default_rng([zlib.crc32(f"{self.name} {family}".encode()), seed])
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)
-            return self.find(rng) if family is None else self.judge(self.families[family](rng))
+            try:
+                return self.find(rng) if family is None else self.judge(self.families[family](rng))
+            except nearfar.InputError as refusal:  # It claims nothing, and is not counted.
+                print(f"{self.name}, {family}, {seed}: refused. {refusal}", file=sys.stderr)
+                return {}
 
 
 def experiments():

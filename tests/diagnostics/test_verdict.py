@@ -1,4 +1,3 @@
-import os
 from collections import Counter
 
 import numpy as np
@@ -44,9 +43,7 @@ RANDOM_DATA = {
         lambda rng: make_swiss_roll(1000, random_state=rng.integers(999))[:1],
     ),
 }
-#: ``make calibrate`` raises both.
-N_SEEDS = int(os.environ.get("VERDICT_SEEDS", 2))
-N_NOISE_SETS = int(os.environ.get("NOISE_SETS", 120))
+N_SEEDS, N_NOISE_SETS = 2, 120
 
 
 @pytest.mark.parametrize("seed", range(N_SEEDS))

@@ -57,6 +57,7 @@ class Analysis(Choice):
     details : what is particular to the goal; docs/analyze.md lists the fields
     model : a fitted pipeline, from raw samples to reduced ones and to any predictions
     embedding : the reduced samples; if ``X`` is not in memory, a large one is computed as read
+        A supervised projection places each labelled sample by a fit that did not see its label.
     sample_names, table : their names; and a DataFrame of both, as in reduced.csv
     """
 

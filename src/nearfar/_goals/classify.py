@@ -71,7 +71,7 @@ class Classify(Supervised):
         beats = score > chance and p_value <= BEATS_GUESSING
         features = leading_features(prediction, trial.winner)
         details = Classification(*errors, beats, classes, confusion, by_class, features)
-        interval = wilson(score, n)
+        interval = wilson(score, n / trial.widening**2)
         return {"score": score, "interval": interval, "baseline": chance, "details": details}
 
     @staticmethod

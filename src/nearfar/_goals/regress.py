@@ -52,10 +52,9 @@ class Regress(Supervised):
 
     def figures(self, prediction: Prediction, trial: Trial, p_value: float) -> dict[str, Any]:
         targets, design = prediction.outcome.columns, prediction.design.take(trial.tested)
-        observed, rng = targets[trial.tested], self.task.rng(2)
+        observed = targets[trial.tested]
         errors = np.mean((trial.predicted - observed) ** 2, axis=0)
-        spreads = (observed - targets.mean(axis=0)) ** 2
-        r2, (low, high) = r2_with_interval(errors, spreads, design, rng)
+        r2, (low, high) = r2_with_interval(errors, observed, design, trial.widening)
         rmse, rows = np.sqrt(errors.mean(axis=0)), self.task.rows[trial.tested]
         features = leading_features(prediction, trial.winner)
         score = float(r2.mean())

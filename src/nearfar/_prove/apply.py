@@ -265,9 +265,8 @@ def _scored(
         if not data.roles.targets or design.outcome is None or y.size != predicted.size:
             return result
         y = design.outcome.columns
-        errors, spreads = (predicted - y) ** 2, (y - y.mean(axis=0)) ** 2
-        r2, (low, high) = r2_with_interval(errors, spreads, design, np.random.default_rng(0))
-        return replace(result, score=float(r2.mean()), interval=(low, high))
+        r2, interval = r2_with_interval((predicted - y) ** 2, y, design)
+        return replace(result, score=float(r2.mean()), interval=interval)
     names, given = as_texts(classes).tolist(), as_texts(y).tolist()
     at = match(given, names).at
     if not (truth := (at[:, None] == np.arange(len(names))).astype(float)).any():

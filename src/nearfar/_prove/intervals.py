@@ -10,7 +10,11 @@ from nearfar._methods.selection.association import ratio
 Interval = tuple[float, float]
 #: The upper end of a two-sided 95% interval.
 LEVEL = 0.975
-N_RESAMPLES = 2000
+#: Cross-validated errors share their training samples, so their mean varies this many times as
+#: much as that of independent ones (Bates, Hastie and Tibshirani 2024). Set on simulated cohorts.
+SHARED_TRAINING = 1.35
+#: An interval for 1 - R² that spans more than e to this power says nothing, and is cut there.
+MOST_REACH = 4.0
 
 
 def wilson(rate: float, n_trials: float) -> Interval:
@@ -34,16 +38,25 @@ def share_interval(values: Array, design: Design | None = None) -> Interval:
 
 
 def r2_with_interval(
-    errors: Array, spreads: Array, design: Design, rng: np.random.Generator
-) -> tuple[Array, list[float]]:
-    """Return each target's R², and the ends of the interval of their mean.
+    errors: Array, targets: Array, design: Design, widening: float = 1.0
+) -> tuple[Array, Interval]:
+    """Return each target's R², from (rows, targets) squared errors, and the interval of their mean.
 
-    Whole groups are bootstrapped, with exponential weights so that no resample lacks spread.
+    It is the jackknife's over whole groups, for log(1 - R²). A few groups that hold most of the
+    error leave it fewer degrees of freedom (Satterthwaite's).
     """
-    weights = rng.exponential(size=(N_RESAMPLES, design.n_groups)) * design.sizes
-    losses = ratio(weights @ design.means(errors), weights @ design.means(spreads)).mean(axis=1)
-    quantiles = np.quantile(1 - losses, [1 - LEVEL, LEVEL])
-    return 1 - ratio(errors.sum(axis=0), spreads.sum(axis=0)), quantiles.tolist()
+    centred, sizes, n = targets - targets.mean(axis=0), design.sizes[:, None], design.n_groups
+    lost, spread, total = (design.means(part) * sizes for part in (errors, centred**2, centred))
+    shares = ratio(lost.sum(axis=0), spread.sum(axis=0))
+    rest = spread.sum(axis=0) - spread - ratio(total**2, len(design) - sizes)
+    without = ratio(lost.sum(axis=0) - lost, np.maximum(rest, 1e-9 * spread.sum(axis=0)))
+    logs = np.log(without.mean(axis=1) + 1e-300)
+    squares = (logs - logs.mean()) ** 2
+    dof = np.clip(ratio(2 * squares.sum() ** 2, n * squares.var()), 1, max(n - 1, 1))
+    reach = widening * special.stdtrit(dof, LEVEL) * np.sqrt((n - 1) * squares.mean())
+    reach = min(reach, MOST_REACH) if n > 2 else MOST_REACH
+    low, high = (1 - shares.mean() * np.exp(reach * np.array([1, -1]))).tolist()
+    return 1 - shares, (low, high)
 
 
 def overlap_error(values: Array, test_sets: Array) -> float:

@@ -17,7 +17,7 @@ from nearfar._data.design import FEWEST_GROUPS, Design
 from nearfar._methods.fitting import all_ours, blamed_on
 from nearfar._methods.linear.neighbor_vote import NeighborVote
 from nearfar._prove.contest import Candidate, Contest
-from nearfar._prove.intervals import mean_and_error
+from nearfar._prove.intervals import SHARED_TRAINING, mean_and_error
 from nearfar._prove.scoring import gains, predictions
 from nearfar._prove.stage import Stage
 from nearfar._prove.task import Task
@@ -49,6 +49,11 @@ class Trial:
     #: Training and held-out rows that between them hold out each tested row.
     splits: list[tuple[Array, Array]]
     protocol: str
+
+    @property
+    def widening(self) -> float:
+        """How much wider its interval is than one from a separate test set."""
+        return SHARED_TRAINING if len(self.splits) > 1 else 1.0
 
 
 class Prediction:
