@@ -4,6 +4,7 @@ import ast
 import inspect
 import io
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -55,7 +56,10 @@ def test_each_command_gives_what_its_function_does(data):
     run("reduce x.csv --method lda --log --out cli")
     reduction = nearfar.reduce(data, method="lda", **log)
     for path in reduction.save("python"):
-        assert path.read_bytes() == Path("cli", path.name).read_bytes()
+        # A receipt names the writer, and a zip gives its length in the two bytes before it.
+        ours, theirs = (file.read_bytes() for file in (path, Path("cli", path.name)))
+        receipt = rb"(?s)..<!-- nearfar wrote .*"
+        assert re.sub(receipt, b"", ours) == re.sub(receipt, b"", theirs)
     assert_same_table("cli/reduced.csv", reduction.table)
     applied = nearfar.apply(reduction.model, pd.read_csv("x.csv").iloc[:, ::-1], "kind")
     assert_same_table(io.StringIO(run("apply cli/model.nearfar x.csv")), applied.table)

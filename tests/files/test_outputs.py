@@ -240,6 +240,11 @@ def test_latin_1_file_names_lose_nothing():
         assert (done.exit_code, "résultat" in done.stdout) == (0, True)
     assert "network données.csv" in Path(out, "report.html").read_text("utf-8").replace("&#39;", "")
 
+    for ending, write in [("parquet", table(0).to_parquet), ("feather", table(0).to_feather)]:
+        write("table")
+        path = Path("table").rename(f"{name}.{ending}")
+        np.testing.assert_array_equal(nearfar.read(path).X, table(0).iloc[:, :4])
+
     Path("counts").mkdir()
     for at, sample in enumerate([b"r\xe9f", b"b", b"c"]):
         counts = "".join(f"g{gene}\t{gene * 7 % (at + 5)}\n" for gene in range(9))

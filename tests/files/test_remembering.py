@@ -106,8 +106,9 @@ def test_codes_for_gaps_and_limits_keep_their_meaning():
     expected = trained("all.csv", *codes, "--missing", "impute")
     np.testing.assert_allclose(applied("first.csv"), expected[:1])
     row = np.r_[VALUES[0, :3], 0, 0, VALUES[1:, 5].min() / 2, VALUES[0, 6:]]
-    table = nearfar.apply("reduced/model.nearfar", row[None]).table
-    np.testing.assert_allclose(table[["dim1", "dim2"]], expected[:1])
+    for given in (row[None], coded[:1], pd.read_csv("first.csv", index_col=0)):
+        table = nearfar.apply("reduced/model.nearfar", given).table
+        np.testing.assert_allclose(table[["dim1", "dim2"]], expected[:1])
 
 
 def test_similarities_are_not_taken_for_distances():
@@ -176,6 +177,16 @@ def test_a_model_without_names_checks_the_columns_of_a_named_table(bare):
         with pytest.raises(nearfar.InputError, match="do not look like those"):
             nearfar.apply(model, TABLE.iloc[:, list(order)])
     assert len(nearfar.apply(model, TABLE.iloc[:, ::-1], as_is=True).table) == 40
+
+
+def test_a_shuffle_of_sparse_counts_is_noticed_and_another_class_is_not_taken_for_one():
+    rng, names = np.random.default_rng(1), [f"g{j}" for j in range(200)]
+    rates = rng.gamma(1, 0.4, 200) * rng.lognormal(0, 0.5, (2, 200))
+    counts = rng.poisson(rates[np.arange(120) % 2]).astype(float)
+    model = nearfar.reduce(counts[:60], method="pca").model
+    assert len(nearfar.apply(model, pd.DataFrame(counts[60::2], columns=names)).table) == 30
+    with pytest.raises(nearfar.InputError, match="do not look like those"):
+        nearfar.apply(model, pd.DataFrame(counts[60:, ::-1], columns=names))
 
 
 def test_targets_are_matched_by_name():

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 from nearfar import infer_network, read
 from nearfar._cli.main import main
+from nearfar._core.receipts import COMMENT
 from nearfar._networks.files import read_gene_list, read_known_edges
 from nearfar.datasets import make_gene_network
 from nearfar.preprocessing import Log
@@ -174,7 +175,8 @@ def test_python_writes_what_the_command_writes(data):
             "python", "gold.tsv", title=", ".join(files), command=f"nearfar network {line}"
         )
         for name in ("edges.csv", "network.graphml", "report.html"):
-            assert Path("python", name).read_bytes() == Path("command", name).read_bytes(), name
+            ours, theirs = (Path(folder, name).read_bytes() for folder in ("python", "command"))
+            assert COMMENT.sub(b"", ours) == COMMENT.sub(b"", theirs), name  # It names the writer.
 
 
 def test_a_network_of_unnamed_genes_is_saved_and_scored_from_a_file(data):

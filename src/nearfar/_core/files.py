@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nearfar._core.errors import InputError
-from nearfar._core.receipts import receipts, sign, source_of
+from nearfar._core.receipts import holder_in, receipts, sign, source_of
 from nearfar._core.scratch import abandoned, new_scratch
 
 PathLike = str | os.PathLike[str]
@@ -145,7 +145,8 @@ def _staged(folder: Path, claimed: Claim | None) -> Iterator[Path]:
         (scratch / NEW).mkdir()
         yield scratch / NEW
         if claimed:
-            sign(scratch / NEW, claimed.command, claimed.source, alone=claimed.names is None)
+            with naming(holder_in(scratch / NEW, alone=claimed.names is None)) as holder:
+                sign(holder, claimed.command, claimed.source)
         with _SWAPPING:
             _swap(scratch, claimed.displaced() if claimed else set())
         made.clear()

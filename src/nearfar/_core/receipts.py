@@ -53,10 +53,15 @@ def beside(name: str) -> str:
     return f".{name}.nearfar"
 
 
-def sign(folder: Path, command: str, source: str, *, alone: bool) -> None:
-    """Add a receipt for the files of a folder, or for a file that is written ``alone``."""
-    files = {file.name: fingerprint(file) for file in sorted(folder.iterdir())}
-    holder = folder / (beside(*files) if alone else REPORT if REPORT in files else MODEL)
+def holder_in(folder: Path, *, alone: bool) -> Path:
+    """Return where the receipt goes for the files of a folder, or for one written ``alone``."""
+    names = [file.name for file in folder.iterdir()]
+    return folder / (beside(*names) if alone else REPORT if REPORT in names else MODEL)
+
+
+def sign(holder: Path, command: str, source: str) -> None:
+    """Add a receipt for all the files of the holder's folder."""
+    files = {file.name: fingerprint(file) for file in sorted(holder.parent.iterdir())}
     if holder.name in files:
         files[holder.name] = fingerprint(holder, holder.stat().st_size - LENGTH_BYTES)
     text = json.dumps({"command": command, "source": source, "files": files})

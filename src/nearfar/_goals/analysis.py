@@ -148,7 +148,7 @@ class Analysis(Choice):
     def _shared(self, anonymous: bool) -> "Analysis":
         sharing = Sharing(self.data, anonymous)
         winner = replace(self._winner, advice=without_folders(self._winner.advice))
-        run = sharing.record(self._run)
+        run = sharing.record(self._run, sharing.sentence)
         return replace(sharing.record(self), data=sharing.data(), _winner=winner, _run=run)
 
     def _page(self, anonymous: bool = False) -> str:

@@ -1,7 +1,7 @@
 """From the arguments of a public function to a Dataset, once."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -31,11 +31,13 @@ def as_dataset(
     sample_names: Names = None,
     feature_names: Names = None,
     model_features: Sequence[str] | None = None,
+    reading: Mapping[str, Any] | None = None,
     **others: Any,
 ) -> Dataset:
     """Return ``X`` with its names, and with ``y``, ``groups`` and ``batch`` in their roles.
 
     ``numeric`` says whether ``y`` is a quantity, and a ``metric`` whether ``X`` holds distances.
+    A table is read with a model's features, and its options for ``reading``.
     """
     X = X if (frame := as_frame(X)) is None else frame
     rows, pairwise = row_index(X), metric == "precomputed"
@@ -44,7 +46,9 @@ def as_dataset(
     elif frame is not None:
         named = [name for given in (y, *others.values()) for name in column_names(given, frame)]
         as_it_is = pairwise or feature_names is not None
-        data = _from_frame(frame, list(dict.fromkeys(named)), as_it_is, model_features)
+        data = _from_frame(
+            frame, list(dict.fromkeys(named)), as_it_is, model_features, reading or {}
+        )
     else:
         matrix = as_matrix(X, finite=False, stored=True)
         data = Dataset(matrix, X.obs, X.var) if is_anndata(X) else Dataset(matrix, from_array=True)
@@ -121,7 +125,11 @@ def metric_of(data: Dataset, metric: str | None, p: float) -> Metric:
 
 
 def _from_frame(
-    frame: pd.DataFrame, named: list[str], as_it_is: bool, model_features: Sequence[str] | None
+    frame: pd.DataFrame,
+    named: list[str],
+    as_it_is: bool,
+    model_features: Sequence[str] | None,
+    reading: Mapping[str, Any],
 ) -> Dataset:
     """Read a table as a file is read. The ``named`` columns keep their types."""
     known, frame = frame[named], frame.drop(columns=named)
@@ -129,7 +137,7 @@ def _from_frame(
     if as_it_is or not is_text or frame.empty or hasattr(frame, "sparse"):
         columns = frame.columns if is_numbering(frame.columns) else frame.columns.astype(str)
         return Dataset(as_matrix(frame, finite=False), known, pd.DataFrame(index=columns))
-    data = read_with_names(frame, {"samples_in": "rows"}, model_features)
+    data = read_with_names(frame, {"samples_in": "rows", **reading}, model_features)
     numbers = frame.select_dtypes(["number", "bool"]).columns.astype(str)
     if not model_features and len(left := numbers.difference(data.feature_names, sort=False)):
         _warn_of(left)

@@ -22,6 +22,7 @@ SHAPES = {
         "k|": "offset_ n_features_",
         "m.": "scalings_",
         "c": "classes_ priors_",
+        "c|": "answer_",
         "nm": "samples_",
         "n": "distinct_ scales_ growth_",
         "n|n.": "outcomes_",

@@ -72,9 +72,9 @@ def write_array(path: PathLike, n_rows: int, parts: Iterable[Matrix]) -> None:
         for at, part in enumerate(parts):
             values = np.ascontiguousarray(part if isinstance(part, np.ndarray) else dense(part))
             if at == 0:
-                header = npy.header_data_from_array_1_0(values)
+                dtype, header = values.dtype, npy.header_data_from_array_1_0(values)
                 npy.write_array_header_1_0(stream, header | {"shape": (n_rows, values.shape[1])})
-            stream.write(values.data)
+            stream.write(values.astype(dtype, copy=False).data)
 
 
 def write_coordinates(

@@ -124,7 +124,10 @@ def apply(
         X = read_for_model(X, {}, model, as_is)
     predicts = hasattr(steps[-1], "predict")
     numeric = getattr(steps[-1], "classes_", None) is None if predicts and y is not None else None
-    given = as_dataset(X, y, numeric=numeric, groups=groups, model_features=names)
+    cells = (
+        {} if as_is else {n: vars(trained)[n] for n in ("missing_value", "below_limit", "limits")}
+    )
+    given = as_dataset(X, y, numeric=numeric, groups=groups, model_features=names, reading=cells)
     if not as_is:
         given = conformed(given, model, was_read=isinstance(X, Dataset))
         require_unlogged(given, steps)

@@ -19,15 +19,18 @@ from nearfar._methods.steps import OffDataCheck
 
 #: Columns are judged on about this many values, from at least a few rows.
 MOST_VALUES, FEW_ROWS = 10**7, 10
-#: Limits for the squared shift of the columns' means, in units of their variance: on average,
-#: beyond what few samples give by chance; and for any one. docs/model-format.md has the rates.
-MEAN_SHIFT, BY_CHANCE, ONE_SHIFT = 1.0, 2.0, 50.0
+#: Squared shifts of a column's mean, in units of its variance plus the typical one. One class alone
+#: stays under ``FAR`` on average. docs/model-format.md has the rates of refusal that these give.
+NOTABLE, FAR, VERY_FAR = 0.1, 1.0, 50.0
+#: A notable shift is a shuffle if the means hardly correlate, and sorting fits so much better.
+LOW_CORRELATION, BETTER = 0.3, 4.0
 
 
 def require_resemblance(steps: list[Any], data: Dataset) -> None:
     """Refuse columns, matched by position, whose means are not where the training data's were."""
     checks = [at for at, step in enumerate(steps) if isinstance(step, OffDataCheck)]
-    at = next(iter(checks or [at for at, step in enumerate(steps) if hasattr(step, "mean_")]), None)
+    centred = [at for at, step in enumerate(steps) if getattr(step, "mean_", None) is not None]
+    at = next(iter(checks or centred), None)
     rows = in_memory(data.X[: max(FEW_ROWS, MOST_VALUES // data.X.shape[1])])
     if at is None or not (checks or rows.shape[0] >= FEW_ROWS):
         return
@@ -35,14 +38,16 @@ def require_resemblance(steps: list[Any], data: Dataset) -> None:
     means, trained, n = column_moments(X).mean, steps[at].mean_, X.shape[0]
     weights = (steps[at] if checks else OffDataCheck().fit(X)).weights_
     shifts = (means - trained) ** 2 * weights
-    unlike = shifts.mean() > MEAN_SHIFT + BY_CHANCE / n
-    unlike |= n >= FEW_ROWS and shifts.max() > ONE_SHIFT
-    if unlike and not checks and shifts.mean() < ONE_SHIFT:
-        # A model that no command made has no variances. Those of the new samples are too small if
-        # they are of one class, so another order of the columns must fit far better as well.
-        best = np.sort(means) - np.sort(trained)
-        unlike = 4 * (best @ best) < np.sum((means - trained) ** 2)
-    if unlike:
+    shift = shifts.mean() - 1 / n  # Less what so few samples give by chance.
+    far = shift > FAR + 1 / n or (n >= FEW_ROWS and shifts.max() > VERY_FAR)
+    gaps, sorted_gaps = means - trained, np.sort(means) - np.sort(trained)
+    reordered = gaps @ gaps > BETTER * (sorted_gaps @ sorted_gaps)
+    unrelated = gaps @ gaps > len(gaps) * (means.var() + trained.var()) * (1 - LOW_CORRELATION)
+    # A model that no command made has no variances, and those of new samples are too small if they
+    # are of one class. So there being far is not enough.
+    if (far and (checks or reordered or shift > VERY_FAR)) or (
+        shift > NOTABLE and reordered and unrelated
+    ):
         names = np.asarray(data.feature_names, dtype=object)
         for step in steps[:at]:
             names = names[kept] if (kept := _kept(step)) is not None else names

@@ -12,7 +12,9 @@ from nearfar._io.notes import Confidential
 
 #: The folders of a path from the root, a drive, a share or the home folder.
 FOLDERS = re.compile(
-    r"(?<![^\s'\"=(\[])(?:[A-Za-z]:|~|\\)?[/\\]+(?:[^\s/\\'\"](?:[^/\\'\"\n,:;]*[^\s/\\'\"])?[/\\]+)+"
+    r"""(?<![^\s'"=(\[]) (?:[A-Za-z]:|~)? [/\\]+
+        (?: [^\s/\\'"] (?:[^/\\'"\n,:;]* [^\s/\\'":])? [/\\]+ )+""",
+    re.VERBOSE,
 )
 #: Such a name may be a figure or a word of any sentence, so it is only replaced in a list.
 COMMON = re.compile(r"[\d.,+-]+|[a-z]+|[A-Z]")

@@ -21,7 +21,7 @@ from nearfar._compute.progress import track
 from nearfar._compute.sources import on_disk
 from nearfar._compute.stored import SLAB_BYTES
 from nearfar._core.errors import InputError, import_optional
-from nearfar._core.files import naming
+from nearfar._core.files import legible, naming
 from nearfar._core.scratch import abandoned, new_scratch
 from nearfar._io.columns import Columns
 from nearfar._io.formats.typed import flattened, numbers_of, numeric_columns
@@ -38,7 +38,8 @@ class Parquet:
 
     def __init__(self, path: Path) -> None:
         dataset = import_optional("pyarrow.dataset", "formats", "Reading Parquet")
-        if path.suffix.lower() in PACKED:
+        # Arrow opens only paths that are UTF-8.
+        if path.suffix.lower() in PACKED or (legible(path) != str(path) and path.is_file()):
             from pyarrow import BufferReader, parquet
 
             self.whole = dataset.dataset(parquet.read_table(BufferReader(read_bytes(path))))
