@@ -65,7 +65,7 @@ def test_each_command_gives_what_its_function_does(data):
     assert_same_table(io.StringIO(run("apply cli/model.nearfar x.csv")), applied.table)
     assert applied.score == np.mean(applied.table.prediction == data.y)
 
-    run("analyze x.csv --time-budget 1e-9 --out cli")
+    run("analyze x.csv --time-budget 1e-9 --out cli --overwrite")
     result = nearfar.analyze(data, time_budget=1e-9)
     assert json.loads(Path("cli/summary.json").read_text()) | {"run": 0} == result.to_dict() | {
         "run": 0

@@ -104,10 +104,10 @@ def test_unpacked_parquet_is_deleted(tmp_path, make_data, monkeypatch):
     frame(*make_data(50, 6)).to_parquet(tmp_path / "table.parquet")
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     data = nearfar.read(tmp_path / "table.parquet")
-    assert len(list(tmp_path.glob("nearfar-*"))) == 1
+    assert len(list(tmp_path.glob(".nearfar-*"))) == 1
     del data
     gc.collect()
-    assert not list(tmp_path.glob("nearfar-*"))
+    assert not list(tmp_path.glob(".nearfar-*"))
 
 
 def test_distances_never_pass_for_features(tmp_path, make_data):
@@ -175,6 +175,7 @@ def test_a_stop_midway_leaves_the_earlier_output(name, fault, status, tmp_path, 
         tmp_path / "X.npy",
         "--out",
         tmp_path / name,
+        "--overwrite",
         status=status,
     )
     assert ((tmp_path / name).read_text(), set(tmp_path.iterdir())) == ("earlier", before)
