@@ -23,6 +23,7 @@ SHAPES = {
         ".|": "answer_",
         "m.": "scalings_",
         "c": "classes_ priors_",
+        "c|": "answer_",
         "nm": "samples_",
         "n": "distinct_ scales_ growth_",
         "n|n.": "outcomes_",
