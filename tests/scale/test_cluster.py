@@ -119,7 +119,7 @@ def test_workers_starts_a_local_cluster(make_data, tmp_path):
 
 
 def test_an_absent_scheduler_or_no_workers_is_a_clear_error(tmp_path, monkeypatch):
-    monkeypatch.setattr("nearfar._cli.resources.PATIENCE", 1)
+    monkeypatch.setattr("nearfar._compute.cluster.PATIENCE", 1)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"

@@ -11,10 +11,11 @@ import click
 
 from nearfar import __version__
 from nearfar._compute.memory import size_in_bytes
-from nearfar._core.errors import InputError, examples, import_optional
+from nearfar._core.errors import InputError, counted, examples, import_optional
 
-#: Seconds to wait for the scheduler, and again for its first worker.
-PATIENCE = 5
+#: A worker takes about 200 MB before it has any data. So many are allowed on any machine, or for
+#: each core if that is more.
+MOST_WORKERS, WORKERS_PER_CORE = 16, 4
 
 
 def _limit_memory(context: click.Context, _: click.Parameter, size: str | None) -> None:
@@ -65,6 +66,12 @@ RESOURCES: dict[str, dict[str, Any]] = {
 
 @contextmanager
 def _local_cluster(distributed: Any, n_workers: int) -> Iterator[None]:
+    cores = os.cpu_count() or 1
+    if n_workers > max(MOST_WORKERS, WORKERS_PER_CORE * cores):
+        raise InputError(
+            f"--workers {n_workers} is too many for a machine with {counted(cores, 'core')}: each "
+            f"worker is a process with memory of its own. Ask for {cores}."
+        )
     with ExitStack() as stack:
         # A half-started cluster cannot be stopped. Its workers stay deaf, and are stopped by us.
         before = signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -86,31 +93,32 @@ def _local_cluster(distributed: Any, n_workers: int) -> Iterator[None]:
 
 @contextmanager
 def _connection(distributed: Any, address: str) -> Iterator[None]:
+    from nearfar._compute import cluster
+
     try:
-        client = distributed.Client(address, timeout=PATIENCE)
+        client = distributed.Client(address, timeout=cluster.PATIENCE)
     except Exception as error:  # A bad address, no answer and a wrong answer each have their own.
         raise InputError(
             f"No Dask scheduler answered at {address} ({error}). Check the address, such as "
             "tcp://host:8786, or use --workers N for a local cluster."
         ) from error
-    with client:
-        _require_workers(client, address)
+    # Dask logs a lost scheduler with tracebacks, where the command's own message says it.
+    log = logging.getLogger("distributed")
+    with ExitStack() as stack:
+        stack.callback(log.setLevel, log.level)
+        log.setLevel(logging.CRITICAL)
+        cluster.require_workers(stack.enter_context(client))
+        _require_same_version(client)
         yield
 
 
-def _require_workers(client: Any, address: str) -> None:
+def _require_same_version(client: Any) -> None:
     def installed() -> str:  # Defined here, it is sent whole, and runs where nearfar is lacking.
         try:
             return str(__import__("nearfar").__version__)
         except ImportError:
             return "none"
 
-    try:
-        client.wait_for_workers(1, timeout=PATIENCE)
-    except TimeoutError as error:
-        raise InputError(
-            f"The scheduler at {address} has no workers. Start some with: dask worker {address}"
-        ) from error
     if others := set(client.run(installed).values()) - {__version__}:
         raise InputError(
             f"Every worker needs nearfar {__version__}, and some have {examples(sorted(others))}. "

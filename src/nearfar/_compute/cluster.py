@@ -1,22 +1,28 @@
 """Work that goes to a Dask cluster, if the program has connected to one."""
 
 import sys
+import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from itertools import chain
 from pickle import loads
 from typing import Any
 
 from nearfar._compute.threads import in_order, in_worker, one_thread, thread_imap
+from nearfar._core.errors import InputError
 from nearfar._core.types import Item, Result
 
 #: Tasks that are sent ahead for each of the cluster's threads. Their results wait there.
 TASKS_AHEAD = 4
 #: Small jobs go in so many runs for each thread: few enough to repay a task's few milliseconds.
 RUNS = 12
+#: Seconds to wait for a scheduler, and for its first worker; and for workers that have all died
+#: in the middle of the work to come back.
+PATIENCE, RESTART_PATIENCE = 5, 60
 
 
 @dataclass(frozen=True)
@@ -34,14 +40,18 @@ class Part:
         return hasattr(self.start, "__dask_graph__")
 
     def run(self) -> Any:
-        start = self.start.compute() if self.lazy else self.start
+        start = computed(self.start) if self.lazy else self.start
         return reduce(lambda value, step: step(value), self.steps, start)
 
 
 def current_client() -> Any:
     """Return the program's ``distributed.Client``; None if it has none, and inside a task."""
+    return None if in_worker() else _connected()
+
+
+def _connected() -> Any:
     distributed = sys.modules.get("distributed")
-    if distributed is None or in_worker():
+    if distributed is None:
         return None
     try:
         distributed.get_worker()
@@ -53,16 +63,55 @@ def current_client() -> Any:
     return None
 
 
+def working_client(*, needed: bool = False) -> Any:
+    """Return ``current_client()`` if its cluster can work; else None, or an error if ``needed``."""
+    client = current_client()
+    if client is not None and needed:
+        require_workers(client)
+    elif client is not None and not (threads := _thread_count(client)):
+        lack = "does not answer" if threads is None else "has no workers"
+        warnings.warn(f"The Dask scheduler {lack}, so this process does the work.", stacklevel=2)
+        return None
+    return client
+
+
+def require_workers(client: Any) -> None:
+    """Wait a little for a worker. Dask itself would wait for ever."""
+    deadline = time.monotonic() + PATIENCE
+    while (threads := _thread_count(client)) == 0 and time.monotonic() < deadline:
+        time.sleep(PATIENCE / 50)
+    if threads is None:
+        raise InputError(
+            "The Dask scheduler does not answer: it was closed, or cannot be reached. Connect to "
+            "one that runs, or close the client to work on this machine."
+        )
+    if not threads:
+        address = client.scheduler.address
+        raise InputError(
+            f"The scheduler at {address} has no workers. Start some with: dask worker {address}. "
+            "If they are on their way, wait for one first (in Python: client.wait_for_workers(1))."
+        )
+
+
+def computed(array: Any) -> Any:
+    """Return the values of a Dask array, from the cluster if there is one."""
+    if (client := _connected()) is None:
+        return array.compute()
+    require_workers(client)
+    with _explained(client):
+        return _awaited(client, client.compute(array))
+
+
 def spread_imap(
     work: Callable[[Item], Result],
     items: Sequence[Item],
     local: Callable[..., Iterator[Result]] = thread_imap,
 ) -> Iterator[Result]:
     """Yield ``work(item)`` in order: from the cluster, or without one from ``local``."""
-    client = current_client()
+    client = working_client()
     if client is None:
         return local(work, items)
-    step = max(1, len(items) // (RUNS * _thread_count(client)))
+    step = max(1, len(items) // (RUNS * (_thread_count(client) or 1)))
     runs = (Part(items[start : start + step]) for start in range(0, len(items), step))
     return chain.from_iterable(cluster_imap(client, lambda run: list(map(work, run)), runs))
 
@@ -77,29 +126,60 @@ def cluster_imap(
     """
     from cloudpickle import dumps
     from dask import delayed
-    from distributed import KilledWorker
 
     def submit(part: Part) -> Any:
         apart = (dumps(Part(None, part.steps)), part.start) if part.lazy else (dumps(part),)
         return client.compute(delayed(_task)(shared, *apart))
 
-    try:
+    with _explained(client):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             shared = client.submit(bytes, dumps(work), pure=False)
-        yield from in_order(map(submit, parts), TASKS_AHEAD * _thread_count(client))
-    except (CancelledError, KilledWorker) as error:
+        ahead = TASKS_AHEAD * (_thread_count(client) or 1)
+        yield from in_order(map(submit, parts), ahead, partial(_awaited, client))
+
+
+def _awaited(client: Any, future: Any) -> Any:
+    """Return a task's result, unless the scheduler goes, or all workers stay away."""
+    last_seen = time.monotonic()
+    while True:
+        with suppress(TimeoutError):
+            future.exception(timeout=PATIENCE / 5)  # Unlike result, it raises no task's time-out.
+            break
+        if threads := _thread_count(client):
+            last_seen = time.monotonic()
+        elif threads is None or time.monotonic() > last_seen + RESTART_PATIENCE:
+            raise CancelledError("all its workers have gone")
+    return future.result()
+
+
+@contextmanager
+def _explained(client: Any) -> Iterator[None]:
+    """Tell a failure of the cluster from an error in the work."""
+    from distributed import KilledWorker
+
+    try:
+        yield
+    except Exception as error:
+        lost = _thread_count(client) is None
+        if not lost and not isinstance(error, CancelledError | KilledWorker):
+            raise
+        cause = "its scheduler has gone" if lost else error
         raise ConnectionError(
-            f"The cluster could not finish the work ({error}). Check that its scheduler runs, and "
+            f"The cluster could not finish the work ({cause}). Check that its scheduler runs, and "
             "that its workers have enough memory."
         ) from error
 
 
-def _task(work: bytes, part: bytes, *computed: Any) -> Any:
+def _task(work: bytes, part: bytes, *start: Any) -> Any:
     recipe = loads(part)
     with one_thread():
-        return loads(work)((Part(computed[0], recipe.steps) if computed else recipe).run())
+        return loads(work)((Part(start[0], recipe.steps) if start else recipe).run())
 
 
-def _thread_count(client: Any) -> int:
-    return max(1, sum(client.nthreads().values()))
+def _thread_count(client: Any) -> int | None:
+    """Return the threads of all workers, or None if the scheduler has gone."""
+    try:
+        return sum(client.nthreads().values()) if client.status == "running" else None
+    except (OSError, CancelledError):
+        return None

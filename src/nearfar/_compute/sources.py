@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from nearfar._compute.cluster import Part
+from nearfar._compute.cluster import Part, computed
 from nearfar._compute.stored import SLAB_BYTES, Index, Stored, as_slice, gathered, stacked
 from nearfar._core.errors import InputError
 from nearfar._core.types import InMemory, is_sparse
@@ -106,11 +106,22 @@ class _Reader:
         outer, inner = _bounds(along), _bounds(across)
         if not _reads_tiles(array):
             block, inner = array[:, outer] if self.axis else array[outer], slice(0, None)
-            block = block if is_sparse(block) else np.reshape(block, (len(block), -1))
+            block = _sound(block) if is_sparse(block) else np.reshape(block, (len(block), -1))
         else:
             block = array[(inner, outer) if self.axis else (outer, inner)]
         block = _taken(block, _shifted(along, outer.start), self.axis)
         return _as_floats(self.dtype, _taken(block, _shifted(across, inner.start), 1 - self.axis))
+
+
+def _sound(block: Any) -> Any:
+    """SciPy trusts the positions in a sparse matrix, and a wrong one would crash it."""
+    try:
+        block.check_format(full_check=True)
+    except ValueError as error:
+        raise InputError(
+            f"The sparse matrix on disk is damaged ({error}). Copy or save its file again."
+        ) from error
+    return block
 
 
 def _reads_tiles(array: Any) -> bool:
@@ -146,7 +157,7 @@ def _from_dask(X: Any) -> Stored:
     dtype, density = float_type(X.dtype), None
     if is_sparse(X._meta):
         counts = X.map_blocks(lambda block: np.array([[block.nnz]]), chunks=(1, 1), meta=np.eye(0))
-        density = float(counts.compute().sum()) / max(1, X.size)
+        density = float(computed(counts).sum()) / max(1, X.size)
 
     def part(rows: Index, columns: Index) -> Part:
         return Part(_taken(_taken(X, rows, 0), columns, 1), (partial(_as_floats, dtype),))

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from nearfar._compute.cluster import Part, cluster_imap, current_client
+from nearfar._compute.cluster import Part, cluster_imap, working_client
 from nearfar._compute.memory import memory_budget, require_memory
 from nearfar._compute.progress import track
 from nearfar._compute.threads import thread_imap
@@ -117,7 +117,7 @@ class Stored:
         by_columns = self.by_columns if by_columns is None else by_columns
         slabs, size = self._slabs(by_columns)
         parts = (self.part(r, c).then(partial(_placed, as_slice(r), as_slice(c))) for r, c in slabs)
-        if self.shared and (client := current_client()):
+        if self.shared and (client := working_client(needed=self.part(range(1), range(1)).lazy)):
             results = cluster_imap(client, lambda slab: work(*slab), parts)
         else:
             most = max(1, int(memory_budget() / (SLAB_COPIES * size)))

@@ -17,8 +17,6 @@ from threadpoolctl import ThreadpoolController
 from nearfar._core.errors import InputError
 from nearfar._core.types import Item, Result
 
-_worker = threading.local()
-_controller = cache(ThreadpoolController)
 _cores = cache(joblib.cpu_count)
 
 
@@ -32,43 +30,82 @@ def thread_count() -> int:
     return int(asked)
 
 
-class _BlasLimit:
-    """The limit is global to the process, so the last of several callers must lift it."""
+@cache
+def _blas() -> tuple[ThreadpoolController, ThreadpoolController]:
+    """Return the libraries whose limit belongs to the process, and those with one for each thread.
 
-    lock = threading.Lock()
-    holders = 0
-    limiter: Any = None
+    The second are MKL, and OpenBLAS on OpenMP, except on that of Windows.
+    """
+    blas, paths = ThreadpoolController().select(user_api="blas"), dict[bool, list[str]]()
+    for library in blas.info():
+        on_openmp = library.get("threading_layer") == "openmp" and os.name != "nt"
+        each = library["internal_api"] == "mkl" or (
+            library["internal_api"] == "openblas" and on_openmp
+        )
+        paths.setdefault(each, []).append(library["filepath"])
+    return blas.select(filepath=paths.get(False, [])), blas.select(filepath=paths.get(True, []))
+
+
+class _Limit:
+    """A limit of one thread, which the first of its holders sets and the last one lifts."""
+
+    def __init__(self) -> None:
+        self.lock, self.holders = threading.Lock(), 0
+
+    @contextmanager
+    def held(self, libraries: ThreadpoolController) -> Iterator[None]:
+        # threadpoolctl obeys only the thread that last set OpenBLAS, until that leaves a ``with``.
+        with self.lock:
+            if self.holders == 0:
+                self.limiter = libraries.limit(limits=1)
+                with libraries.limit():
+                    pass
+            self.holders += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.holders -= 1
+                if self.holders == 0:
+                    with self.limiter:
+                        pass
+
+
+class _ThisThread(threading.local):
+    def __init__(self) -> None:
+        self.is_worker, self.limit = False, _Limit()
+
+
+_process_limit, _thread = _Limit(), _ThisThread()
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread."""
-    with _BlasLimit.lock:
-        if _BlasLimit.holders == 0:
-            _BlasLimit.limiter = _controller().limit(limits=1, user_api="blas")
-        _BlasLimit.holders += 1
-    try:
+    """Hold the BLAS calls of this thread to one thread."""
+    of_process, of_thread = _blas()
+    with _process_limit.held(of_process), _thread.limit.held(of_thread):
         yield
-    finally:
-        with _BlasLimit.lock:
-            _BlasLimit.holders -= 1
-            if _BlasLimit.holders == 0:
-                _BlasLimit.limiter.restore_original_limits()
 
 
 def in_worker() -> bool:
-    return getattr(_worker, "active", False)
+    return _thread.is_worker
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Keep work in this thread, which is one of several that something else runs."""
-    before, _worker.active = in_worker(), True
+    before, _thread.is_worker = in_worker(), True
     try:
         with serial_blas():
             yield
     finally:
-        _worker.active = before
+        _thread.is_worker = before
+
+
+def _start_worker() -> None:
+    """Nothing is undone, since the thread ends with its pool."""
+    _thread.is_worker = True
+    _blas()[1].limit(limits=1)
 
 
 def thread_imap(
@@ -85,19 +122,23 @@ def thread_imap(
             yield from map(work, items)
             return
         # A pool for each call is safe across a fork, which a shared one is not.
-        pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_worker, "active", True))
+        pool = ThreadPoolExecutor(threads, initializer=_start_worker)
         try:
-            yield from in_order((pool.submit(work, item) for item in items), 2 * threads)
+            yield from in_order(
+                (pool.submit(work, item) for item in items), 2 * threads, Future.result
+            )
         finally:
             pool.shutdown(cancel_futures=True)
 
 
-def in_order(futures: Iterator[Future[Result]], ahead: int) -> Iterator[Result]:
+def in_order(
+    futures: Iterator[Any], ahead: int, result: Callable[[Any], Result]
+) -> Iterator[Result]:
     """Yield the results of tasks that start as they are drawn, ``ahead`` of the one awaited."""
     pending = deque(islice(futures, ahead))
     while pending:
         pending.extend(islice(futures, 1))
-        yield pending.popleft().result()
+        yield result(pending.popleft())
 
 
 def thread_map(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
