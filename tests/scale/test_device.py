@@ -1,5 +1,10 @@
 """The path that a GPU takes, on PyTorch's CPU device."""
 
+from contextlib import suppress
+from unittest.mock import Mock
+
+import dask.array
+import distributed
 import numpy as np
 import pytest
 import torch
@@ -36,6 +41,62 @@ def test_diagnose_on_a_device(make_data):
     assert nearfar.diagnose(X, y, device="cpu:0").hubness == nearfar.diagnose(X, y).hubness
 
 
-def test_a_device_that_is_absent_is_refused():
-    with pytest.raises(ValueError, match=r"cannot compute.*'cuda:99'"):
-        nearfar.kneighbors(np.eye(3), 1, device="cuda:99")
+def fit_on(device):
+    return nearfar.Autoencoder(1, max_epochs=1, device=device).fit(np.eye(20))
+
+
+JOBS = {
+    "neighbours": lambda device: nearfar.kneighbors(np.eye(20), 1, device=device),
+    "gram": lambda device: nearfar.relative_variance(np.eye(20), device=device),
+    "network": fit_on,
+}
+
+
+@pytest.mark.parametrize("job", JOBS)
+@pytest.mark.parametrize(
+    ("device", "message"), [("cuda:99", "finds no device 'cuda:99'"), ("gpu", "not the name")]
+)
+def test_a_device_that_is_absent_is_refused(job, device, message):
+    with pytest.raises(nearfar.InputError, match=message):
+        JOBS[job](device)
+
+
+@pytest.mark.parametrize("job", JOBS)
+@pytest.mark.parametrize(
+    ("owner", "call", "error"),
+    [
+        (torch, "zeros", RuntimeError("CUDA error: out of memory")),
+        (torch, "from_numpy", torch.cuda.OutOfMemoryError("CUDA out of memory. Tried to allocate")),
+        (torch.Tensor, "cpu", RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED")),
+    ],
+    ids=["at first", "for the data", "in the work"],
+)
+def test_a_device_that_is_full_is_called_so(job, owner, call, error, monkeypatch):
+    monkeypatch.setattr(owner, call, Mock(side_effect=error))
+    with pytest.raises(nearfar.InputError, match="memory of the device 'cpu:0' is full"):
+        JOBS[job]("cpu:0")
+
+
+def test_a_worker_whose_products_lose_digits_gives_exact_neighbours(monkeypatch):
+    multiply, on_workers = torch.Tensor.__matmul__, []
+
+    def coarse_on_a_worker(left, right):
+        with suppress(ValueError):
+            on_workers.append(distributed.get_worker())
+            if left.dtype == torch.float32:
+                left, right = left.bfloat16().float(), right.bfloat16().float()
+        return multiply(left, right)
+
+    # Two tight clusters, whose inner distances are lost in the rounding of such products.
+    X = np.random.default_rng(0).normal(size=(400, 20)) + 100 * (np.arange(400)[:, None] % 2)
+    monkeypatch.setattr(torch.Tensor, "__matmul__", coarse_on_a_worker)
+    with distributed.Client(
+        n_workers=1,
+        processes=False,
+        host="127.0.0.1",
+        protocol="tcp",
+        dashboard_address="127.0.0.1:0",
+    ):
+        found = nearfar.kneighbors(dask.array.from_array(X), 3, queries=X[:40], device="cpu:0")[1]
+    assert on_workers
+    assert_array_equal(found, cdist(X[:40], X).argsort(axis=1)[:, :3])

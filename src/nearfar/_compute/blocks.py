@@ -9,7 +9,7 @@ from functools import reduce
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
-from nearfar._compute.device import NUMPY, Device
+from nearfar._compute.device import NUMPY, Device, room_on
 from nearfar._compute.slabs import each_slab, per_column, per_row
 from nearfar._compute.threads import thread_imap, thread_map
 from nearfar._compute.validation import dense
@@ -113,7 +113,8 @@ def centred_gram(X: Matrix, mean: Array, device: Device = NUMPY) -> Array:
 
     def gram(block: Array) -> Array:
         held = device.hold(block)
-        return device.fetch(held.T @ held)
+        with room_on(device.name):
+            return device.fetch(held.T @ held)
 
     return fold_centred(gram, X, mean, np.add)
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import linalg
 
 from nearfar._compute.blocks import row_blocks, spans
-from nearfar._compute.device import Device
+from nearfar._compute.device import Device, room_on
 from nearfar._compute.kernels.selection import empty_heaps, offer, pairs_within_reach, sort_heaps
 from nearfar._compute.metrics import Points
 from nearfar._compute.threads import thread_map
@@ -85,7 +85,12 @@ def choose_bounds(queries: Points, points: Points, n_neighbors: int, device: Dev
         left[:, :-2] *= -2
         left[:, -2:] = left[:, :-3:-1]
         left = device.hold(left)
-        return lambda columns: device.fetch(left @ held[columns].T)
+
+        def product(columns: Array) -> Array:
+            with room_on(device.name):
+                return device.fetch(left @ held[columns].T)
+
+        return product
 
     few_dimensions = width <= BOX_DIMENSIONS
     if len(queries) < 4 * LARGE_TILE or (axes is None and not few_dimensions):

@@ -62,7 +62,7 @@ class NetworkModel(Reducer):
             samples = Samples.split(
                 matrix, design_of(X, matrix, None, groups), int(self.n_components), rng
             )
-            with serial_torch():
+            with serial_torch(device):
                 network, errors = self._train(samples, device, rng)
             self.code_spread_, self.limits_ = extent(network, samples, errors)
         except BaseException:

@@ -7,7 +7,7 @@ last digit. So it is held to one, and each batch is cut into fixed parts that ou
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nearfar._compute.device import room_on, torch_device
 from nearfar._compute.progress import track
 from nearfar._compute.threads import serial_blas, thread_map
 from nearfar._compute.validation import dense
@@ -86,23 +87,20 @@ def choose_device(name: str) -> torch.device:
     if name == "auto":
         gpus = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
         return torch.device(next((gpu for gpu, found in gpus.items() if found), "cpu"))
-    try:
-        torch.zeros(1, device=torch.device(name)).item()
-    except Exception as error:  # Each kind of device fails with an error of its own.
-        raise InputError(
-            f'PyTorch cannot compute on device={name!r} here. Use "auto" or "cpu".'
-        ) from error
-    return torch.device(name)
+    return torch_device(name)
 
 
 @contextmanager
-def serial_torch() -> Iterator[None]:
-    """Hold PyTorch to one thread, and undo a caller's ``no_grad`` or ``inference_mode``."""
-    with _turn, serial_blas(), torch.inference_mode(False), torch.enable_grad():
+def serial_torch(device: torch.device) -> Iterator[None]:
+    """Hold PyTorch to one thread; undo a caller's no_grad, inference_mode and autocast."""
+    casts = torch.amp.is_autocast_available(device.type)
+    uncast = torch.autocast(device.type, enabled=False) if casts else nullcontext()
+    with _turn, serial_blas(), torch.inference_mode(False), torch.enable_grad(), uncast:
         threads = torch.get_num_threads()
         torch.set_num_threads(1)
         try:
-            yield
+            with room_on(device):
+                yield
         finally:
             torch.set_num_threads(threads)
 
