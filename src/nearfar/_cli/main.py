@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from nearfar import __version__
+from nearfar._cli.terminal import spell_out_what_cannot_be_printed
 from nearfar._core.errors import InputError
 
 COMMANDS = ("demo", "analyze", "diagnose", "screen", "evaluate", "reduce", "apply", "network")
@@ -21,6 +22,10 @@ class Refusal(click.ClickException):
 
 class Commands(click.Group):
     """Each command is the function of its name in the module of its name."""
+
+    def main(self, *args: Any, **options: Any) -> Any:
+        spell_out_what_cannot_be_printed()
+        return super().main(*args, **options)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -42,7 +47,11 @@ class Commands(click.Group):
         except (InputError, OSError) as error:
             raise Refusal(str(error)) from error
         except MemoryError as error:
-            raise Refusal("Out of memory. Try fewer samples or features.") from error
+            cause = f" ({error})" if str(error) else ""
+            raise Refusal(
+                f"Out of memory{cause}. Set --memory to less than the machine has free, so that "
+                "large data is read in blocks, or give fewer samples or features."
+            ) from error
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,18 +1,42 @@
 """How every kernel is compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from pickle import UnpicklingError
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
+
+
+class _OptionalCache(FunctionCache):
+    """numba's own cache fails the call where the disk is full, or a cached file is cut off."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except (OSError, EOFError, UnpicklingError):
+            self._forget()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        try:
+            super().save_overload(sig, data)
+        except (OSError, EOFError, UnpicklingError):
+            self._forget()
+
+    def _forget(self) -> None:
+        """The index is written first, and may now name the code of an earlier version."""
+        with suppress(OSError):
+            self.flush()
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile a serial loop that releases the GIL; the caller supplies the threads."""
-    options = {"nogil": True, "error_model": "numpy", **options}
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # No folder is writable, so each process compiles for itself.
-        return numba.njit(**options)(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    with suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
+        compiled._cache = _OptionalCache(function)  # What cache=True does, with numba's class.
+    return compiled
 
 
 def summing_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
