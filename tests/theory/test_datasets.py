@@ -2,7 +2,8 @@ import hashlib
 import threading
 from dataclasses import replace
 from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -42,10 +43,13 @@ def served(tmp_path, monkeypatch):
     """Serve a folder on the loopback interface, in place of the real host; yield both."""
     folder = tmp_path / "served"
     folder.mkdir()
-    server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder))
+    server = ThreadingHTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)
+    )
     threading.Thread(target=server.serve_forever, args=(0.01,)).start()
     address = f"http://127.0.0.1:{server.server_port}"
     monkeypatch.setattr(_catalogue, "CRAN_ON_GITHUB", address)
+    monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda seconds: None))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("NEARFAR_CACHE", str(tmp_path / "cache"))
     yield folder, address
@@ -98,6 +102,33 @@ def test_a_failed_download_leaves_nothing(fault, served, small_file, tmp_path):
     with pytest.raises(ValueError, match=r"Could not download .* yourself"):
         fetch("leukaemia", mirror=served[1], folder=tmp_path / "own")
     assert not list((tmp_path / "own").iterdir())
+
+
+@pytest.mark.parametrize("fault", ["silent", "busy"])
+@pytest.mark.parametrize("n_faults", [2, 3])
+def test_a_download_is_tried_three_times(fault, n_faults, served, small_file, monkeypatch):
+    asked, over, serve = [], threading.Event(), SimpleHTTPRequestHandler.do_GET
+
+    def answer(request):
+        asked.append(request.path)
+        if len(asked) > n_faults:
+            serve(request)
+        elif fault == "busy":
+            request.send_error(503)
+        else:
+            over.wait(30)
+
+    monkeypatch.setattr(SimpleHTTPRequestHandler, "do_GET", answer)
+    monkeypatch.setattr(_catalogue, "PATIENCE", 0.4 if fault == "silent" else 30)
+    try:
+        if n_faults < 3:
+            assert fetch("leukaemia", mirror=served[1]).X.shape == (3, 2)
+        else:
+            with pytest.raises(ValueError, match=r"Could not download.*(timed out|503)"):
+                fetch("leukaemia", mirror=served[1])
+    finally:
+        over.set()
+    assert len(asked) == 3
 
 
 def test_another_file_of_that_name_is_never_replaced(served, small_file, tmp_path):

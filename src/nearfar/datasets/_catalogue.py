@@ -1,5 +1,6 @@
 """The public data sets: where each is pinned, who made it, and its checked download."""
 
+import ftplib
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from nearfar._core.types import Array
 from nearfar._data.dataset import Dataset, Roles
 
 CRAN_ON_GITHUB = "https://raw.githubusercontent.com/cran"
+#: Seconds for which a server may be silent, and the further tries after a failed download.
+PATIENCE, RETRIES = 20, 2
 
 #: The R file holds lymph-node status only, which also splits the 49 tumours 25 to 24. This is
 #: their oestrogen-receptor status, row by row, found by matching expression profiles with the
@@ -180,10 +183,12 @@ def _obtain(source: Source, folder: PathLike | None, mirror: str | None) -> Path
             )
         return path
     url = f"{mirror.rstrip('/')}/{source.file}" if mirror else source.url
+    store = pooch.Pooch(home, "", {source.file: source.sha256}, {source.file: url}, RETRIES)
+    downloader = pooch.FTPDownloader if url.startswith("ftp:") else pooch.HTTPDownloader
     try:
-        return Path(pooch.retrieve(url, f"sha256:{source.sha256}", source.file, home))
-    except (OSError, ValueError) as error:
+        return Path(store.fetch(source.file, downloader=downloader(timeout=PATIENCE)))
+    except (OSError, EOFError, ValueError, ftplib.Error) as error:
         raise InputError(
-            f"Could not download {url}: {error} Check the connection, give a mirror, or put "
+            f"Could not download {url} ({error}). Check the connection, give a mirror, or put "
             f"{source.file} into {home} yourself."
         ) from error
