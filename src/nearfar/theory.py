@@ -291,8 +291,8 @@ class _Moments:
 
 
 def _tail_rate(eps: Any) -> float:
-    if not isinstance(eps, Real) or not 0 < float(eps) < 1:
-        raise InputError(f"eps must lie between 0 and 1; got {eps!r}.")
+    if not isinstance(eps, Real) or not 1e-9 <= float(eps) < 1:
+        raise InputError(f"eps must lie between 0 and 1, and be at least 1e-9; got {eps!r}.")
     return float(eps) ** 2 / 4 - float(eps) ** 3 / 6
 
 

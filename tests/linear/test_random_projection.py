@@ -52,9 +52,12 @@ def test_few_features_are_all_kept_with_a_warning():
         ({"eps": 1.0}, "between 0 and 1"),
         ({"n_components": 0}, "whole number"),
         ({"n_components": 3000, "kind": "orthonormal"}, "too many"),
-        ({"n_components": 10**6}, 'kind="sparse"'),
+        ({"n_components": 10**6}, "too many"),
+        ({"n_components": 1000}, 'kind="sparse"'),
+        ({"eps": 1e-300}, "at least 1e-9"),
     ],
 )
-def test_refusals_name_the_remedy(options, message):
+def test_refusals_name_the_remedy(options, message, monkeypatch):
+    monkeypatch.setenv("NEARFAR_MEMORY", "10MB")
     with pytest.raises(ValueError, match=message):
         RandomProjection(**options).fit(DATA["dense"])

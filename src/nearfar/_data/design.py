@@ -200,6 +200,7 @@ class Design(BaseCrossValidator):
         Groups of one batch, and with as many outcomes, exchange them as wholes; inside a group they
         are shuffled. Rows that share a group and an outcome keep sharing one.
         """
+        require_memory(16 * count * len(self), f"A test with {count:,} shuffles", "Ask for fewer")
         if not self.grouped and self.batches is None:
             return rng.permuted(np.tile(np.arange(len(self)), (count, 1)), axis=1)
         cells = self.cells

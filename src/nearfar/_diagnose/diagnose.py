@@ -70,8 +70,8 @@ def diagnose(
     'noise-like'
     """
     n_neighbors, rng = require_count("n_neighbors", n_neighbors), generator(random_state)
-    if not 0 < epsilon < np.inf:
-        raise InputError(f"epsilon must be a positive number; got {epsilon!r}.")
+    if not 1e-9 <= epsilon <= 1e9:
+        raise InputError(f"epsilon must be a positive number, 1e-9 to 1e9; got {epsilon!r}.")
     names: dict[str, Any] = {"sample_names": sample_names, "feature_names": feature_names}
     data = as_dataset(
         X, y, numeric=numeric_target, metric=metric, groups=groups, batch=batch, **names

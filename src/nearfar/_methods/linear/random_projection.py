@@ -27,8 +27,8 @@ class RandomProjection(Projection):
     Parameters
     ----------
     n_components : int or "auto"
-        "auto" is the Johnson-Lindenstrauss size for the distinct rows and ``eps``. Where that is
-        no less than the number of features, they are all kept, with a warning.
+        At most the number of features. "auto" is the Johnson-Lindenstrauss size for the distinct
+        rows and ``eps``. Where that is no less, all features are kept, with a warning.
     kind : "gaussian", "orthonormal" or "sparse"
         Independent normal entries; a uniformly random subspace, which distorts least; or about √k
         signs for each feature (Kane and Nelson 2014), which is safe for sparse data too.
@@ -105,6 +105,11 @@ class RandomProjection(Projection):
                 stacklevel=3,
             )
             return sparse.eye_array(m, format="csr")
+        if k > m:
+            raise InputError(
+                f"n_components={k} is too many for data with {m:,} feature(s): the result would "
+                f"be larger than the data. Ask for at most {m:,}."
+            )
         size = 48 * m * math.sqrt(k) if self.kind == "sparse" else 16 * m * k
         job = f"A random matrix of {k:,} × {m:,}"
         require_memory(size, job, 'Ask for fewer components, use kind="sparse"')
@@ -119,11 +124,6 @@ class RandomProjection(Projection):
             signs = rng.choice([-1.0, 1.0], size=m * bands) / math.sqrt(bands)
             starts = np.arange(m + 1) * bands
             return sparse.csc_array((signs, rows.ravel(), starts), shape=(k, m)).tocsr()
-        if k > m:
-            raise InputError(
-                f"n_components={k} is too many: {m:,} feature(s) have only as many orthogonal "
-                "directions. Ask for fewer."
-            )
         with serial_blas():
             Q, R = linalg.qr(rng.standard_normal((k, m)).T, mode="economic", overwrite_a=True)
         Q *= np.sign(R.diagonal()) * math.sqrt(m / k)
