@@ -23,7 +23,7 @@ from nearfar._goals.analysis import Analysis, run_record
 from nearfar._goals.goal import Choice, Goal
 from nearfar._goals.table import GOALS, Options, default_goal, goal_class
 from nearfar._io.inputs import as_dataset, metric_of
-from nearfar._methods.fitting import preprocessed, require_steps, steps_of
+from nearfar._methods.fitting import plain_output, preprocessed, require_steps, steps_of
 from nearfar._methods.manifold.classical_mds import ClassicalMDS
 from nearfar._methods.registry import ROLES
 from nearfar._methods.steps import assemble_model
@@ -94,7 +94,7 @@ def analyze(
     given, started = dict(locals()), time.monotonic()
     options = Options(**{option.name: given[option.name] for option in fields(Options)})
     rng = generator(random_state)  # A number repeats the run, whatever kind of seed was given.
-    seed = int(random_state) if isinstance(random_state, Integral) else int(rng.integers(2**31))
+    seed = int(random_state if isinstance(random_state, Integral) else rng.integers(2**31)) % 2**32
     own = _named(candidates)
     require_choice("goal", goal, [*GOALS, None])
     role = GOALS[goal].predicts if goal else None
@@ -117,7 +117,7 @@ def analyze(
     task = Task(raw, rows, design, ready.X, preprocessing, diagnosis, distance, seed, deadline)
     task.cautions.extend(finding for finding in design.findings if finding.kind != "duplicate_rows")
     goal_on, task = partial(kind, options=options, own=own), task.take(kept)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), plain_output():
         warnings.simplefilter("ignore", UserWarning)  # Only the winner's concern the user.
         choice = _on_coordinates(task, goal_on) if data.pairwise else goal_on(task).run()
     run = run_record(_call(given | {"random_state": seed}), seed, preprocessing)

@@ -23,7 +23,13 @@ from nearfar._data.replicates import find_design
 from nearfar._io.inputs import as_dataset
 from nearfar._io.model import save
 from nearfar._io.writing import sample_table, write_coordinates, write_table
-from nearfar._methods.fitting import fit_preprocessing, fitted, names_after, through_steps
+from nearfar._methods.fitting import (
+    fit_preprocessing,
+    fitted,
+    names_after,
+    plain_output,
+    through_steps,
+)
 from nearfar._methods.registry import GRAPH, REDUCTIONS, Method, method_named
 from nearfar._methods.steps import assemble_model
 from nearfar._prove.quality import EmbeddingQuality, embedding_quality
@@ -69,6 +75,7 @@ class Reduction(Record):
         return [Path(folder) / name for name in names]
 
 
+@plain_output()
 def reduce(
     X: MatrixLike,
     y: Any = None,

@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import clone, is_regressor
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import Pipeline
@@ -24,6 +25,11 @@ from nearfar._methods.estimator import Estimator
 
 #: Options of scikit-learn's ridge that need its own leave-one-out formula.
 ONLY_WITHOUT_FOLDS = ("alpha_per_target", "store_cv_results")
+
+
+def plain_output() -> Any:
+    """Have steps give arrays, whatever ``sklearn.set_config`` says. It also decorates functions."""
+    return config_context(transform_output="default")
 
 
 def steps_of(model: Any) -> list[Any]:
@@ -46,6 +52,7 @@ def seeded(step: Any, rng: np.random.Generator) -> Any:
     return copy.set_params(**{name: seed for name in unseeded if name.endswith("random_state")})
 
 
+@plain_output()
 def fitted(step: Any, X: Any, design: Design | None, *, transform: bool) -> tuple[Any, Any]:
     """Fit a copy of a step; return it and, if asked, its output for ``X``.
 
@@ -109,7 +116,7 @@ def through_steps(steps: Iterable[Any], X: Matrix) -> Matrix:
 
     def work(rows: Matrix) -> Matrix:
         for step in own:
-            with blamed_on(step):
+            with blamed_on(step), plain_output():
                 rows = as_matrix(step.transform(rows), finite=False, stored=True)
         return rows
 

@@ -24,7 +24,7 @@ from nearfar._io.inputs import as_dataset
 from nearfar._io.model import load
 from nearfar._io.table import as_texts
 from nearfar._io.writing import sample_table, write_array, write_tables
-from nearfar._methods.fitting import names_after, steps_of
+from nearfar._methods.fitting import names_after, plain_output, steps_of
 from nearfar._prove.evaluate import with_gaps_filled
 from nearfar._prove.intervals import Interval, r2_with_quantiles, wilson
 from nearfar._prove.scoring import auc
@@ -51,6 +51,7 @@ class Application(Record):
     auc: float | None = None
 
 
+@plain_output()
 def apply(
     model: Any,
     X: MatrixLike | PathLike,

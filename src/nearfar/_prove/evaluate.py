@@ -26,6 +26,7 @@ from nearfar._methods.estimator import Estimator
 from nearfar._methods.fitting import (
     all_ours,
     fitted,
+    plain_output,
     require_steps,
     require_unlogged,
     seeded,
@@ -53,6 +54,7 @@ SPLITS_PER_PERMUTATION = 5
 MOST_VALUES_IN_PARALLEL = 2**23
 
 
+@plain_output()
 def evaluate(
     estimator: Any,
     X: MatrixLike,

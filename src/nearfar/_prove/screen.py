@@ -13,7 +13,13 @@ from nearfar._core.records import BULKY, Finding, Record
 from nearfar._core.seeds import generator
 from nearfar._core.types import Array, MatrixLike, Seed
 from nearfar._io.inputs import as_dataset
-from nearfar._methods.fitting import fit_steps, names_after, require_steps, require_unlogged
+from nearfar._methods.fitting import (
+    fit_steps,
+    names_after,
+    plain_output,
+    require_steps,
+    require_unlogged,
+)
 from nearfar._methods.selection import Screening
 from nearfar._prove.evaluate import labelled_design, map_splits
 
@@ -40,6 +46,7 @@ class Screen(Record):
     findings: tuple[Finding, ...]
 
 
+@plain_output()
 def screen(
     X: MatrixLike,
     y: Any = None,

@@ -1,5 +1,8 @@
-"""The look that all figures share. No global matplotlib setting is changed."""
+"""The look that all figures share. matplotlib's settings are left as they were found."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,9 +32,27 @@ SETTINGS: dict[Any, Any] = {
     "legend.fontsize": 9,
     "svg.fonttype": "none",  # The browser then draws names in any script.
     "svg.hashsalt": "nearfar",
+    "svg.image_inline": True,  # The report is one file.
+    "savefig.bbox": "standard",  # Cropping would move the points from under their names.
 }
+#: matplotlib's settings belong to the process, so threads take turns at drawing.
+_turn = threading.RLock()
+
+
+@contextmanager
+def _settings() -> Iterator[None]:
+    """``rc_context`` would also undo what another thread of the program sets meanwhile."""
+    with _turn:
+        before = {name: matplotlib.rcParams[name] for name in SETTINGS}
+        try:
+            matplotlib.rcParams.update(SETTINGS)
+            yield
+        finally:
+            matplotlib.rcParams.update(before)
+
+
 #: Decorates a drawing function, so that it runs under ``SETTINGS``.
-styled = matplotlib.rc_context(SETTINGS)
+styled = _settings()
 
 
 @dataclass(frozen=True)
