@@ -2,15 +2,29 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Tests run side by side, so each gets one thread of BLAS.
+ONE_THREAD := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1
+# What pytest is given: by default every test, on up to four cores.
+TESTS ?= -n auto --maxprocesses 4
 
-.PHONY: demo test lint wheel-check calibrate reproduce bench fuzz
+.PHONY: demo test test-versions test-lowest test-newest lint wheel-check calibrate reproduce bench fuzz
 
 demo: $(VENV)/.has-nearfar
 	$(BIN)/nearfar demo
 
-# Tests run side by side, so each gets one thread of BLAS.
 test: $(VENV)/.has-test
-	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4
+	$(ONE_THREAD) $(BIN)/pytest -q $(TESTS)
+
+# The tests on the lowest and the newest versions that pyproject.toml allows, each in a new environment.
+test-versions: test-lowest test-newest
+test-lowest: RESOLUTION := lowest-direct
+test-newest: RESOLUTION := highest
+test-lowest test-newest: $(BIN)/uv
+	$(BIN)/uv venv -q --clear --python $(BIN)/python $(VENV)/$@
+	$(BIN)/uv pip compile -q --python $(VENV)/$@ --resolution $(RESOLUTION) \
+		--extra dask --extra formats --extra neural pyproject.toml -o $(VENV)/$@/versions.txt
+	$(BIN)/uv pip install -q --python $(VENV)/$@ -r $(VENV)/$@/versions.txt -e ".[test-tools]"
+	$(ONE_THREAD) NUMBA_CACHE_DIR=$(VENV)/$@/loops $(VENV)/$@/bin/pytest -q $(TESTS)
 
 lint: $(VENV)/.has-lint $(VENV)/.has-test
 	$(BIN)/ruff check .
@@ -41,6 +55,9 @@ fuzz: $(VENV)/.has-nearfar
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+$(BIN)/uv: | $(BIN)/python
+	$(BIN)/pip install -q uv
 
 $(VENV)/.has-nearfar: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e .

@@ -103,7 +103,7 @@ def _connection(distributed: Any, address: str) -> Iterator[None]:
             "tcp://host:8786, or use --workers N for a local cluster."
         ) from error
     # Dask logs a lost scheduler with tracebacks, where the command's own message says it.
-    log = logging.getLogger("distributed")
+    log = logging.getLogger("distributed.client")
     with ExitStack() as stack:
         stack.callback(log.setLevel, log.level)
         log.setLevel(logging.CRITICAL)
