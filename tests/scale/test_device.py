@@ -54,7 +54,7 @@ JOBS = {
 
 @pytest.mark.parametrize("job", JOBS)
 @pytest.mark.parametrize(
-    ("device", "message"), [("cuda:99", "finds no device 'cuda:99'"), ("gpu", "not the name")]
+    ("device", "message"), [("cuda:99", "'cuda:99': it finds no such"), ("gpu", "not the name")]
 )
 def test_a_device_that_is_absent_is_refused(job, device, message):
     with pytest.raises(nearfar.InputError, match=message):

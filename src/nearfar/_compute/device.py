@@ -71,7 +71,8 @@ def torch_device(name: Any) -> Any:
         device = torch.device(name)
     except (RuntimeError, TypeError) as error:
         raise InputError(
-            f'device={name!r} is not the name of a device. Use "cpu", or a GPU such as "cuda".'
+            f"PyTorch cannot compute on device={name!r}, which is not the name of a device. "
+            'Use "cpu", or a GPU such as "cuda".'
         ) from error
     try:
         with room_on(device):
@@ -81,8 +82,8 @@ def torch_device(name: Any) -> Any:
     except Exception as error:  # Each kind of device fails with an error of its own.
         cause = re.split(r"\.?\n|\. ", str(error))[0]
         raise InputError(
-            f"PyTorch finds no device {name!r} to compute on ({cause}). Check that the machine "
-            'has it, with its driver and a build of PyTorch for it, or use "cpu".'
+            f"PyTorch cannot compute on device={name!r}: it finds no such device ({cause}). Check "
+            'that the machine has it, with its driver and a build of PyTorch for it, or use "cpu".'
         ) from error
     return device
 
