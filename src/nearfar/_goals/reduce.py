@@ -26,7 +26,13 @@ from nearfar._io.inputs import as_dataset
 from nearfar._io.model import TRAINING
 from nearfar._io.shared_model import write_shared
 from nearfar._io.writing import sample_table, write_coordinates, write_sparse, write_table
-from nearfar._methods.fitting import fit_preprocessing, fitted, names_after, through_steps
+from nearfar._methods.fitting import (
+    fit_preprocessing,
+    fitted,
+    names_after,
+    plain_output,
+    through_steps,
+)
 from nearfar._methods.registry import GRAPH, REDUCTIONS, Method, method_named
 from nearfar._methods.steps import assemble_model
 from nearfar._prove.quality import EmbeddingQuality, embedding_quality
@@ -88,6 +94,7 @@ class Reduction(Record):
             return [Path(folder) / name for name in names if (scratch / name).exists()]
 
 
+@plain_output()
 def reduce(
     X: MatrixLike,
     y: Any = None,

@@ -35,7 +35,7 @@ from nearfar._io.inputs import as_dataset
 from nearfar._io.model import files_of, load
 from nearfar._io.table import as_texts
 from nearfar._io.writing import sample_table, write_array, write_tables
-from nearfar._methods.fitting import names_after, require_unlogged, steps_of
+from nearfar._methods.fitting import names_after, plain_output, require_unlogged, steps_of
 from nearfar._prove.evaluate import with_gaps_filled
 from nearfar._prove.fitness import feature_shares, imputed_share, require_resemblance
 from nearfar._prove.intervals import Interval, r2_with_interval, wilson
@@ -81,6 +81,7 @@ class Application(Record):
     auc: float | None = None
 
 
+@plain_output()
 def apply(
     model: Any,
     X: MatrixLike | PathLike,
