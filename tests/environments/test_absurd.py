@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from scipy import sparse
+from scipy.io import savemat
 from sklearn.base import clone, is_regressor
 
 import nearfar
@@ -118,6 +119,19 @@ def test_positions_outside_a_sparse_matrix(layout, tmp_path):
     with h5py.File(tmp_path / "X.h5ad", "r+") as stored:
         stored["X/indices"][5] = matrix.indices[5] = 10**9
     sparse.save_npz(tmp_path / "X.npz", matrix)
-    assert "damaged" in refusal("diagnose", tmp_path / "X.npz")
+    savemat(tmp_path / "X.mat", {"X": sparse.csc_array(X)})
+    rows = (np.array([38, last], "<i4").tobytes() for last in (39, 10**9))
+    (tmp_path / "X.mat").write_bytes((tmp_path / "X.mat").read_bytes().replace(*rows))
+    for name in ("X.npz", "X.h5ad", "X.mat"):
+        assert "damaged" in refusal("diagnose", tmp_path / name)
     with pytest.raises(nearfar.InputError, match="damaged"):
         nearfar.PCA(2).fit(anndata.read_h5ad(tmp_path / "X.h5ad", backed="r"))
+
+
+def test_other_formats_that_hold_less_than_they_declare(tmp_path):
+    (tmp_path / "X.mtx").write_text("%%MatrixMarket matrix array real general\n1000000000 30\n1\n")
+    savemat(tmp_path / "X.mat", {"X": X})
+    shapes = (np.array([rows, 30], "<i4").tobytes() for rows in (40, 10**9))
+    (tmp_path / "X.mat").write_bytes((tmp_path / "X.mat").read_bytes().replace(*shapes))
+    for name in ("X.mtx", "X.mat"):
+        assert "declares 30,000,000,000 values" in refusal("diagnose", tmp_path / name)

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import sklearn
 import torch
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import nearfar
@@ -104,3 +104,10 @@ def test_settings_for_saving_do_not_change_a_picture():
     expected = drawn()
     with matplotlib.rc_context({"savefig.bbox": "tight", "svg.image_inline": False}):
         assert drawn() == expected
+
+
+def test_a_model_predicts_under_pandas_output():
+    model = nearfar.reduce(NAMED, Y, method="lda", preprocessing=[Log()]).model
+    expected = model.predict_proba(NAMED)
+    with sklearn.config_context(transform_output="pandas"):
+        assert_allclose(model.predict_proba(NAMED), expected)

@@ -98,9 +98,13 @@ def assemble_model(
     match = MatchFeatures().fit(X)
     for step in (match, *preparing):
         X = step.transform(X)
+    preparing = [*preparing, OffDataCheck().fit(X)]
     if feature_names is not None and not isinstance(feature_names, Numbered):
         match.feature_names_in_ = np.array([str(name) for name in feature_names], dtype=object)
         if steps and hasattr(steps[0], "feature_weights"):
-            names = names_after(preparing, match.feature_names_in_, X)
-            steps[0].feature_names_in_ = np.asarray(names, dtype=object)
-    return make_pipeline(match, *preparing, OffDataCheck().fit(X), *steps)
+            # Under pandas output, a step without names would hand on x0, x1, ... in their place.
+            for at, step in enumerate([*preparing, steps[0]]):
+                names = names_after(preparing[:at], match.feature_names_in_, X)
+                if isinstance(step, Estimator):
+                    step.feature_names_in_ = np.asarray(names, dtype=object)
+    return make_pipeline(match, *preparing, *steps)

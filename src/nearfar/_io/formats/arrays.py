@@ -12,7 +12,6 @@ from scipy import sparse
 
 from nearfar._core.errors import InputError
 from nearfar._io.formats.containers import (
-    checked,
     table_from_array,
     table_from_arrays,
     table_on_disk,
@@ -69,8 +68,7 @@ def read_npz(path: Path, options: Options) -> Table:
             with archive.zip.open(member) as stream:
                 _require_whole(stream, member.file_size, f"{member.filename} in {path}")
         if {"format", "shape", "data"} <= set(archive.files):
-            matrix = sparse.load_npz(binary_source(path))
-            return table_from_array(checked(matrix) if hasattr(matrix, "indptr") else matrix, path)
+            return table_from_array(sparse.load_npz(binary_source(path)), path)
         arrays = {name: _unless_pickled(archive, name) for name in archive.files}
     pickled = [name for name, array in arrays.items() if array is None]
     readable = {name: array for name, array in arrays.items() if array is not None}

@@ -35,6 +35,7 @@ def table_from_array(array: Any, path: Path, samples_in: str | None = None) -> T
     if isinstance(array, np.ndarray):
         return _table(array.reshape(len(array), -1), array.shape, samples_in)
     require_shape(array.shape, path)
+    array = checked(array) if hasattr(array, "indptr") else array
     values = sparse.csr_array(array) if sparse.issparse(array) else array
     return _table(values, array.shape, samples_in)
 

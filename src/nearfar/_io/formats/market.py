@@ -23,6 +23,8 @@ def read_market(path: Path, options: Options) -> Table:
     path = _only_matrix(path) if path.is_dir() else path
     content = read_bytes(path)
     n_rows, n_columns, entries = io.mminfo(BytesIO(content))[:3]
+    if entries > 2 * len(content):  # Even a symmetric matrix takes about a byte for each.
+        raise ValueError(f"it declares {entries:,} values, and has {len(content):,} bytes")
     require_room(BYTES_PER_ENTRY * entries, path)
     table = table_from_array(io.mmread(BytesIO(content)), path)
     lists = {role: _lines(file, options) for role, file in companions(path).items()}

@@ -16,6 +16,8 @@ from nearfar._io.source import binary_source, require_room
 from nearfar._io.table import Table
 
 HDF5_VERSION = 2
+#: zlib packs no more bytes into one.
+MOST_PER_BYTE = 1032
 
 
 def read_matlab(path: Path, options: Options) -> Table:
@@ -23,7 +25,11 @@ def read_matlab(path: Path, options: Options) -> Table:
         with open_hdf5(path) as file:
             return table_from_arrays(dict(_hdf5_variables(file, path)), path, options)
     declared = io.whosmat(binary_source(path))
-    require_room(sum(8 * math.prod(shape) for _, shape, kind in declared if kind != "sparse"), path)
+    sizes = [(math.prod(shape), kind) for _, shape, kind in declared if kind != "sparse"]
+    count = sum(size for size, kind in sizes if kind != "logical")  # Those may be sparse too.
+    if path.suffix.lower() == ".mat" and count > MOST_PER_BYTE * path.stat().st_size:
+        raise ValueError(f"it declares {count:,} values, more than its size can hold")
+    require_room(8 * sum(size for size, _ in sizes), path)
     variables = io.loadmat(binary_source(path))
     named = {name: value for name, value in variables.items() if not name.startswith("__")}
     return table_from_arrays(dict(_variables(named)), path, options)
