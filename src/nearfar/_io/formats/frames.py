@@ -43,12 +43,12 @@ def read_frame(path: Path) -> pd.DataFrame:
         return as_pandas(source.whole.to_table())
     arrow = import_optional("pyarrow", "formats", "Reading Arrow")
     in_memory = path.suffix.lower() in PACKED or legible(path) != str(path)  # Arrow needs UTF-8.
-    source, batches = read_bytes(path) if in_memory else path, []
+    content, batches = read_bytes(path) if in_memory else path, []
     try:
-        file = arrow.ipc.open_file(source)
+        file = arrow.ipc.open_file(content)
         parts = map(file.get_batch, range(file.num_record_batches))
     except arrow.ArrowInvalid:  # A stream has no footer.
-        file = parts = arrow.ipc.open_stream(source)
+        file = parts = arrow.ipc.open_stream(content)
     for batch in parts:
         batches.append(batch)
         require_room(3 * len(batches) * batch.nbytes, path)
