@@ -118,6 +118,17 @@ def test_a_program_may_save_again_but_not_over_other_files():
     np.testing.assert_allclose(pd.read_csv("out/reduced.csv").dim1, results[0].embedding[:, 0])
 
 
+def test_a_network_is_saved_again_but_not_over_other_files():
+    network = nearfar.infer_network(table(0).iloc[:, :4])
+    network.save("out")
+    network.save("out", title="Again")
+    Path("out/edges.csv").write_text("my own")
+    with pytest.raises(nearfar.InputError, match=r"edges\.csv .*overwrite=True"):
+        network.save("out")
+    network.save("out", overwrite=True)
+    assert Path("out/edges.csv").read_text().startswith("source,")
+
+
 def test_a_file_that_appears_during_the_work_is_kept():
     folder = claim("out", ["report.html"], "a test")
     Path("out").mkdir()

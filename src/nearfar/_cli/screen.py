@@ -51,5 +51,6 @@ def screen(file: Path, out: Path | None, **options: Any) -> None:
     passing = f"{found.n_found} of {found.n_features}"
     count = f"Features with a q-value of {found.fdr:g} or less: {passing}."
     count += " Chance alone could explain even the best." * (not found.n_found)
+    count += f" To list them all, use --fdr {found.fdr:g}." * (found.n_found > len(table))
     advice = "For an error rate, run nearfar evaluate on all the features, not on this list."
     inputs.print_notes([*map(str, found.findings), count, advice], indent="")

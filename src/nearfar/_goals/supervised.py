@@ -75,9 +75,9 @@ class Supervised(Goal):
             unreduced_score=trial.unreduced_score,
             methods=(
                 f"We compared {n_compared} pipelines, with every step fitted on training samples "
-                f"only, by {trial.protocol}{together}. Among candidates within {self.ties}, the "
-                "one with the fewest dimensions was preferred. The chosen pipeline, refitted on "
-                f"all samples, was to {winner.advice}."
+                f"only, by {trial.protocol}{together}. Among candidates within {self.ties}, one "
+                "whose model needs no training samples was preferred, then the fewest dimensions. "
+                f"The chosen pipeline, refitted on all samples, was to {winner.advice}."
             ),
             model=model,
             embedding=embedding,

@@ -13,10 +13,10 @@ from nearfar._compute.blocks import row_blocks
 from nearfar._compute.memory import require_memory
 from nearfar._compute.validation import read_only
 from nearfar._core.errors import InputError, counted, examples
-from nearfar._core.files import PathLike, require_writable, staged_folder
+from nearfar._core.files import PathLike, claim, require_writable, staged_folder
 from nearfar._core.records import BULKY, Record
 from nearfar._core.types import Array, is_sparse
-from nearfar._io.writing import write_table
+from nearfar._io.writing import write_table, write_text
 from nearfar._networks.experiment import UNKNOWN, Experiment, Genes
 from nearfar._networks.files import read_known_edges
 
@@ -194,21 +194,29 @@ class Network(Record):
         return {name: plot.figure for name, plot in plots(self, recovery).items()}
 
     def save(
-        self, folder: PathLike, gold: Any = None, *, title: str = "", command: str = ""
+        self,
+        folder: PathLike,
+        gold: Any = None,
+        *,
+        title: str = "",
+        command: str = "",
+        overwrite: bool = False,
     ) -> None:
         """Write report.html, edges.csv (for Cytoscape) and network.graphml: all, or none.
 
         The report scores the network against ``gold``, which ``evaluate`` takes or has returned,
         and quotes the ``title`` of the data and the ``command`` that repeats the run.
+        The files replace what an earlier call wrote there; any others only with ``overwrite``.
         """
         from nearfar._report.network import edge_table, network_report, write_graphml
 
         inputs = [gold] if isinstance(gold, str | os.PathLike) else []
         require_writable([Path(folder, name) for name in OUTPUTS], inputs)
+        folder = claim(folder, OUTPUTS, "Network.save", (), overwrite)
         page = network_report(self, None if gold is None else self.evaluate(gold), title, command)
         with staged_folder(folder) as scratch:
             report, edges, graph = (scratch / name for name in OUTPUTS)
-            report.write_text(page, encoding="utf-8")
+            write_text(report, page)
             write_table(edges, edge_table(self))
             write_graphml(graph, self)
 
