@@ -12,7 +12,8 @@ from calibration.claims import Claim, Experiment
 from nearfar._prove import nested
 
 BEATS = Claim("`analyze`: the model beats guessing")
-REDUCE_BEATS = Claim("`reduce`: the model beats guessing")
+PREDICTS = Claim("`analyze`'s model gives more than the priors")
+REDUCE_BEATS = Claim("`reduce`'s model gives more than the priors")
 SIGNAL = "an outcome that follows five features, in 20 to 300 samples"
 
 
@@ -35,7 +36,9 @@ def analysed(study):
 
 
 def of_chance(study):
-    return {BEATS: analysed(study).details.beats_guessing}
+    result = analysed(study)
+    guesses = getattr(result.model[-1], "guesses_", False)
+    return {BEATS: result.details.beats_guessing, PREDICTS: not guesses}
 
 
 def of_a_score(cohort):

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from scipy import linalg
+from scipy.spatial.distance import cdist
 
 import nearfar
 from nearfar._diagnose.dependence import Remainder
-from nearfar.preprocessing import Log, MedianOfRatios
+from nearfar.preprocessing import Log, MedianOfRatios, StandardizeSamples
 
 
 def counts(seed, depth, effect=0.0, n=40):
@@ -76,6 +77,31 @@ def test_a_few_samples_in_groups_far_apart_are_meaningful(size, signs):
         rng, y = np.random.default_rng(seed), np.repeat([0, 1], size)
         X = rng.normal(size=(2 * size, 2000)) + 30 * np.outer(y, rng.choice(signs, 2000))
         assert nearfar.diagnose(X, y if seed % 2 else None).verdict == "meaningful"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_clusters_that_differ_in_level_are_no_factor(seed):
+    rng, y = np.random.default_rng(seed), np.arange(200)[:, None] % 2
+    assert nearfar.diagnose(rng.normal(size=(200, 50)) + 1.5 * y).verdict == "meaningful"
+    X = rng.normal(size=(10, 1000)) + 5 * y[:10] + rng.normal(0, 0.5, (10, 1))
+    assert nearfar.diagnose(X, y[:10, 0]).verdict == "meaningful"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_unequal_groups_and_a_table_of_their_distances_are_meaningful(seed):
+    X = np.random.default_rng(seed).normal(size=(12, 2000))
+    assert nearfar.diagnose(X + 30 * (np.arange(12)[:, None] < 3)).verdict == "meaningful"
+    X[:6] += 30
+    assert nearfar.diagnose(cdist(X, X), metric="precomputed").verdict == "meaningful"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_what_scaling_leaves_of_depth_is_not_meaningful(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.poisson(np.exp(rng.normal(0, 0.5, (40, 1)) + rng.normal(1, 2, 2000)))
+    per_million = np.log2((X + 0.5) / X.sum(axis=1, keepdims=True) * 1e6)
+    assert nearfar.diagnose(per_million).verdict == "noise-like"
+    assert nearfar.diagnose(X, preprocessing=[Log(), StandardizeSamples()]).verdict == "noise-like"
 
 
 def test_neighbours_that_need_screening_to_beat_guessing_are_diluted():

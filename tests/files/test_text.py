@@ -72,7 +72,7 @@ SAVED_AS = {
     "footnote": lambda text: text + "\nSource: our laboratory\n",
     "remarks column": each_line(lambda line: line + ",fine"),
     "code fence": lambda text: f"```csv\n{text}```",
-    "gzip": lambda text: gzip.compress(text.encode()),
+    "gzip": lambda text: gzip.compress(text.encode(), mtime=0),
     "bzip2": lambda text: bz2.compress(text.encode()),
     "xz": lambda text: lzma.compress(text.encode()),
 }
@@ -222,7 +222,7 @@ def test_a_total_is_left_out_but_a_feature_of_that_name_stays(file, frame, same_
         ("id,a,b\nr,<0.1,2\ns,<0.1,4\nt,5,6\n", "'<0.1' where a number must be"),
         ("id;a;b\nr;1,5;2,5\ns;3.5;4,5\n", "'3.5' where a number must be"),
         ('id\ta\tb\n"r\t1\t2\ns\t3\t4\nt"\t5\t6\nu\t7\t8\n', "Line 2 .* quotation mark"),
-        (gzip.compress(b"id,a\n" + b"r,1\n" * 999)[:-9], "cut off or damaged"),
+        (gzip.compress(b"id,a\n" + b"r,1\n" * 999, mtime=0)[:-9], "cut off or damaged"),
         (bytes(range(256)), "is not text"),
         ("<!DOCTYPE html>\n<p>1,2</p>", "web page"),
     ],
@@ -235,7 +235,7 @@ def test_refusals_name_the_cause(content, message, file):
 def test_a_file_that_unpacks_past_the_limit_is_refused(file, monkeypatch):
     monkeypatch.setenv("NEARFAR_MEMORY", "1MB")
     with pytest.raises(InputError, match="over the limit"):
-        nearfar.read(file(gzip.compress(b"1,2\n" * 10**6), "data.csv.gz"))
+        nearfar.read(file(gzip.compress(b"1,2\n" * 10**6, mtime=0), "data.csv.gz"))
 
 
 CELLS = st.sampled_from(

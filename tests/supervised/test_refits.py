@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
@@ -112,6 +112,28 @@ def test_predictions_that_only_follow_the_batch_do_not_beat_guessing():
     pooled, within = (Design(np.arange(100), outcome, batches) for batches in (None, batch))
     assert refits.against_guessing(pooled, batch[None], rng) < 0.001
     assert refits.against_guessing(within, batch[None], rng) == 1
+
+
+def test_no_axis_of_noise_separates_many_classes():
+    y = np.arange(60) % 10
+    first_axes = [
+        nearfar.reduce(classes(60, seed=s)[0], y, method="lda").embedding[:, 0] for s in range(8)
+    ]
+    assert np.median([stats.f_oneway(*axis.reshape(6, 10).T).pvalue for axis in first_axes]) > 0.1
+
+
+def test_a_rare_class_that_is_never_the_likeliest_keeps_its_probabilities():
+    X, y = np.random.default_rng(0).normal(size=(3000, 50)), np.arange(3000) % 20 == 0
+    X[:, :5] += 0.6 * y[:, None]
+    model = nearfar.reduce(X[:1000], y[:1000], method="lda").model
+    assert roc_auc_score(y[1000:], model.predict_proba(X[1000:])[:, 1]) > 0.7
+
+
+def test_three_samples_a_class_far_apart_give_a_model_with_modest_probabilities():
+    X, y = classes(26, 30)
+    model = nearfar.reduce(X[:6], y[:6], method="lda").model
+    assert model.score(X[6:], y[6:]) == 1
+    assert model.predict_proba(X[6:]).max() < 0.95
 
 
 def test_a_class_too_small_to_hold_out_is_refused():

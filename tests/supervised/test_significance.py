@@ -77,6 +77,29 @@ def test_subjects_before_and_after_get_the_paired_test():
     np.testing.assert_allclose(Screening().fit(X, after, groups=subject).p_values_, paired)
 
 
+@pytest.mark.parametrize("split", ["half", "crossed", "all"])
+def test_a_batch_inside_the_pairs_is_no_effect(split):
+    rng, subject, after = np.random.default_rng(0), np.arange(48) // 2, np.arange(48) % 2
+    others = {"half": subject % 2, "crossed": 1 - after, "all": after}[split]
+    batch = np.where(subject < 12, after, others)
+    X = rng.normal(0, 3, (24, 300))[subject] + rng.normal(0, 0.5, (48, 300))
+    X += np.outer(batch, rng.normal(size=300))
+    X[:, :10] += 1.5 * after[:, None]
+    found = nearfar.screen(X, after, groups=subject, batch=batch, fdr=0.05, n_splits=1)
+    true = {f"x{j}" for j in range(10) if split != "all"}
+    assert true <= set(found.table.feature)
+    assert found.n_found <= len(true) + 2
+    assert nearfar.diagnose(X[:, 10:], after, groups=subject, batch=batch).signal.p_value > 0.02
+
+
+def test_a_time_course_is_tested_by_each_subjects_slope():
+    rng, subject, time = np.random.default_rng(0), np.arange(64) // 8, np.arange(64) % 8 / 7
+    X = rng.normal(size=(8, 8, 300)).cumsum(axis=1)
+    slopes = np.polyfit(time[:8], X.transpose(1, 0, 2).reshape(8, -1), 1)[0].reshape(8, 300)
+    found = Screening().fit(X.reshape(64, 300), time, groups=subject).p_values_
+    np.testing.assert_allclose(found, stats.ttest_1samp(slopes, 0).pvalue)
+
+
 @pytest.mark.parametrize("method", ["sis", "fisher", "moderated", "cat", "iterated", "subset"])
 @pytest.mark.filterwarnings("error")
 def test_more_targets_than_samples_find_their_features(method):

@@ -207,8 +207,8 @@ class Design(BaseCrossValidator):
     def permutations(self, count: int, rng: np.random.Generator) -> Array:
         """Return (count, rows): orders of the outcome under which it is unrelated to the data.
 
-        Groups of one batch, and with as many outcomes, exchange them as wholes; inside a group they
-        are shuffled. Rows that share a group and an outcome keep sharing one.
+        Groups with as many outcomes in each batch exchange them as wholes; inside a group and a
+        batch they are shuffled. Rows that share a group, a batch and an outcome keep sharing one.
         """
         require_memory(16 * count * len(self), f"A test with {count:,} shuffles", "Ask for fewer")
         if not self.grouped and self.batches is None:
@@ -217,16 +217,20 @@ class Design(BaseCrossValidator):
         mixed = np.bincount(self.groups[np.unique(cells, return_index=True)[1]]) > 1
         if 0 < mixed.sum() < ENOUGH_TO_EXCHANGE:  # A few large groups, such as sites.
             cells = paired(self.groups, np.arange(len(self)) * mixed[self.groups])
+        batches = np.zeros_like(cells) if self.batches is None else self.batches
+        cells = paired(paired(self.groups, batches), cells)
         rows = np.unique(cells, return_index=True)[1]
-        owners = self.groups[rows]  # Ascending, as cells are numbered by group.
+        owners, batches = self.groups[rows], batches[rows]  # Cells are numbered by both, in turn.
         counts = np.bincount(owners)
         starts = np.cumsum(counts) - counts
-        kinds = counts if self.batches is None else paired(counts, self.batches[self.first])
+        kinds = pd.factorize(pd.Series([part.tobytes() for part in np.split(batches, starts[1:])]))[
+            0
+        ]
         places = np.argsort(np.argsort(kinds, kind="stable"))
 
         def order() -> Array:
             donors = np.lexsort((rng.random(len(kinds)), kinds))[places]
-            shuffled = rows[np.lexsort((rng.random(len(rows)), owners))]
+            shuffled = rows[np.lexsort((rng.random(len(rows)), batches, owners))]
             return shuffled[np.arange(len(rows)) + (starts[donors] - starts)[owners]][cells]
 
         return np.array([order() for _ in range(count)])

@@ -19,8 +19,7 @@ FEWEST_FOR_FACTOR = 20
 LEVEL = 1e-3
 #: A factor moves nearly all features; a shift in a share s of them has a fit of s.
 LEAST_FIT = 0.45
-#: Levels that fall in groups, this many of the groups' standard deviations apart, are clusters.
-GAP, MOST_GROUPS = 6, 10
+MOST_GROUPS = 10
 #: Logs of small counts bend with depth, which a polynomial follows: a term for so many samples.
 SAMPLES_PER_TERM, MOST_TERMS = 8, 3
 
@@ -40,16 +39,22 @@ class Factor:
         mean, spread = X.mean(axis=0, dtype=np.float64), X.std(axis=0, dtype=np.float64)
         # A shift moves all features alike, and a multiple each by its mean.
         patterns = [np.ones(m), *[ratio(mean.clip(0), spread)] * bool(np.mean(X < 0) < 0.3)]
+        if mean.std() > np.median(spread):
+            # Once logs are scaled by their total, depth stays in the scarce features alone.
+            scarcity = 1 - np.argsort(np.argsort(mean)) / m
+            patterns += [(scarcity - 0.3).clip(0), scarcity - 0.5]
         lengths = np.sqrt(np.einsum("ij,ij->j", ranks, ranks, dtype=np.float64))
         fits = [_fit(ranks, ratio(1.0, lengths), pattern) for pattern in patterns]
         if max(fits) < LEAST_FIT:
             return None
         Z = ratio(X - mean, spread * np.sqrt(n))
-        level = Z @ patterns[int(np.argmax(fits))]
+        pattern = patterns[int(np.argmax(fits))]
+        level = Z @ pattern
         if _in_groups(level):
             return None
         for _ in range(2):  # The features that follow it most closely measure it best.
-            slopes = (level @ Z / np.linalg.norm(level)).clip(0)
+            slopes = level @ Z / np.linalg.norm(level)
+            slopes *= slopes * pattern > 0
             level = Z @ (
                 slopes / np.maximum(1 - slopes**2, max(np.median(1 - slopes**2) / 20, 1e-9))
             )
@@ -106,16 +111,25 @@ def _fit(ranks: Array, scale: Array, pattern: Array) -> float:
 
 
 def _in_groups(level: Array) -> bool:
-    """Tell whether the levels fall apart at gaps that no one cloud of them would leave."""
-    level, n = np.sort(level), len(level)
-    gaps = np.diff(level)
-    for count in range(1, min(MOST_GROUPS, n // 2)):
-        cuts = np.sort(np.argsort(-gaps)[:count]) + 1
-        groups = np.split(level, cuts)
-        spread = np.sqrt(sum(len(g) * g.var() for g in groups) / (dof := n - len(groups)))
-        apart = gaps[cuts - 1].min() > max(GAP, special.stdtrit(dof, 1 - 1e-5)) * spread
-        # A few failed samples are no cluster.
-        sizes = sorted(len(g) for g in groups if len(g) > 1)
-        if apart and sum(sizes[:-1]) >= max(2, n / 10):
+    """Tell whether the levels fall into groups, farther apart than any pieces of one cloud."""
+    groups, n = [np.sort(level)], len(level)
+    for count in range(2, min(MOST_GROUPS, n // 2) + 1):
+        gains, cuts = zip(*map(_best_cut, groups), strict=True)
+        at = int(np.argmax(gains))
+        groups[at : at + 1] = np.split(groups[at], [cuts[at]])
+        spread = np.sqrt(sum(len(g) * g.var() for g in groups) / (dof := n - count))
+        # Pieces of an even cloud lie √12 of their own spreads apart. Small ones vary, like a t.
+        least = np.sqrt(12) + (special.stdtrit(dof, 1 - 1e-5) - 3) * 1.3
+        sizes = sorted(len(g) for g in groups if len(g) > 1)  # A few failed samples are no group.
+        if np.diff([g.mean() for g in groups]).min() > least * spread and sum(sizes[:-1]) >= max(
+            2, n / 10
+        ):
             return True
     return False
+
+
+def _best_cut(values: Array) -> tuple[float, int]:
+    """Return the most squares that one cut of sorted values explains, and where it falls."""
+    n, before = len(values), np.arange(1, len(values))
+    gains = np.r_[-1, np.cumsum(values - values.mean())[:-1] ** 2 * n / (before * (n - before))]
+    return gains.max(), int(gains.argmax())

@@ -40,6 +40,8 @@ from nearfar._diagnose.results import (
 )
 from nearfar._diagnose.sample import Sample
 from nearfar._diagnose.verdict import CERTAIN, LEVEL
+from nearfar._methods.selection.significance import p_values
+from nearfar._methods.selection.units import Units
 
 FEWEST_SAMPLES = 5
 #: Up to the first figure every sample is a query; above it, the second figure of them.
@@ -261,9 +263,8 @@ class Survey:
         found = Factor.of(self._features, self._ranks) if self.has_features else None
         if found is None or self.design.outcome is None:
             return found
-        level = signal.centred_ranks(found.level[:, None])
-        follows = signal.permutation_p_value(level, self.sampled, self._rng("level")) <= CERTAIN
-        return None if follows else found
+        units = Units.of(found.level[:, None], self.sampled)
+        return None if units and p_values(units, "sis")[0] <= CERTAIN else found
 
     @cached_property
     def _agreements(self) -> Array:

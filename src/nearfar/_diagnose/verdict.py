@@ -14,6 +14,8 @@ from nearfar._diagnose.signal import centred_ranks
 TRUSTED_AGREEMENT = 0.35
 #: Agreement in noise has a standard deviation under 0.5/√N; this is four of them.
 AGREEMENT_BY_CHANCE = 2.0
+#: Unequal clusters agree less, however far apart; but outliers alone stay under a contrast of 2.
+CLEAR_CONTRAST = 3.0
 #: Contrast counts as real from that of Gaussian noise in this many dimensions.
 FEW_DIMENSIONS = 14
 #: Heavy-tailed or sparse noise reaches that contrast with more columns, so the data must also have
@@ -77,13 +79,14 @@ def judge(
     # A handful of samples can agree by chance, but then their features do not move together.
     dependent = dependence is not None and dependence.p_value <= LEVEL
     beyond_chance = agreement > AGREEMENT_BY_CHANCE / np.sqrt(n_compared)
+    beyond_chance |= dependence is None and contrast >= CLEAR_CONTRAST and agreement > 0
     agreement_is_real = dependent or (beyond_chance and (factor is None or dependence is None))
     ruled = factor is not None and (rules_the_neighbors(factor) or not agreement_is_real)
-    stable = agreement >= TRUSTED_AGREEMENT
-    halves_agree = agreement_is_real and stable and not ruled
+    stable = agreement >= TRUSTED_AGREEMENT or contrast >= CLEAR_CONTRAST
+    trusted = agreement_is_real and stable and not ruled
     structure, prediction = _structure(agreement_is_real, dependence, signal), _prediction(signal)
     scale = f"(agreement {round(agreement, 2) + 0:.2f}, where noise gives 0 and the best is 1)"
-    if halves_agree or few_dimensions:
+    if trusted or few_dimensions:
         if signal and _is_missed(signal):
             return "diluted", (
                 "The nearest neighbours cannot be trusted for this outcome. They are stable, but "
@@ -92,12 +95,14 @@ def judge(
         grounds = (
             "Samples that are close by a random half of the features are also close by the other "
             f"half {scale}."
-            if halves_agree
-            else "The data has few dimensions, so near and far differ: a typical sample is "
+            if trusted and agreement >= TRUSTED_AGREEMENT
+            else f"{'The data has few dimensions, so near' if few_dimensions else 'Near'} and far "
+            "differ: a typical sample is "
             f"{contrast:.1f} times as far away as the nearest one."
         )
-        trusted = "The nearest neighbours can be trusted as the data stand."
-        return "meaningful", f"{trusted} {grounds}{prediction}"
+        return "meaningful", (
+            f"The nearest neighbours can be trusted as the data stand. {grounds}{prediction}"
+        )
     if factor and ruled and stable:
         follow = "follow a per-sample factor, such as sequencing depth or brightness"
         if not structure:

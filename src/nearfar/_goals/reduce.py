@@ -42,6 +42,7 @@ from nearfar._prove.refits import (
     blind_splits,
     make_honest,
     placed_blind,
+    ranks_better,
     refits,
 )
 from nearfar._prove.stage import Stage
@@ -192,7 +193,8 @@ def _proved(model: Pipeline, data: Dataset, design: Design, Y: Matrix) -> tuple[
             "Each sample must be placed by a fit that did not see its label, and too few samples "
             f"or groups are left for that. Use an unsupervised method, such as pca. ({error})"
         ) from error
-    make_honest(model, beats := beats_guessing(design, fits, rng), design, fits, Y.shape[1])
+    beats = beats_guessing(design, fits, rng) or ranks_better(design, fits, rng)
+    make_honest(model, beats, design, fits, Y.shape[1])
     return placed_blind(Y if beats else through_steps([last], data.X), rows, fits, last), beats
 
 

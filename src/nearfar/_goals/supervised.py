@@ -21,11 +21,16 @@ from nearfar._prove.refits import (
     make_honest,
     placed_blind,
     projects,
+    ranks_better,
     refits,
 )
 from nearfar._report.panels import Table
 from nearfar.preprocessing import Log, StandardizeFeatures, StandardizeSamples
 
+RANKS = (
+    "The predicted labels do not beat guessing, but the probabilities do rank held-out samples "
+    "better than chance. For the AUC, use evaluate."
+)
 VOTE = ", and predict from the nearest neighbours"
 
 
@@ -56,7 +61,9 @@ class Supervised(Goal):
         whole = prediction.completed(winner, len(final))
         model, reduced = final.fit(whole)
         fits = refits(whole.all_steps, task.stage, task.design, trial.splits)
-        make_honest(model, figures["details"].beats_guessing, task.design, fits, reduced.shape[1])
+        beats = figures["details"].beats_guessing
+        useful = beats or ranks_better(task.design, fits, task.rng(6))
+        make_honest(model, useful, task.design, fits, reduced.shape[1])
         embedding = self.embedding(model)
         if projects(whole.all_steps):
             splits = None if len(fits) > 1 else blind_splits(task.design, task.rng(5))
@@ -64,9 +71,11 @@ class Supervised(Goal):
             embedding = placed_blind(embedding, task.rows, blind, model[-1])[task.original]
         n_compared = sum(entry.score is not None for entry in contest.entries.values())
         together = ", keeping each group of samples on one side" * task.design.grouped
-        if not figures["details"].beats_guessing:
+        if not useful:
             self.caution("chance", f"{GUESSING} The listed features may reflect chance alone.")
-            # The model that the user gets is the guess, so its worth must be in the interval.
+        elif not beats:
+            self.caution("ranks", RANKS)
+        if not beats:  # The user may get the guess, so its worth must be in the interval.
             ends = *figures["interval"], figures["baseline"]
             figures["interval"] = min(ends), max(ends)
         return self.choice(
@@ -81,13 +90,16 @@ class Supervised(Goal):
             ),
             model=model,
             embedding=embedding,
-            _views=(held_out_view(fits, task.rows),),
+            _views=(held_out_view(fits, task.rows, turn=useful),),
             **figures,
         )
 
     @classmethod
     def words(cls, choice: Choice) -> tuple[str, str]:
         worth, unreduced = cls.worth(choice), choice.unreduced_score
+        if any(finding.kind == "ranks" for finding in choice.findings):
+            advice = f"to rank samples, but not to label them, {choice._winner.advice}"
+            return sentence(advice), f"{worth}."
         if not choice.details.beats_guessing:
             return "Do not rely on any of the reductions or predictors tried.", f"{worth}."
         if choice._winner.steps and unreduced is not None and choice.score <= unreduced:

@@ -19,8 +19,11 @@ def plain_view(embedding: Matrix, rng: np.random.Generator) -> Scatter:
     return Scatter("The reduced data", caption.strip(), rows, points)
 
 
-def held_out_view(fits: list[Refit], rows: Array) -> Scatter:
-    """Place each of ``rows`` by a fit that never saw it. Each fit is turned to match the first."""
+def held_out_view(fits: list[Refit], rows: Array, *, turn: bool) -> Scatter:
+    """Place each of ``rows`` by a fit that never saw it. The fits are turned to match the first.
+
+    That one saw most labels, so where its axes may be chance, ``turn`` should be off.
+    """
     reference, points = None, []
     for fit in fits:
         known, new = flattened(fit.known, fit.new)
@@ -29,7 +32,8 @@ def held_out_view(fits: list[Refit], rows: Array) -> Scatter:
         if reference is None:
             reference = np.zeros((len(rows), known.shape[1]))
             reference[fit.train] = known
-        points.append(turned(known, new, reference[fit.train]))
+        unturned = new @ np.eye(new.shape[1], reference.shape[1])
+        points.append(turned(known, new, reference[fit.train]) if turn else unturned)
     caption = (
         "Each point is a sample, placed by a reduction that was fitted without it, so new samples "
         f"should fall like these. {_flattening(fits[0].width)}"

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import linalg, optimize, special
+from scipy import linalg, optimize, special, stats
 from sklearn.base import is_regressor
 from sklearn.feature_selection import SelectorMixin
 from sklearn.model_selection import PredefinedSplit
@@ -33,6 +33,9 @@ N_FOLDS, N_PERMUTATIONS = 5, 1999
 #: Folds share their training samples, so chance predictions follow the outcome more often than
 #: its permutations say. This level keeps the claim under 5%, and four samples a class can reach it.
 BEATS_GUESSING = 0.02
+#: The level for predictions with no error at all, which three samples a class can reach; and for
+#: the order of the probabilities, which is a second chance.
+FLAWLESS, RANKS_BETTER = 0.06, 0.005
 MOST_FOR_AXES = 10_000
 GUESSING = (
     "The model does not beat guessing on held-out samples, so it gives every sample the classes' "
@@ -115,12 +118,20 @@ def turned(known: Array, new: Array, reference: Array) -> Array:
 
 
 def placed_blind(Y: Matrix, rows: Array, fits: list[Refit], last: Any) -> Array:
-    """Return the coordinates ``Y``, with each of ``rows`` placed by the fit that held it out."""
+    """Return the coordinates ``Y``, with each of ``rows`` placed by the fit that held it out.
+
+    All the labels chose the axes of ``Y``. Where those may be chance, no fit is turned to them.
+    """
     final = dense(in_memory(Y))
-    placed, in_target_units = final.copy(), isinstance(last, LinearModel) and is_regressor(last)
+    own_axes = getattr(last, "guesses_", False) or (
+        isinstance(last, LinearModel) and is_regressor(last)
+    )
+    placed = final.copy()
     for fit in fits:
-        new = fit.new if in_target_units else turned(fit.known, fit.new, final[rows[fit.train]])
-        placed[rows[fit.held]] = new
+        if own_axes:
+            placed[rows[fit.held]] = fit.new @ np.eye(fit.width, final.shape[1])
+        else:
+            placed[rows[fit.held]] = turned(fit.known, fit.new, final[rows[fit.train]])
     return placed
 
 
@@ -129,29 +140,38 @@ def against_guessing(design: Design, predicted: Array, rng: np.random.Generator)
 
     These stay within batches, so predictions that only follow the batch count for nothing.
     """
-    outcome = design.labelled
-    truth = outcome.columns - outcome.columns.mean(axis=0)
-    if outcome.numeric:
-        guess = ratio(predicted.mean(axis=0), truth.var(axis=0))
-    else:
-        guess = np.eye(truth.shape[1])[predicted].mean(axis=0)
-    guess, n_runs = guess - guess.mean(axis=0), 1 + N_PERMUTATIONS * len(design) // 2**22
-    orders = (
-        one for _ in range(n_runs) for one in design.permutations(N_PERMUTATIONS // n_runs, rng)
-    )
-    real, chance = np.vdot(truth, guess), np.array([np.vdot(truth[one], guess) for one in orders])
-    return float((1 + np.sum(chance >= real - 1e-9 * abs(real))) / (1 + len(chance)))
+    truth = design.labelled.columns
+    if design.labelled.numeric:
+        return _p_value(design, ratio(predicted.mean(axis=0), truth.var(axis=0)), rng)
+    return _p_value(design, np.eye(truth.shape[1])[predicted].mean(axis=0), rng)
 
 
 def beats_guessing(design: Design, fits: list[Refit], rng: np.random.Generator) -> bool:
-    held, predicted = (
-        np.concatenate(part) for part in zip(*((f.held, f.predicted) for f in fits), strict=True)
-    )
-    design = design.take(held)
-    outcome = design.labelled
+    design = design.take(np.concatenate([fit.held for fit in fits]))
+    outcome, predicted = design.labelled, np.concatenate([fit.predicted for fit in fits])
     baseline = 0.0 if outcome.numeric else outcome.columns.mean(axis=0).max()
-    better = gains(outcome, slice(None), predicted).mean() > baseline
-    return bool(better and against_guessing(design, predicted[None], rng) <= BEATS_GUESSING)
+    score = gains(outcome, slice(None), predicted).mean()
+    level = FLAWLESS if score == 1 else BEATS_GUESSING
+    return bool(score > baseline and against_guessing(design, predicted[None], rng) <= level)
+
+
+def ranks_better(design: Design, fits: list[Refit], rng: np.random.Generator) -> bool:
+    """Tell whether the probabilities follow the classes. A rare one may never be the likeliest."""
+    known = [fit.log_probabilities for fit in fits if fit.log_probabilities is not None]
+    if not known:
+        return False
+    ranks = stats.rankdata(np.nan_to_num(np.vstack(known), nan=-np.inf), axis=0)
+    held = design.take(np.concatenate([fit.held for fit in fits]))
+    return _p_value(held, ranks, rng) <= RANKS_BETTER
+
+
+def _p_value(design: Design, guess: Array, rng: np.random.Generator) -> float:
+    truth, guess = (part - part.mean(axis=0) for part in (design.labelled.columns, guess))
+    n_runs = min(N_PERMUTATIONS, 1 + N_PERMUTATIONS * len(design) // 2**22)
+    runs = (design.permutations(N_PERMUTATIONS // n_runs, rng) for _ in range(n_runs))
+    chance = np.array([np.vdot(truth[order], guess) for run in runs for order in run])
+    real = np.vdot(truth, guess)
+    return float((1 + np.sum(chance >= real - 1e-9 * abs(real))) / (1 + len(chance)))
 
 
 def make_honest(

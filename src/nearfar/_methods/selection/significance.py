@@ -7,7 +7,7 @@ with like tails pool their permutations, which resolves p-values far below one i
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -99,7 +99,7 @@ class _Test:
             variances = residuals[residuals > LEAST_SHARE * totals] / dof
             prior_dof, scale = variance_prior(variances, dof)
             prior = min(prior_dof, dof * (m - 1)), float(scale)
-        bare, nonlinear = Units(units.y, y, units.numeric, units.blocks), method == "dcor"
+        bare, nonlinear = replace(units, X=y[:, :0], y=y), method == "dcor"
         dofs = (1, UNLIMITED_DOF) if nonlinear else (basis.dof, dof + prior[0])
         return cls(bare, basis, ranked, nonlinear, prior, dofs)
 
@@ -153,7 +153,8 @@ class _Test:
         """Yield (orders, features) statistics for each batch of orders."""
         n, totals = len(values), np.einsum("ij,ij->j", centred, centred)
         # The basis is centred already, so zeros can stay zeros.
-        features = sparse.csr_array(values.T) if values.astype(bool).mean() < 0.05 else centred.T
+        mostly_zeros = values.astype(bool).mean() < 0.05 and not self.units.nuisance.size
+        features = sparse.csr_array(values.T) if mostly_zeros else centred.T
         for orders in batches:
             if self.nonlinear:
                 y = ratio(self.units.y, self.units.y.std(axis=0))

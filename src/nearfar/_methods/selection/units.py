@@ -1,6 +1,7 @@
 """The independent units of a study, on which a feature can be tested."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -10,7 +11,7 @@ from nearfar._compute.memory import require_memory
 from nearfar._compute.slabs import per_column
 from nearfar._compute.validation import dense
 from nearfar._core.types import Array, Matrix
-from nearfar._data.design import Design, paired
+from nearfar._data.design import FEWEST_GROUPS, Design, paired
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Units:
     y: Array
     numeric: bool
     blocks: Design
+    #: Orthonormal columns for what the batches do inside the blocks, where groups span batches.
+    nuisance: Array
 
     @classmethod
     def of(cls, X: Matrix, design: Design) -> "Units | None":
@@ -36,28 +39,47 @@ class Units:
         rows, blocks = (cells, design.groups) if in_pairs else (design, design.batches)
         blocks = np.zeros(len(design), dtype=np.intp) if blocks is None else blocks
         y = rows.means(outcome.columns)
-        units = cls(X, y, outcome.numeric, Design(blocks).take(rows.first))
+        units = cls(X, y, outcome.numeric, Design(blocks).take(rows.first), y[:, :0])
+        if design.grouped and design.batches is not None:
+            shares = units.centred(rows.means(np.eye(design.batches.max() + 1)[design.batches]))
+            axes, lengths, _ = np.linalg.svd(shares, full_matrices=False)
+            units = replace(units, nuisance=axes[:, lengths > 1e-9])
         if np.abs(units.centred(y)).max() < 1e-9 * np.ptp(outcome.columns, axis=0).max():
             return None
-        if np.array_equal(rows.groups, np.arange(len(rows))):
-            return units
-
-        def of_slab(values: Matrix, *_: slice) -> Array:
+        if not np.array_equal(rows.groups, np.arange(len(rows))):
+            require_memory(8 * len(y) * X.shape[1], "Testing by group", "Screen fewer features")
             # Measured from its first value, a constant feature stays exactly constant.
-            parts = (dense(values[:, at]) for at in column_blocks(values))
-            return np.hstack([rows.means(part - part[0]) for part in parts])
+            units = replace(units, X=_by_columns(lambda part: rows.means(part - part[0]), X))
+        return units._slopes() if in_pairs and outcome.numeric and y.shape[1] == 1 else units
 
-        require_memory(8 * len(y) * X.shape[1], "Testing by group", "Screen fewer features")
-        return cls(per_column(of_slab, X, None), y, units.numeric, units.blocks)
+    def _slopes(self) -> "Units":
+        """Make each group's trend one pair: a subject's course in time is one piece of evidence."""
+        y, blocks = self.centred(self.y), self.blocks
+        trending = np.flatnonzero(blocks.means(np.abs(y))[:, 0] > 1e-9 * np.abs(y).max())
+        if blocks.sizes.max() <= 2 or len(trending) < FEWEST_GROUPS:
+            return self
+
+        def trends(part: Array) -> Array:
+            sums = (blocks.means(y * self.centred(part)) * blocks.sizes[:, None])[trending]
+            return np.r_[sums, -sums]
+
+        signs, pairs = np.repeat([[1.0], [-1.0]], len(trending), axis=0), np.arange(len(trending))
+        return Units(
+            _by_columns(trends, self.X), signs, False, Design(np.tile(pairs, 2)), signs[:, :0]
+        )
 
     @property
     def dof(self) -> int:
-        return len(self.y) - self.blocks.n_groups
+        return len(self.y) - self.blocks.n_groups - self.nuisance.shape[1]
 
     def centred(self, values: Array) -> Array:
-        """Take out each block's mean. What is constant in every block becomes exactly zero."""
+        """Take out each block's mean, and the batches. What they explain wholly becomes zero."""
         steps = values - values[self.blocks.first[self.blocks.groups]]
-        return steps - self.blocks.means(steps)[self.blocks.groups]
+        steps -= self.blocks.means(steps)[self.blocks.groups]
+        if not self.nuisance.size:
+            return steps
+        rest = steps - self.nuisance @ (self.nuisance.T @ steps)
+        return rest * (np.abs(rest).max(axis=0) > 1e-9 * np.abs(steps).max(axis=0))
 
     def permutations(self, count: int, rng: np.random.Generator) -> Array:
         batches = self.blocks.groups if self.blocks.n_groups > 1 else None
@@ -68,3 +90,10 @@ class Units:
         levels = np.unique(self.y, axis=0, return_inverse=True)[1].ravel()
         ties = np.bincount(paired(self.blocks.groups, levels))
         return float(special.gammaln(self.blocks.sizes + 1).sum() - special.gammaln(ties + 1).sum())
+
+
+def _by_columns(work: Callable[[Array], Array], X: Matrix) -> Array:
+    def of_slab(values: Matrix, *_: slice) -> Array:
+        return np.hstack([work(dense(values[:, at])) for at in column_blocks(values)])
+
+    return per_column(of_slab, X, None)
