@@ -13,6 +13,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from scipy import sparse
+from scipy.io import mmwrite
 
 import nearfar
 from nearfar._cli.main import main
@@ -64,6 +66,30 @@ def test_a_users_file_stops_the_run_before_the_data_is_read(command, name):
     assert (done.exit_code, contents(".")) == (2, before)
     assert done.stderr.startswith(f"Error: {name} is not recorded")
     assert "--overwrite" in done.stderr
+
+
+def test_a_refusal_names_all_that_overwriting_would_remove():
+    Path("reduced.csv").write_text("my own")
+    np.save("reduced.npy", np.eye(2))
+    assert "So would reduced.npy." in run("reduce", "one.csv", *PCA, "--out", ".").stderr
+
+
+@pytest.mark.parametrize("kind", ["counts", "10x"])
+def test_results_in_a_folder_of_data_are_no_part_of_the_input(kind, monkeypatch):
+    counts = (10 * table(0).iloc[:6, :4].abs()).astype(int)
+    Path("data").mkdir()
+    monkeypatch.chdir("data")
+    if kind == "10x":
+        mmwrite("matrix.mtx", sparse.coo_array(counts.T))
+        Path("barcodes.tsv").write_text("\n".join(counts.index))
+    for name in counts.index if kind == "counts" else ():
+        counts.loc[name].to_csv(f"{name}.txt", sep="\t", header=False)
+    assert [run("reduce", ".", *PCA).exit_code for _ in range(2)] == [0, 0]
+    changed = Path("barcodes.tsv" if kind == "10x" else "s0.txt")
+    done = run("apply", "reduced/model.nearfar", ".", "--out", changed, "--overwrite")
+    assert "is an input" in done.stderr
+    changed.write_text(changed.read_text() + "\n")
+    assert "for other input" in run("reduce", ".", *PCA).stderr
 
 
 @pytest.mark.parametrize(

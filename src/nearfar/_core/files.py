@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from nearfar._core.errors import InputError
+from nearfar._core.errors import InputError, examples
 from nearfar._core.receipts import holder_in, receipts, sign, source_of
 from nearfar._core.scratch import abandoned, new_scratch
 
@@ -41,6 +41,9 @@ class Claim:
         require_writable(folder / name for name in names)
         earlier = receipts(folder, names)
         present = [name for name in names if os.path.lexists(folder / name)]
+        # An earlier run whose folder is taken over goes whole, so that no mix is left.
+        whole = (run.intact for run in earlier if not run.intact.isdisjoint(present))
+        going = set(present).union(*whole) if self.names else set(present)
         for name in () if self.overwrite else present:
             run = next((run for run in earlier if name in run.intact), None)
             if run is None and (folder / name).exists() and not (folder / name).stat().st_size:
@@ -52,13 +55,12 @@ class Claim:
                 whose = f"was written by {run.command}{other}"
             else:
                 continue
+            others = f" So would {examples(sorted(going - {name}), 10)}." * (len(going) > 1)
             raise InputError(
-                f"{legible(folder / name)} {whose}, and would be lost. Choose another output with "
-                "--out, or replace it with --overwrite (in Python, overwrite=True)."
+                f"{legible(folder / name)} {whose}, and would be lost.{others} Choose another "
+                "output with --out, or allow this with --overwrite (in Python, overwrite=True)."
             )
-        # An earlier run whose folder is taken over goes whole, so that no mix is left.
-        whole = (run.intact for run in earlier if not run.intact.isdisjoint(present))
-        return set(present).union(*whole) if self.names else set(present)
+        return going
 
 
 def claim(

@@ -59,9 +59,16 @@ def read_table(path: Path, options: Options) -> Table:
 
 def files_read(path: Path) -> list[Path]:
     """Return the files that reading ``path`` may open."""
-    if path.is_dir():
-        return [path, *(file for file in path.rglob("*") if file.is_file())]
-    return [path, *market.companions(path).values()] if ending(path) == ".mtx" else [path]
+    if not path.is_dir():
+        return [path, *market.companions(path).values()] if ending(path) == ".mtx" else [path]
+    # The folder may also hold results, which are no part of the input.
+    reader = (BY_ENDING.get(ending(path)) or _folder_format(path))[1]
+    if reader is counts.read_count_folder:
+        return [path, *counts.count_files(path, Options())]
+    if reader is market.read_market:
+        matrices = (file for file in path.iterdir() if ending(file) == ".mtx" and file.is_file())
+        return [path, *(file for matrix in matrices for file in files_read(matrix))]
+    return [path, *(file for file in path.rglob("*") if file.is_file())]
 
 
 def require_exists(path: Path) -> None:

@@ -38,8 +38,7 @@ def recognised(table: Table, path: Path, layer: str | None) -> Table:
 
 def read_count_folder(folder: Path, options: Options) -> Table:
     """Join one file a sample, by gene name."""
-    files = sorted(file for file in folder.rglob("*") if RESULTS.search(file.name))
-    files = files or [file for file in sorted(folder.iterdir()) if _may_hold_counts(file, options)]
+    files = count_files(folder, options)
     tables, skipped = dict[Path, Table](), []
     for file in track(files, "Reading counts", len(files)):
         text, _ = read_text(file, options.encoding)
@@ -66,6 +65,11 @@ def read_count_folder(folder: Path, options: Options) -> Table:
     notes = [f"Joined {counted(len(tables), 'file')} by gene name."]
     notes += [f"Skipped, as not counts: {examples(skipped)}."] if skipped else []
     return _joined(tables, folder, options.layer).noted(*notes)
+
+
+def count_files(folder: Path, options: Options) -> list[Path]:
+    files = sorted(file for file in folder.rglob("*") if RESULTS.search(file.name))
+    return files or [file for file in sorted(folder.iterdir()) if _may_hold_counts(file, options)]
 
 
 def _counted(table: Table) -> tuple[Table, bool]:
