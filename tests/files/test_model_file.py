@@ -83,7 +83,7 @@ def test_what_cannot_be_saved_leaves_the_old_file(saved, frame):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b'"format": 1', b'"format": 2', "format 2.*Upgrade"),
+        (b'"format": 2', b'"format": 3', "format 3.*Upgrade"),
         (b"StandardizeFeatures", b"os.system", "type 'os.system'"),
         (b'"scale_"', b'"transform"', "damaged"),
         (b'"array": 1', b'"array": 7', "damaged"),

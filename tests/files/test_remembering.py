@@ -1,6 +1,8 @@
 """A model reads new data as its training data was read, or says why it cannot."""
 
 import io
+import pickle
+from pathlib import Path
 
 import anndata
 import numpy as np
@@ -9,6 +11,7 @@ import pytest
 from click.testing import CliRunner
 from scipy import sparse
 from sklearn.metrics import r2_score
+from sklearn.pipeline import make_pipeline
 
 import nearfar
 from nearfar._cli.main import main
@@ -89,6 +92,16 @@ def test_the_sheet_is_read_again_where_there_is_a_choice():
     assert "trained on the sheet 'scaled'" in refusal("others.xlsx")
 
 
+def test_a_sheet_that_was_read_unasked_is_preferred():
+    for name, sheets in [("first", "scaled raw"), ("turned", "raw scaled"), ("others", "a raw")]:
+        with pd.ExcelWriter(f"{name}.xlsx") as book:
+            for sheet in sheets.split():
+                (TABLE * (9 if sheet == "raw" else 1)).to_excel(book, sheet_name=sheet)
+    expected = trained("first.xlsx")
+    for name in ("turned.xlsx", "others.xlsx"):
+        np.testing.assert_allclose(applied(name), expected)
+
+
 def test_a_block_of_columns_is_read_again():
     blocks = {"Peptides": TABLE[:6].round(), "Intensity": 1e4 * TABLE[:6]}
     wide = pd.concat([block.T.add_prefix(f"{name} ") for name, block in blocks.items()], axis=1)
@@ -151,6 +164,64 @@ def test_no_result_rests_mostly_on_imputed_values(method, step, form):
     assert result.score == (1 if method == "lda" else None)
 
 
+def test_a_predictor_after_a_projection_is_weighed_by_its_coefficients():
+    noisy = TABLE * np.where(np.arange(12) < 6, 1, 9)
+    model = make_pipeline(Impute(), nearfar.PCA(10), nearfar.FisherLDA()).fit(noisy, Y)
+    slopes = np.abs(np.diff(model.decision_function(noisy[:1].to_numpy() + np.tri(13, 12, -1))))
+    result = nearfar.apply(model, noisy[:1].assign(g0=np.nan, g1=np.nan))
+    assert result.table.imputed[0] == pytest.approx(slopes[:2].sum() / slopes.sum(), abs=1e-5)
+    assert result.table.prediction.isna().all()
+
+
+def test_a_models_own_predict_refuses_such_samples_and_knows_the_codes():
+    coded = TABLE.copy()
+    coded.iloc[0, 7] = -1
+    data = nearfar.read(coded, missing_value=-1)
+    result = nearfar.reduce(data, Y, method="lda", preprocessing=[Impute()])
+    result.save("out")
+    for model in (result.model, pickle.loads(pickle.dumps(nearfar.load("out/model.nearfar")))):
+        np.testing.assert_array_equal(model.predict_proba(coded), model.predict_proba(data.X))
+        for gap, columns in [(np.nan, slice(None)), (-1, slice(None)), (np.nan, slice(2))]:
+            new = VALUES[:3].copy()
+            new[1, columns] = gap
+            for predict in (model.predict, model.predict_proba):
+                with pytest.raises(nearfar.InputError, match=r"1 sample \(row 1,"):
+                    predict(new)
+            assert list(nearfar.apply(model, new).table.prediction.isna()) == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda table: table.to_csv("new"),
+        lambda table: table.to_csv("new", sep="\t"),
+        lambda table: table.to_csv("new", index=False),
+        lambda table: table.to_csv("new", index=False, header=False),
+        lambda table: table.T.to_csv("new"),
+        lambda table: Path("new").write_text(table.to_csv() + "Measured in May" + 12 * "," + "\n"),
+    ],
+    ids=["csv", "tsv", "no sample names", "no names", "samples in columns", "a footnote"],
+)
+def test_what_has_no_values_keeps_its_place_in_a_file(write):
+    model = nearfar.reduce(TABLE, method="pca", preprocessing=[Impute()]).model
+    cohort, alone = TABLE[:6].copy(), TABLE[:1].copy()
+    cohort.iloc[[0, 2, 5]], alone.iloc[0, [5, 11]] = np.nan, np.nan
+    for new in (cohort, alone):
+        write(new)
+        expected = model.transform(new.to_numpy())[:, 0]
+        expected[new.isna().all(axis=1)] = np.nan
+        np.testing.assert_allclose(nearfar.apply(model, "new").table.dim1, expected)
+
+
+def test_a_model_without_names_takes_one_sample_with_a_gap():
+    model = nearfar.reduce(VALUES, method="pca", preprocessing=[Impute()]).model
+    new = TABLE[:1].assign(g5=np.nan)
+    new.to_csv("new.csv")
+    for given, row in [(new, new), ("new.csv", new), (TABLE[:1].assign(remark=np.nan), TABLE[:1])]:
+        found = nearfar.apply(model, given).table[["dim1", "dim2"]]
+        np.testing.assert_allclose(found, model.transform(row.to_numpy()))
+
+
 def test_a_model_with_names_goes_by_position_only_for_data_with_none():
     counted = TABLE.set_axis([f"x{j}" for j in range(12)], axis=1)
     for known, new in [(TABLE, counted), (counted, TABLE)]:
@@ -176,6 +247,8 @@ def test_a_model_without_names_checks_the_columns_of_a_named_table(bare):
     for order in (range(11, -1, -1), [0, 1, 2, 3, 4, 9, 6, 7, 8, 5, 10, 11]):
         with pytest.raises(nearfar.InputError, match="do not look like those"):
             nearfar.apply(model, TABLE.iloc[:, list(order)])
+    with pytest.raises(nearfar.InputError, match="do not look like those"):
+        nearfar.apply(model, pd.DataFrame(VALUES[:, ::-1]).add_prefix("x"))
     assert len(nearfar.apply(model, TABLE.iloc[:, ::-1], as_is=True).table) == 40
 
 
@@ -201,13 +274,11 @@ def test_targets_are_matched_by_name():
         nearfar.apply("out/model.nearfar", TABLE, targets.rename(columns={"fat": "sugar"}))
 
 
-def test_a_model_that_guesses_says_so(monkeypatch):
+def test_a_model_that_guesses_says_so():
     model = nearfar.FisherLDA().fit(TABLE, Y)
-    model.guesses_ = False
     assert not nearfar.apply(model, TABLE, Y).findings
-    model.guesses_ = True
+    model.coef_[:] = 0
     assert [finding.kind for finding in nearfar.apply(model, TABLE, Y).findings] == ["chance"]
-    nearfar.save(nearfar.PCA(2).fit(TABLE), "model")
-    monkeypatch.setattr(nearfar, "load", lambda _: model, raising=False)
+    nearfar.save(model, "model")
     TABLE.to_csv("new.csv")
     assert "no better than guessing" in run("apply", "model", "new.csv").stderr

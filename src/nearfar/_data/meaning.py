@@ -17,6 +17,8 @@ class Meaning:
     #: The matrix, block of columns and sheet, where one was chosen.
     layer: str | None = None
     sheet: str | None = None
+    #: The sheet that was read unasked, of several. A new workbook need not have it.
+    found_sheet: str | None = None
     missing_value: tuple[str, ...] = ()
     below_limit: str | None = None
     #: With ``below_limit``, each feature's least value: the limit of a cell that states none.

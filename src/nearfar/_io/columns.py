@@ -55,6 +55,8 @@ def table_from_columns(columns: Columns, options: Options, path: Path) -> Table:
     """Give each column its role. Those that the options ask for become annotations."""
     every = Axis(columns.names) if columns.names else Axis.unnamed(len(columns.numeric))
     blank = columns.empty & (np.array(every.names, dtype=object) == "" if every.named else True)
+    if not every.named and np.sum(columns.numeric | columns.empty) == options.n_filled:
+        blank[:] = False
     asked = {at for name in options.wanted for at in positions(name, every.names)}
     as_y = [at for name in options.y_names for at in positions(name, every.names)]
     if _labels_in_header(columns, every, as_y):

@@ -14,10 +14,10 @@ from nearfar._core.numbered import numbered
 from nearfar._data.dataset import Dataset
 from nearfar._data.meaning import AS_IS, Meaning, meaning_of
 from nearfar._data.names import key, match
-from nearfar._io.formats.workbook import has_several_sheets
+from nearfar._io.formats.workbook import sheet_titles
+from nearfar._io.gaps import fills_gaps, guard, with_gaps_of
 from nearfar._io.options import AbsentError, Options
 from nearfar._io.reading import read_dataset
-from nearfar._io.values import without_codes
 from nearfar._methods.estimator import match_features
 from nearfar._methods.fitting import steps_of
 from nearfar._methods.steps import MatchFeatures
@@ -38,6 +38,7 @@ def remember(model: Any, data: Dataset) -> None:
             named=data.given_names[1] is not None,
             targets=data.roles.targets,
         )
+        guard(steps_of(model))
 
 
 def remembered(model: Any) -> Meaning:
@@ -50,6 +51,10 @@ def feature_names(model: Any) -> list[str] | None:
     return list(getattr(first, "feature_names_in_", ())) or None
 
 
+def n_filled(model: Any) -> int:
+    return steps[0].n_features_in_ if fills_gaps(steps := steps_of(model)) else 0
+
+
 def read_with_names(source: Any, arguments: dict[str, Any], names: Sequence[str] | None) -> Dataset:
     """Read a table, letting a model's feature names settle which columns and which way."""
     expected = {} if _is_numbered(names) else {name: at for at, name in enumerate(names or ())}
@@ -60,14 +65,19 @@ def read_for_model(source: Any, arguments: dict[str, Any], model: Any, as_is: bo
     """Read a file or an AnnData with the options of the training data, unless others are given."""
     trained, names = remembered(model), feature_names(model)
     own: dict[str, Any] = {"below_limit": trained.below_limit, "layer": trained.layer}
-    if trained.sheet and not is_anndata(source) and has_several_sheets(Path(source).expanduser()):
-        own["sheet"] = trained.sheet
+    has_sheet = (trained.sheet or trained.found_sheet) and not is_anndata(source)
+    if has_sheet and len(titles := sheet_titles(Path(source).expanduser())) > 1:
+        own["sheet"] = trained.sheet or (trained.found_sheet in titles and trained.found_sheet)
     own = {name: v for name, v in own.items() if v and name not in arguments and not as_is}
     said = [f"--{name.replace('_', '-')} {value}" for name, value in own.items()]
     if not as_is and "none" not in (codes := arguments.get("missing_value", ())):
         said += [f"--missing-value {code}" for code in trained.missing_value if code not in codes]
         own["missing_value"] = (*trained.missing_value, *codes)
-    facts = {"limits": {} if as_is else trained.limits, "diagonal": trained.diagonal}
+    facts: dict[str, Any] = {
+        "limits": {} if as_is else trained.limits,
+        "diagonal": trained.diagonal,
+    }
+    facts["n_filled"] = n_filled(model)
     try:
         data = read_with_names(source, arguments | own | facts, names)
     except AbsentError as error:
@@ -108,10 +118,7 @@ def conformed(data: Dataset, model: Any, *, was_read: bool) -> Dataset:
             f"{words[scale or '']}. Prepare it as the training data was, or choose its --layer. "
             f"{AS_IS}"
         )
-    codes = [code for code in trained.missing_value if code not in given.missing_value]
-    if codes and "none" not in given.missing_value:
-        data = replace(data, X=without_codes(data.X, codes))
-    return data
+    return replace(data, X=with_gaps_of(trained, given, data.X))
 
 
 def matched(data: Dataset, model: Any, as_is: bool) -> Dataset:
@@ -120,7 +127,9 @@ def matched(data: Dataset, model: Any, as_is: bool) -> Dataset:
     wanted, present = numbered("x", range(count)) if names is None else names, data.feature_names
     nameless = names is None or (_is_numbered(names) and not remembered(model).named)
     if nameless and _is_numbered(present):
-        return _by_position(data, wanted, quietly=True)
+        # Only a model that kept its meaning knows that x0, x1, … were not its columns' headings.
+        same = names is not None and not getattr(steps_of(model)[0], "meaning_", None)
+        return _by_position(data, wanted, quietly=same or data.given_names[1] is None)
     if data.given_names[1] is None or names is None or _is_counting(present, wanted):
         return _by_position(data, wanted, quietly=False)
     if (nameless or as_is) and (match(wanted, present).at < 0).all():

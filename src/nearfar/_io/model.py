@@ -24,6 +24,7 @@ from nearfar._core.files import PathLike, naming, staged_file
 from nearfar._core.receipts import fingerprint
 from nearfar._core.types import Array
 from nearfar._data.meaning import Meaning
+from nearfar._io.gaps import guard
 from nearfar._io.model_shapes import require_chain, require_shapes
 from nearfar._methods.fitting import steps_of
 from nearfar._methods.registry import stored_class, stored_name
@@ -143,6 +144,7 @@ def _read_model(archive: zipfile.ZipFile, path: PathLike) -> Any:
     if "meaning" in document:
         facts = {name: decoded(value) for name, value in document["meaning"].items()}
         steps[0].meaning_ = Meaning(**facts)
+    guard(steps)
     return model
 
 

@@ -37,8 +37,10 @@ STATISTICS = ("sum", "mean", "median", "std", "var", "min", "max")
 RECODED = "Left out, as the label or target in another form: {}. To keep them: --features all."
 
 
-def among_features(table: Table) -> Table:
+def among_features(table: Table, n_filled: int = 0) -> Table:
     """Leave out labels, targets, ids and the like, and point out what may be more of them."""
+    if len(table.columns) == n_filled and table.empty_columns():
+        return table  # A model's features, one of which these samples lack.
     table = table.set_aside(table.empty_columns(), "Left out, as empty: {}.")
     names, count = table.columns.names, len(table.columns)
     if count < 2 or not len(table.rows):
@@ -80,13 +82,15 @@ def among_features(table: Table) -> Table:
     return table.set_aside(at[out].tolist(), note).noted(*[warning] * bool(suspects))
 
 
-def among_samples(table: Table, listed: Array | None, only_named: bool) -> list[int]:
+def among_samples(table: Table, listed: Array | None, options: Options) -> list[int]:
     """Return the columns that describe the features. Those that a sheet has ``listed`` do not."""
-    names, count = table.columns.names, len(table.columns)
+    names, count, only_named = table.columns.names, len(table.columns), options.features == "all"
     patterns = [words.GENE_ANNOTATION, words.STATISTIC, words.GENE_ID, words.ANY_ID]
     named = words.matching(patterns, names) if table.columns.named else []
+    empty = set(table.empty_columns())
+    unmeasured = empty - set(named) if options.n_filled else set()  # Samples, to be listed.
     if not table.columns.named or len(named) == count or not len(table.rows):
-        return table.empty_columns()
+        return sorted(empty - unmeasured)
     at = np.union1d(named, ends(count, 100)).astype(int)
     values = some_rows(table.values[:, at], 2000 * len(at))
     size, lone, known = sizes(values), compare_names(names, at)[0], np.isin(at, named)
@@ -120,7 +124,7 @@ def among_samples(table: Table, listed: Array | None, only_named: bool) -> list[
         out |= lone & sure & ~fits & (len(values) >= 3 * FEWEST_IN_ORDER)
     else:
         out |= lone & (sure | (own.unlike & enough))
-    found = {*at[out & (known | (not only_named))].tolist(), *table.empty_columns()}
+    found = {*at[out & (known | (not only_named))].tolist(), *empty} - unmeasured
     return sorted(one for one in found if listed is None or not listed[one])
 
 

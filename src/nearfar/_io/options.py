@@ -47,6 +47,8 @@ class Options:
     #: As in ``Meaning``, from a model's training data.
     limits: Mapping[str, float] = field(default_factory=dict)
     diagonal: float | None = None
+    #: The number of features of a model that fills gaps. For it, what has no values is still data.
+    n_filled: int = 0
 
     def __post_init__(self) -> None:
         for name in ("label", "groups", "batch", "ids", "sheet"):  # A column may go by its number.

@@ -103,7 +103,7 @@ def read_dataset(source: Any, options: Options) -> Dataset:
         for name in y_names if table.columns.named else ():
             recoded = non_features.recodings(table.values, table.columns.names, name, known[name])
             table = table.set_aside(recoded, non_features.RECODED)
-        table = non_features.among_features(table)
+        table = non_features.among_features(table, options.n_filled)
     table, pairwise = as_distances(table, pairwise, options)
     table = table.noted(*finishing.unused_notes(table, list(known), options))
     table = table.meaning_also(layer=table.meaning.layer or options.layer, sheet=options.sheet)
@@ -153,7 +153,7 @@ def _with_samples_in_rows(table: Table, path: Path, options: Options) -> Table:
     table = table.noted(*notes)
     if way == "columns" and table.free_form:
         listed = join.rows >= 0 if join and join.ids is not None else None
-        others = non_features.among_samples(table, listed, options.features == "all")
+        others = non_features.among_samples(table, listed, options)
         named = orientation.named_by_axis(table, options, turned=True) if 0 in others else table
         gone = len(table.columns) - len(named.columns)
         note = "Left out, as describing the features rather than being samples: {}."

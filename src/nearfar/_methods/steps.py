@@ -1,6 +1,6 @@
 """The pipeline that users get, and the two steps that it has beside theirs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -31,6 +31,8 @@ class MatchFeatures(OneToOneFeatureMixin, TransformerMixin, Estimator):
     _streams = True
     #: Set for a command's model, and stored beside it.
     meaning_: Meaning | None = None
+    #: Made from the whole model when that is finished or loaded: it marks gaps, or refuses them.
+    admit_: Callable[[Matrix, Meaning], Matrix] | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -39,14 +41,15 @@ class MatchFeatures(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     def fit(self, X: MatrixLike, y: Any = None) -> Self:
         self._fit_input(X, min_samples=1, finite=False)
-        self.meaning_ = None
+        self.meaning_ = self.admit_ = None
         return self
 
     def transform(self, X: MatrixLike) -> Matrix:
         given = Meaning() if is_anndata(X) else meaning_of(X) if isinstance(X, Dataset) else None
         if self.meaning_ and given:
             self.meaning_.require_layer(given)
-        return self._new_input(X, finite=False)
+        matrix = self._new_input(X, finite=False)
+        return self.admit_(matrix, given or Meaning()) if self.admit_ else matrix
 
 
 class OffDataCheck(OneToOneFeatureMixin, TransformerMixin, Estimator):

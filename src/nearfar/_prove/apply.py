@@ -1,5 +1,6 @@
 """``apply``: a fitted model, on new samples."""
 
+import copy
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -27,23 +28,23 @@ from nearfar._io.for_model import (
     conformed,
     feature_names,
     matched,
+    n_filled,
     read_for_model,
     remembered,
 )
 from nearfar._io.formats import files_read
+from nearfar._io.gaps import MOST_IMPUTED, feature_shares, fills_gaps, imputed_share
 from nearfar._io.inputs import as_dataset
 from nearfar._io.model import files_of, load
 from nearfar._io.table import as_texts
 from nearfar._io.writing import sample_table, write_array, write_tables
 from nearfar._methods.fitting import names_after, plain_output, require_unlogged, steps_of
+from nearfar._methods.steps import MatchFeatures
 from nearfar._prove.evaluate import with_gaps_filled
-from nearfar._prove.fitness import feature_shares, imputed_share, require_resemblance
+from nearfar._prove.fitness import require_resemblance
 from nearfar._prove.intervals import Interval, r2_with_interval, wilson
 from nearfar._prove.scoring import auc
-from nearfar.preprocessing import Impute
 
-#: A sample gets no result if more than this share of the model's weight rests on imputed values.
-MOST_IMPUTED = 0.5
 #: What targets are called that came without names.
 UNNAMED = re.compile(r"target( \d+)?")
 IMPUTED = (
@@ -121,20 +122,22 @@ def apply(
         out = claim(out, None, "nearfar.apply", inputs, overwrite)
     model = load(model_path) if model_path else model
     steps, names, trained = steps_of(model), feature_names(model), remembered(model)
+    if isinstance(steps[0], MatchFeatures):  # Here gaps are marked in reading, and then listed.
+        steps[0] = copy.copy(steps[0])
+        steps[0].admit_ = None
     if path or (is_anndata(X) and trained.layer and not as_is):
         X = read_for_model(X, {}, model, as_is)
     predicts = hasattr(steps[-1], "predict")
     numeric = getattr(steps[-1], "classes_", None) is None if predicts and y is not None else None
-    cells = (
-        {} if as_is else {n: vars(trained)[n] for n in ("missing_value", "below_limit", "limits")}
-    )
+    kept = () if as_is else ("missing_value", "below_limit", "limits")
+    cells = {name: getattr(trained, name) for name in kept} | {"n_filled": n_filled(model)}
     given = as_dataset(X, y, numeric=numeric, groups=groups, model_features=names, reading=cells)
     if not as_is:
         given = conformed(given, model, was_read=isinstance(X, Dataset))
         require_unlogged(given, steps)
     data = matched(given, model, as_is)
     outputs, data = _outputs_of_targets(data, trained.targets)
-    if not any(isinstance(step, Impute) for step in steps):
+    if not fills_gaps(steps):
         try:
             data = data.complete()
         except InputError as error:
@@ -211,10 +214,10 @@ def _flagged(kind: str, which: Array, data: Dataset, what: str, advice: str) -> 
 def _parts(steps: list[Any], X: Matrix, features: list[str]) -> Iterator[Any]:
     """Yield some rows at a time, with their results, coordinates, and names for those if they are
     still features. The steps read wide data by columns instead."""
-    shares = feature_shares(steps) if any(isinstance(step, Impute) for step in steps) else None
+    shares = feature_shares(steps) if fills_gaps(steps) else None
 
     def part(X: Matrix, rows: slice, _: slice) -> tuple[Any, ...]:
-        imputed = None if shares is None else imputed_share(X, shares).round(6)
+        imputed = None if shares is None else imputed_share(X, shares)
         columns, flags, last = dict[str, Array](), [], steps[-1]
         for step in steps:
             flags += [step.off_data(X)] if hasattr(step, "off_data") else []

@@ -1,19 +1,15 @@
-"""Whether new samples give a model what it needs: the right columns, and values in them."""
+"""Whether new samples that are matched to a model by position have the right columns."""
 
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from sklearn.base import OneToOneFeatureMixin
 
 from nearfar._compute.moments import column_moments
-from nearfar._compute.slabs import per_row
 from nearfar._compute.stored import in_memory
-from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError, examples
-from nearfar._core.types import Array, Matrix, is_sparse
 from nearfar._data.dataset import Dataset
 from nearfar._data.meaning import AS_IS
+from nearfar._io.gaps import kept_by
 from nearfar._methods.fitting import through_steps
 from nearfar._methods.steps import OffDataCheck
 
@@ -50,63 +46,10 @@ def require_resemblance(steps: list[Any], data: Dataset) -> None:
     ):
         names = np.asarray(data.feature_names, dtype=object)
         for step in steps[:at]:
-            names = names[kept] if (kept := _kept(step)) is not None else names
+            names = names[kept] if (kept := kept_by(step)) is not None else names
         raise InputError(
             "With no names to match by, the columns are taken in order, but they do not look like "
             "those that the model was trained on; least of all "
             f"{examples(names[np.argsort(-shifts)[:3]])}. Put them in the order and units of the "
             f"training data, or fit the model on a table with names. {AS_IS}"
         )
-
-
-def feature_shares(steps: list[Any]) -> Array:
-    """Return the share of a model's weight that rests on each of its input features.
-
-    A linear predictor weighs a feature by its coefficient times its spread, and a projection by the
-    variance that it keeps of it. To any other method, the features that reach it count by variance.
-    """
-    count = steps[0].n_features_in_
-    columns, spread = np.arange(count), np.ones(count)
-    for step in steps:
-        if isinstance(step, OffDataCheck):
-            spread = np.sqrt(step.variances())
-        elif (kept := _kept(step)) is not None:
-            columns, spread = columns[kept], spread[kept]
-        elif hasattr(step, "coef_"):
-            weights = np.linalg.norm(np.atleast_2d(dense(step.coef_)), axis=0) * spread
-            break
-        elif hasattr(step, "explained_variance_"):
-            weights = step.explained_variance_ @ step.components_**2
-            break
-        elif hasattr(step, "components_"):
-            weights = sparse.csr_array(step.components_).power(2).sum(axis=0) * spread**2
-            break
-        elif not _keeps_features(step):
-            weights = spread**2
-            break
-    else:
-        weights = spread**2
-    weights = weights if weights.any() else np.ones(len(columns))
-    return np.bincount(columns, weights / weights.sum(), count)
-
-
-def imputed_share(X: Matrix, shares: Array) -> Array:
-    """Return, for each row, the sum of the shares of the features that it lacks."""
-
-    def lacking(values: Matrix, _: slice, columns: slice) -> Array:
-        if is_sparse(values):
-            gaps = ~np.isfinite(values.data), values.indices, values.indptr
-            return sparse.csr_array(gaps, shape=values.shape) @ shares[columns]
-        return np.einsum("ij,j->i", ~np.isfinite(values), shares[columns])
-
-    return per_row(lacking, X).clip(0, 1)
-
-
-def _kept(step: Any) -> Array | None:
-    if hasattr(step, "get_support"):
-        return step.get_support(indices=True)
-    return getattr(step, "kept_", None)
-
-
-def _keeps_features(step: Any) -> bool:
-    return isinstance(step, OneToOneFeatureMixin) and not hasattr(step, "predict")

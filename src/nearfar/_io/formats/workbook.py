@@ -42,14 +42,17 @@ def read_workbook(path: Path, options: Options) -> Table:
             break
     _, title, others, grid = max(seen, key=lambda entry: entry[0])
     note = f"Read the sheet {title}. For another, use --sheet: {examples(others, 10)}."
-    return table_from_grid(grid, options).noted(*[note] * bool(others))
+    table = table_from_grid(grid, options)
+    return table.noted(note).meaning_also(found_sheet=title) if others else table
 
 
-def has_several_sheets(path: Path) -> bool:
+def sheet_titles(path: Path) -> list[str]:
+    """Return the names of the visible sheets; none, if the file is no workbook."""
     if ending(path) not in WORKBOOKS or not path.is_file():
-        return False
+        return []
     with library_errors(path, "a workbook"):
-        return bool(next(sheet_grids(path))[1])
+        first, others, _ = next(sheet_grids(path))
+    return [first, *others]
 
 
 def sheet_grids(

@@ -13,7 +13,7 @@ from nearfar._io.names import family, made_unique, positions
 from nearfar._io.options import Options
 from nearfar._io.table import Table, as_texts
 from nearfar._io.text.grid import Grid
-from nearfar._io.text.header import column_names, find_header
+from nearfar._io.text.header import Header, column_names, find_header
 from nearfar._io.text.numbers import EMPTY, GARBLED, MISSING, NUMBER, VECTOR, WORD, as_vector
 
 
@@ -32,6 +32,8 @@ def table_from_grid(grid: Grid, options: Options) -> Table:
     header = find_header(grid, rows, comments, numeric, options)
     names, shifted = column_names(grid, header, comments)
     body = _without_remarks(grid, header.body, numeric, names)
+    if options.n_filled and len(body):
+        body = np.union1d(body, _unmeasured(grid, header, body, numeric, options))
     describing = _text_rows(grid, body, numeric, options)
     beside, body = np.r_[header.beside, body[describing]].astype(int), body[~describing]
     columns = replace(_columns(grid, body, beside, names, options), row_names_first=shifted)
@@ -123,6 +125,24 @@ def _without_remarks(grid: Grid, body: Array, numeric: Array, names: list[str] |
         cut_off = body[at] == len(grid.kinds) - 1 and not grid.final_newline and " " not in first
         remark[at] = not (in_triangle or (cut_off and not first.startswith("`")))
     return body[~remark]
+
+
+def _unmeasured(grid: Grid, header: Header, body: Array, numeric: Array, options: Options) -> Array:
+    """Return the rows with no values that are samples or a model's features, and no remarks."""
+    start = 0 if header.row is None else header.row + 1
+    rows = np.setdiff1d(np.arange(start, len(grid.kinds)), body)
+    rows = rows[grid.widths[rows] > max(numeric[-1], 1)]
+    rows = rows[grid.kinds[rows][:, numeric].max(axis=1) <= MISSING]
+    longest = max(len(name.split()) for name in grid.texts(body[:1000], 0))
+    # Where the rows have no names, only its place tells which sample a result belongs to.
+    nameless = numeric[0] == 0 and options.n_filled in (len(numeric), grid.kinds.shape[1])
+
+    def is_data(name: str) -> bool:
+        if not name:
+            return nameless
+        return name in options.model_features or (len(name.split()) <= longest and name[0] != "#")
+
+    return rows[np.array([is_data(name) for name in grid.texts(rows, 0)], dtype=bool)]
 
 
 def _text_rows(grid: Grid, body: Array, numeric: Array, options: Options) -> Array:
