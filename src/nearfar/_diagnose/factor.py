@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import special, stats
+from scipy import linalg, special, stats
 
 from nearfar._core.types import Array
 from nearfar._diagnose.agreement import mean_ranks, n_looked_up, summed_keys, without_hubs
@@ -39,12 +39,10 @@ class Factor:
         mean, spread = X.mean(axis=0, dtype=np.float64), X.std(axis=0, dtype=np.float64)
         # A shift moves all features alike, and a multiple each by its mean.
         patterns = [np.ones(m), *[ratio(mean.clip(0), spread)] * bool(np.mean(X < 0) < 0.3)]
+        scale = ratio(1.0, np.sqrt(np.einsum("ij,ij->j", ranks, ranks, dtype=np.float64)))
         if mean.std() > np.median(spread):
-            # Once logs are scaled by their total, depth stays in the scarce features alone.
-            scarcity = 1 - np.argsort(np.argsort(mean)) / m
-            patterns += [(scarcity - 0.3).clip(0), scarcity - 0.5]
-        lengths = np.sqrt(np.einsum("ij,ij->j", ranks, ranks, dtype=np.float64))
-        fits = [_fit(ranks, ratio(1.0, lengths), pattern) for pattern in patterns]
+            patterns.append(_by_abundance(ranks, scale, mean))
+        fits = [_fit(ranks, scale, pattern) for pattern in patterns]
         if max(fits) < LEAST_FIT:
             return None
         Z = ratio(X - mean, spread * np.sqrt(n))
@@ -98,6 +96,17 @@ class Factor:
         variance = np.sum((level @ centred) ** 2) / (level @ level) / np.vdot(centred, centred)
         share = float(np.clip(1 - ratio(after, before), 0, 1)) if before > 0 else 0.0
         return SampleFactor(float(variance), share, float(agreement))
+
+
+def _by_abundance(ranks: Array, scale: Array, mean: Array) -> Array:
+    """Return the curve over the features' abundance along which the samples differ most.
+
+    Scaling logs, or dividing by a total, leaves such a trace of depth in the scarce features.
+    """
+    abundance = stats.rankdata(mean) / len(mean)
+    curves = linalg.orth(np.polynomial.polynomial.polyvander(abundance, 4))
+    levels = ranks @ (curves * scale[:, None]).astype(np.float32)
+    return curves @ linalg.svd(levels, full_matrices=False)[2][0]
 
 
 def _fit(ranks: Array, scale: Array, pattern: Array) -> float:
