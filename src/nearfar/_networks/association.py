@@ -1,16 +1,18 @@
 """Links from co-variation alone: screening, then sparse regression, for each gene."""
 
 import numpy as np
-from scipy import special, stats
 
-from nearfar._compute.blocks import column_blocks, spans
+from nearfar._compute.blocks import spans
 from nearfar._compute.cluster import spread_imap
 from nearfar._compute.memory import require_memory
 from nearfar._compute.progress import track
-from nearfar._core.errors import InputError, counted
+from nearfar._core.errors import counted
 from nearfar._core.types import Array
+from nearfar._data.replicates import find_design
 from nearfar._methods.selection.sizes import RULES
+from nearfar._networks.depth import LEVELLED
 from nearfar._networks.experiment import Experiment
+from nearfar._networks.ranks import Ranks, rank_genes
 from nearfar._networks.result import Inference
 from nearfar._networks.statistics import q_values, two_sided
 
@@ -35,15 +37,18 @@ HUB_QUANTILE = 0.75
 #: A predictor with less than this share of its variance left is a copy of those chosen.
 COLLINEAR = 1e-8
 BLOCK_TARGETS = 32
+ONCE = "Each set counts once. If all rows are independent, give --groups none (groups=False)."
 
 
-def from_covariation(experiment: Experiment, rate: float, rng: np.random.Generator) -> Inference:
+def from_covariation(
+    experiment: Experiment, rate: float, keep_depth: bool, rng: np.random.Generator
+) -> Inference:
     n_samples, n_genes = experiment.X.shape
-    n_free = n_samples - max(len(experiment.batch_names), 1)
-    if n_free < FEWEST_SAMPLES - 1:
-        raise InputError(
+    design = find_design(experiment.data, None)
+    if design.n_groups - max(len(experiment.batch_names), 1) < FEWEST_SAMPLES - 1:
+        raise design.refusal(
             f"Without known perturbations at least {FEWEST_SAMPLES} samples are needed, and one "
-            f"more for each further batch; there are {n_samples}. Say which gene each sample "
+            f"more for each further batch; there are {design.n_groups}. Say which gene each sample "
             "lacks (--perturbed), or add samples."
         )
     regulators = np.flatnonzero(experiment.candidates & experiment.varies)
@@ -53,7 +58,8 @@ def from_covariation(experiment: Experiment, rate: float, rng: np.random.Generat
         "List the candidate regulators (--regulators), keep fewer genes",
     )
     candidates = experiment.candidates
-    scores, links = _regress_all(_normal_scores(experiment), regulators, n_free, rng)
+    ranks = rank_genes(experiment, design, keep_depth)
+    scores, links = _regress_all(ranks, regulators, rng)
     # A gene that explains many others is more likely their regulator than their common target.
     influence = scores.sum(axis=1, keepdims=True)
     if influence.any():
@@ -89,7 +95,9 @@ def from_covariation(experiment: Experiment, rate: float, rng: np.random.Generat
         notes=[
             "No perturbations are known, so direction cannot be known from the data, and two "
             "linked genes may only share a regulator. There are no q-values for regulation. "
-            + direction
+            + direction,
+            *[LEVELLED] * ranks.levelled,
+            *([f"{design.finding.message} {ONCE}"] if design.finding else []),
         ],
     )
 
@@ -120,26 +128,11 @@ def forward_selection(
     return chosen, parts
 
 
-def _normal_scores(experiment: Experiment) -> Array:
-    """Return one unit row a gene: its ranks within each batch, as centred normal quantiles."""
-    profiles = np.zeros(experiment.X.shape[::-1])
-    batches = [
-        np.flatnonzero(experiment.batches == batch) for batch in np.unique(experiment.batches)
-    ]
-    for columns in column_blocks(experiment.X):
-        block = experiment.columns(columns)
-        for rows in batches:
-            normal = special.ndtri(stats.rankdata(block[rows], axis=0) / (len(rows) + 1))
-            profiles[columns, rows] = (normal - normal.mean(axis=0)).T
-    lengths = np.linalg.norm(profiles, axis=1, keepdims=True)
-    profiles /= np.where(lengths > 0, lengths, 1)
-    return profiles
-
-
 def _regress_all(
-    profiles: Array, regulators: Array, n_free: int, rng: np.random.Generator
+    ranks: Ranks, regulators: Array, rng: np.random.Generator
 ) -> tuple[Array, list[Array]]:
     """Return the scores, and the tested links' rows in them, targets, signs and p-values."""
+    profiles, n_free = ranks.profiles, ranks.n_free
     n_genes, n_samples = profiles.shape
     size = min(int(np.clip(RULES["n/log n"](n_samples), *SCREEN_BOUNDS)), len(regulators))
     halves = rng.random((REGRESSIONS, size)) < SHARE
@@ -154,12 +147,15 @@ def _regress_all(
         gram = np.stack([predictors[rows] @ predictors[rows].T for rows in kept])
         # Where the screen takes in every candidate, the target is among them and must not count.
         gram *= (regulators[kept] != targets)[:, None] & (regulators[kept] != targets)[..., None]
-        chosen, parts = forward_selection(gram, screened, halves, min(STEPS, n_free - 2))
+        chosen, parts = forward_selection(
+            gram, screened, halves, int(np.clip(n_free - 2, 1, STEPS))
+        )
         weights = TIE_BREAK * correlations**2
         at = np.arange(len(kept))[:, None, None]
         np.add.at(weights, (at, kept[at, chosen]), parts**2 / (REGRESSIONS * SHARE))
         weights /= weights.sum(axis=1, keepdims=True) + WEAK_FIT
-        chosen, signs, p_values = _test_links(gram, screened, n_free)
+        inflation = ranks.inflation(targets, regulators[kept], screened)
+        chosen, signs, p_values = _test_links(gram, screened, inflation, n_free)
         rows = np.take_along_axis(kept, chosen, axis=1)
         return weights.T, rows, np.broadcast_to(targets, rows.shape), signs, p_values
 
@@ -171,18 +167,21 @@ def _regress_all(
     return scores, [np.concatenate(part).ravel() for part in zip(*found, strict=True)]
 
 
-def _test_links(gram: Array, correlations: Array, n_free: int) -> tuple[Array, Array, Array]:
+def _test_links(
+    gram: Array, correlations: Array, inflation: Array, n_free: int
+) -> tuple[Array, Array, Array]:
     """Test each step of one regression on the whole screen.
 
     A link must hold alone as well as given the earlier steps: two regulators of one target are
-    dependent only given that target.
+    dependent only given that target. ``inflation`` scales the variance of each correlation.
     """
     everything = np.ones((1, gram.shape[1]), dtype=bool)
-    steps = min(MOST_LINKS, n_free - 2)
+    steps = int(np.clip(n_free - 2, 1, MOST_LINKS))
     chosen, parts = (a[:, 0] for a in forward_selection(gram, correlations, everything, steps))
     dof = n_free - 1 - np.arange(steps)
     unexplained = np.maximum(1 - np.cumsum(parts**2, axis=1), COLLINEAR)
     given_others = two_sided(parts * np.sqrt(dof / unexplained), dof)
     r = np.take_along_axis(correlations, chosen, axis=1)
+    r = r / np.sqrt(np.take_along_axis(inflation, chosen, axis=1))
     alone = two_sided(r * np.sqrt(dof[0] / np.maximum(1 - r**2, COLLINEAR)), dof[0])
     return chosen, np.sign(r), np.where(parts * r > 0, np.maximum(given_others, alone), 1)

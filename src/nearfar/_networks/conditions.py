@@ -31,6 +31,55 @@ BLOCK_VALUES = 2**19
 
 
 @dataclass(frozen=True)
+class Layout:
+    """Which rows are wild types, and which are the replicates of each condition."""
+
+    batches: Array
+    wild: Array
+    mutants: Array
+    #: Each mutant's condition, and each condition's number of rows.
+    condition: Array
+    size: Array
+    #: For each batch, whether its baseline is the median of its mutants.
+    by_median: Array
+    #: These sum the mutants of each condition, and the wild types of each batch.
+    totals: sparse.csr_array
+    wild_totals: sparse.csr_array
+
+    @property
+    def per_batch(self) -> sparse.csr_array:
+        """Each condition's number of rows in each batch."""
+        return self.totals @ _indicator(self.batches).T.tocsr()[self.mutants]
+
+    def pool(self, block: Array, centres: Array) -> tuple[Array, Array, Array]:
+        """Return the conditions' means and squares, and the wild types' squares.
+
+        ``centres`` holds the baselines that are medians, and is filled with the others.
+        """
+        gaps, batches = block[self.wild], self.batches[self.wild]
+        counts = np.bincount(batches, minlength=len(centres))
+        wild_means = self.wild_totals @ gaps / np.maximum(counts, 1)[:, None]
+        gaps -= wild_means[batches]
+        centres[~self.by_median] = wild_means[~self.by_median]
+        wild_squares = _unrounded(np.einsum("ij,ij->j", gaps, gaps), abs(centres).max(axis=0))
+        block = block[self.mutants] - centres[self.batches[self.mutants]]
+        means = self.totals @ block / self.size[:, None]
+        block -= means[self.condition]
+        return means, _unrounded(self.totals @ block**2, means), wild_squares
+
+    def is_new(self, order: Array) -> Array:
+        """Tell which conditions, with the rows in this order, neither are nor face a real one."""
+        real = np.full(len(order), len(self.size))
+        real[self.mutants] = self.condition
+        dealt, sizes = real[order], np.r_[self.size, len(self.wild)]
+        first = np.zeros(len(sizes), dtype=np.intp)
+        first[real] = dealt
+        again = np.bincount(real, dealt == first[real], len(sizes)) == sizes
+        again &= (sizes[first] == sizes) & (first < len(self.size))
+        return ~(again[:-1] | (again[-1] and not self.by_median.all()))
+
+
+@dataclass(frozen=True)
 class Conditions:
     """Summaries of each condition. ``means`` and ``squares`` are (conditions, genes)."""
 
@@ -46,6 +95,13 @@ class Conditions:
     wild_dof: int
     #: Each gene's mean in the data.
     levels: Array
+    layout: Layout
+    #: The baselines (batches, genes), in the units of ``Experiment.columns``.
+    centres: Array
+
+    @property
+    def pooled_dof(self) -> int:
+        return int(np.sum(self.size - 1)) + self.wild_dof
 
     @property
     def replicated(self) -> bool:
@@ -83,28 +139,26 @@ def summarize(experiment: Experiment) -> Conditions:
     median_rows = {batch: mutants[batches[mutants] == batch] for batch in np.flatnonzero(by_median)}
     keys = 2 * perturbed[mutants] + _knockdowns(experiment, mutants)
     keys, condition, size = np.unique(keys, return_inverse=True, return_counts=True)
-    totals, wild_totals = _indicator(condition), _indicator(batches)[:, wild]
+    totals, in_batch = _indicator(condition), _indicator(batches)
+    layout = Layout(batches, wild, mutants, condition, size, by_median, totals, in_batch[:, wild])
     (means, squares), wild_squares = np.empty((2, len(keys), n_genes)), np.empty(n_genes)
+    centres = np.zeros((len(n_wild), n_genes))
 
     def fill(columns: slice) -> None:
         block, genes = experiment.columns(columns), np.arange(columns.start, columns.stop)
-        centres = wild_totals @ block[wild] / np.maximum(n_wild, 1)[:, None]
-        gaps = block[wild] - centres[batches[wild]]
+        own = centres[:, columns]
         for batch, rows in median_rows.items():
-            centres[batch] = median_without(block[rows], perturbed[rows, None] == genes)
-        wild_squares[columns] = _unrounded(np.einsum("ij,ij->j", gaps, gaps), abs(centres).max(0))
-        block = block[mutants] - centres[batches[mutants]]
-        means[:, columns] = totals @ block / size[:, None]
-        block -= means[:, columns][condition]
-        squares[:, columns] = _unrounded(totals @ block**2, means[:, columns])
+            own[batch] = median_without(block[rows], perturbed[rows, None] == genes)
+        means[:, columns], squares[:, columns], wild_squares[columns] = layout.pool(block, own)
 
     thread_map(fill, column_blocks(experiment.X, BLOCK_VALUES))
-    per_batch = totals @ _indicator(batches).T.tocsr()[mutants]
     of_batch = 1 / np.where(by_median, n_mutants * 2 / np.pi, n_wild)
-    variance = per_batch.power(2) @ of_batch / size**2
+    variance = layout.per_batch.power(2) @ of_batch / size**2
     wild_dof = len(wild) - int(np.count_nonzero(n_wild))
     levels = np.asarray(experiment.X.mean(axis=0, dtype=np.float64)).ravel()
-    return Conditions(keys // 2, size, means, squares, variance, wild_squares, wild_dof, levels)
+    return Conditions(
+        keys // 2, size, means, squares, variance, wild_squares, wild_dof, levels, layout, centres
+    )
 
 
 def _knockdowns(experiment: Experiment, mutants: Array) -> Array:

@@ -18,7 +18,7 @@ from nearfar._compute.stored import in_memory
 from nearfar._compute.validation import Names, as_frame, as_matrix, dense, require_variation
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.types import Array, InMemory, is_sparse
-from nearfar._data.dataset import Dataset, is_numbering
+from nearfar._data.dataset import Dataset, Roles, is_numbering
 from nearfar._data.joining import aligned, row_index
 from nearfar._data.names import match
 from nearfar._io.inputs import as_dataset
@@ -109,10 +109,17 @@ class Experiment:
     batches: Array
     batch_names: list[str]
     notes: list[str]
+    #: The values with what is known of their rows, in which replicates can be looked for.
+    data: Dataset
+    #: Each sample's level, which ``columns`` divides by and subtracts.
+    factors: Array | None = None
+    shifts: Array | None = None
 
     def columns(self, which: slice | Array) -> Array:
         """Return a float64 copy of some genes, less their first value, which keeps their digits."""
         block = dense(self.X[:, which])
+        if self.factors is not None and self.shifts is not None:
+            block = (block / self.factors[:, None] - self.shifts[:, None]) * self.varies[which]
         return block - block[0]
 
     def named(self, columns: Array) -> str:
@@ -125,6 +132,7 @@ def read_experiment(
     wild_types: Any,
     control: Any,
     batches: Any,
+    groups: Any,
     regulators: Any,
     preprocessing: Sequence[Any],
     feature_names: Names,
@@ -135,7 +143,8 @@ def read_experiment(
     tables = dict(X) if isinstance(X, Mapping) else tables
     if perturbed is None and (control is not None or wild_types is not None):
         raise InputError("control and wild_types need perturbed, to say which genes were hit.")
-    parts = [_Part.of(*table, (perturbed, batches), feature_names) for table in tables.items()]
+    roles = perturbed, batches, groups
+    parts = [_Part.of(*table, roles, feature_names) for table in tables.items()]
     labels = None if perturbed is None else _sample_values("perturbed", perturbed, parts)
     if wild_types is not None:
         parts.append(_Part.of("the wild types", wild_types, (batches,), feature_names))
@@ -160,9 +169,10 @@ def read_experiment(
             f"The batch is missing for {counted(int(np.sum(codes < 0)), 'sample')}, the first in "
             f"row index {codes.argmin()}. Give every sample a batch."
         )
+    data = _with_samples(matrix, parts, groups)
     matrix = matrix.tocsc() if is_sparse(matrix) else matrix
     (candidates, notes), batches = _candidates(regulators, genes), [*map(str, batch_names)]
-    return Experiment(matrix, genes, columns, candidates, varies, codes, batches, notes)
+    return Experiment(matrix, genes, columns, candidates, varies, codes, batches, notes, data)
 
 
 @dataclass(frozen=True)
@@ -218,6 +228,19 @@ def _expression(parts: list[_Part], steps: Sequence[Any]) -> tuple[InMemory, Gen
     if unnamed and len(names) == len(first.columns):
         return in_memory(X), Genes(len(names))
     return in_memory(X), Genes(len(names), tuple(names), first.columns.dtype.kind in "iu")
+
+
+def _with_samples(X: InMemory, parts: list[_Part], groups: Any) -> Dataset:
+    """Return the joined values with the samples' names and columns, and any groups as a role."""
+    samples, roles = pd.concat([part.data.samples for part in parts]), Roles(groups=False)
+    if groups is None:
+        declared = {part.data.roles.groups for part in parts}
+        roles = Roles(groups=declared.pop() if len(declared) == 1 else None)
+    elif groups is not False:
+        samples = samples.assign(groups=_sample_values("groups", groups, parts).to_numpy())
+        roles = Roles(groups="groups")
+    known = {name for part in parts for name in (*part.data.y_names, part.data.roles.batch)}
+    return Dataset(X, samples.drop(columns=list(known & {*samples} - {roles.groups})), roles=roles)
 
 
 def _sample_values(role: str, given: Any, parts: list[_Part]) -> pd.Series:

@@ -12,6 +12,7 @@ from nearfar._core.errors import InputError, require_choice
 from nearfar._core.seeds import generator
 from nearfar._core.types import MatrixLike, Seed
 from nearfar._networks.association import from_covariation
+from nearfar._networks.depth import at_equal_depth
 from nearfar._networks.experiment import WILD_TYPE, read_experiment
 from nearfar._networks.perturbation import from_perturbations
 from nearfar._networks.result import Network, as_network
@@ -27,9 +28,11 @@ def infer_network(
     method: str = "auto",
     regulators: Any = None,
     batches: Any = None,
+    groups: Any = None,
     control: Any = None,
     wild_types: MatrixLike | None = None,
     preprocessing: Sequence[Any] = (),
+    keep_depth: bool = False,
     fdr: float = 0.05,
     n_features: int | str | None = None,
     noise_aware: bool = False,
@@ -44,7 +47,7 @@ def infer_network(
     Parameters
     ----------
     X : Dataset, array, table, sparse matrix or AnnData (samples, genes); or a list or dict of them
-        Normalised expression. The samples of several are joined, with their genes matched by name.
+        Expression or counts. The samples of several are joined, with their genes matched by name.
     perturbed : sequence (samples,), the name of a column on the samples, or None if none is known
         The index or name of the gene knocked out, knocked down or overexpressed in each row. None,
         "WT", "control" and the like mark a wild type. A Series is joined by sample name.
@@ -55,9 +58,13 @@ def infer_network(
         The only genes at which an edge may start.
     batches : as ``perturbed``, with the rows of ``wild_types`` last; or False for none
         For "auto": samples are compared within their batch. By default, a Dataset's batch role.
+    groups : as ``perturbed``; or False if all rows are independent
+        Without perturbations: the rows of one subject count once. By default they are looked for.
     control : further label, or labels, of wild types in ``perturbed``
     wild_types : a further data set, all wild types
-    preprocessing : steps from ``nearfar.preprocessing``, fitted on all samples; counts need logs
+    preprocessing : steps from ``nearfar.preprocessing``, fitted on all samples
+    keep_depth : bool
+        For "auto": leave in a factor that all genes of a sample share, and raw counts as they are.
     fdr : float
         The false discovery rate at which edges are cut off.
     n_features : int, "n/log n" (the default) or "n-1"
@@ -67,7 +74,7 @@ def infer_network(
     feature_names : sequence (genes,), optional
         The genes' names, where ``X`` does not carry them.
     random_state : int, generator or None
-        Used only where no perturbation is known.
+        For "auto": it shuffles the labels, or draws the candidates of each regression.
 
     Returns
     -------
@@ -93,7 +100,7 @@ def infer_network(
         raise InputError("The method 'auto' always allows for noise. Leave out noise_aware.")
     rng = generator(random_state)
     experiment = read_experiment(
-        X, perturbed, wild_types, control, batches, regulators, preprocessing, feature_names
+        X, perturbed, wild_types, control, batches, groups, regulators, preprocessing, feature_names
     )
     if experiment.batch_names and method != "auto":
         raise InputError(
@@ -107,6 +114,11 @@ def infer_network(
             f"among the perturbed genes ({experiment.named(hit)}). Add those to the list, or leave "
             "out the perturbations to get links from co-variation."
         )
+    if len(hit) and groups is not None and groups is not False:
+        raise InputError(
+            "Groups (--groups) apply only without perturbations. To compare perturbed samples with "
+            "the wild types of their own subject, give the subjects as batches (--batch)."
+        )
     if not len(hit) and not np.any(experiment.candidates & experiment.varies):
         raise InputError(
             f"All candidate regulators are constant ({experiment.named(experiment.candidates)}). "
@@ -117,7 +129,8 @@ def infer_network(
             keep = "all" if method == "cs" else "n/log n" if n_features is None else n_features
             found = by_sensing(experiment, keep, noise_aware, fdr)
         elif len(hit):
-            found = from_perturbations(experiment, fdr)
+            experiment = experiment if keep_depth else at_equal_depth(experiment)
+            found = from_perturbations(experiment, fdr, rng)
         else:
-            found = from_covariation(experiment, fdr, rng)
+            found = from_covariation(experiment, fdr, keep_depth, rng)
     return as_network(found, experiment, method, fdr)

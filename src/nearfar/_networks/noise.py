@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage, special
+from scipy.sparse.linalg import lsqr
 from sklearn.utils.extmath import randomized_svd
 
 from nearfar._compute.blocks import column_blocks, row_blocks
@@ -88,8 +89,10 @@ def estimate_noise(conditions: Conditions) -> Noise:
             return noise
         noise = _allow_for_skew(_allow_for_counts(noise, conditions), conditions)
         checked = conditions.replicated or noise.n_hidden_batches
-        return _calibrated(noise, conditions, PANEL_TOLERANCE) if checked else noise
-    if conditions.wild_dof or conditions.size.max() > 1:
+        return _calibrated(noise, conditions, PANEL_TOLERANCE, hubs=not checked)
+    lone = len(conditions.size) if conditions.size.max() == 1 else 0
+    # Two wild types say less of a gene's noise than a dozen unreplicated conditions do.
+    if conditions.pooled_dof > MAD_EFFICIENCY * lone * (lone >= FEWEST_FOR_OWN_SPREAD):
         noise = _from_replicates(conditions, conditions.baseline_variance)
         if not noise.variances.any():
             raise InputError(
@@ -97,11 +100,12 @@ def estimate_noise(conditions: Conditions) -> Noise:
                 "separate measurements, or one sample for each condition."
             )
         return _calibrated(_allow_for_counts(noise, conditions), conditions, 0)
-    return _allow_for_counts(_from_few(conditions), conditions)
+    return _calibrated(_allow_for_counts(_from_few(conditions), conditions), conditions, 0)
 
 
 def _from_panel(conditions: Conditions) -> Noise:
-    scale, n_patterns = centre_panel(conditions)
+    scale, patterns = centre_panel(conditions)
+    n_patterns, n_hidden = patterns.shape[1], _unrecorded(patterns, conditions)
     n_free = len(conditions.size) - 1 - n_patterns
     dof = CLIPPED_EFFICIENCY * n_free
     # A robust fit does not follow an outlier, so the fit's own error adds to it.
@@ -109,12 +113,12 @@ def _from_panel(conditions: Conditions) -> Noise:
     if not conditions.replicated:
         spread, dof = moderate(scale**2 * inflation, dof, conditions.levels)
         sizes = conditions.size
-        return Noise(np.tile(spread, (len(sizes), 1)), np.full(len(sizes), dof), n_patterns)
+        return Noise(np.tile(spread, (len(sizes), 1)), np.full(len(sizes), dof), n_hidden)
     exact = not conditions.squares.any()
     if exact and np.mean(np.median(np.abs(conditions.means), axis=0) <= TIED * scale) > 0.5:
         # A simulation without noise: most genes lie still. The effects set a least error.
         tiny = np.tile((TIED**2 * scale) ** 2, (len(conditions.size), 1))
-        return Noise(tiny, np.full(len(tiny), MOST_DOF), n_patterns, exact=True)
+        return Noise(tiny, np.full(len(tiny), MOST_DOF), n_hidden, exact=True)
     replicates = _from_replicates(conditions, 0.0)
     variances = replicates.variances
     within = variances.mean(axis=0)
@@ -128,13 +132,13 @@ def _from_panel(conditions: Conditions) -> Noise:
     variances *= inflation
     # Satterthwaite's rule: the replicates' uncertainty counts only for their share of the variance.
     share = np.mean(1 / np.maximum(ratio, 1))
-    return Noise(variances, 1 / (share**2 / replicates.dof + 1 / dof), n_patterns, np.median(ratio))
+    return Noise(variances, 1 / (share**2 / replicates.dof + 1 / dof), n_hidden, np.median(ratio))
 
 
 def _from_replicates(conditions: Conditions, baseline_variance: Array | float) -> Noise:
     """Pool each gene's replicates, and lean on a condition's own as far as the tails are heavy."""
     own_dof = conditions.size - 1
-    pooled_dof = float(own_dof.sum() + conditions.wild_dof)
+    pooled_dof = float(conditions.pooled_dof)
     pooled = (conditions.squares.sum(axis=0) + conditions.wild_squares) / pooled_dof
     prior_dof = _tail_dof(conditions, pooled)
     pooled, pooled_dof = moderate(pooled, pooled_dof, conditions.levels)
@@ -188,11 +192,20 @@ def _from_few(conditions: Conditions) -> Noise:
 
 
 def _allow_for_counts(noise: Noise, conditions: Conditions) -> Noise:
+    least = least_variances(conditions)
+    for rows in row_blocks(noise.variances):
+        block = noise.variances[rows]
+        np.maximum(block, least / conditions.size[rows, None], out=block)
+    return noise
+
+
+def least_variances(conditions: Conditions) -> Array:
     """Where a gene's values tie, as low counts do, one count more or less is no evidence.
 
     Its standard deviation is taken to be at least about half of the smallest step that it shows.
     """
-    for columns in column_blocks(noise.variances):
+    floors = np.empty(conditions.means.shape[1])
+    for columns in column_blocks(conditions.means):
         others = ~conditions.own(columns)
         if conditions.replicated:
             steps = np.where(others, conditions.squares[:, columns], 0)
@@ -202,9 +215,8 @@ def _allow_for_counts(noise: Noise, conditions: Conditions) -> Noise:
             steps = np.where(others, conditions.means[:, columns] ** 2, 0)
             tied = np.sum((steps == 0) & others, axis=0) > max(1, len(steps) / 2)
             least = _least_positive(steps) / 4
-        block = noise.variances[:, columns]
-        np.maximum(block, tied * least / conditions.size[:, None], out=block)
-    return noise
+        floors[columns] = tied * least
+    return floors
 
 
 def _allow_for_skew(noise: Noise, conditions: Conditions) -> Noise:
@@ -242,14 +254,22 @@ def _least_positive(values: Array) -> Array:
     return np.where(np.isfinite(least), least, 0)
 
 
-def _calibrated(noise: Noise, conditions: Conditions, tolerance: float) -> Noise:
-    """Widen the noise of a condition in which the typical gene moves more than it should."""
+def _calibrated(
+    noise: Noise, conditions: Conditions, tolerance: float, hubs: bool = False
+) -> Noise:
+    """Widen the noise of a condition in which the typical gene moves more than it should.
+
+    Without replicates ``hubs`` look like noisy samples, but leave a quarter of the genes still.
+    """
     inflated = []
     for row, variances in enumerate(noise.variances):
         genes = variances > 0
         if genes.sum() < FEWEST_TO_CALIBRATE:
             continue
-        excess = _excess(conditions.means[row, genes] ** 2 / variances[genes], noise.dof[row])
+        t_squared = conditions.means[row, genes] ** 2 / variances[genes]
+        if hubs and _excess(t_squared, noise.dof[row], quantile=0.25) <= NOTABLE:
+            continue
+        excess = _excess(t_squared, noise.dof[row])
         if excess > 1 + tolerance / genes.sum() ** 0.5:
             variances *= excess
         if excess > NOTABLE:
@@ -264,15 +284,16 @@ def _excess(t_squared: Array, dof: float, quantile: float = 0.5) -> float:
     return float(np.partition(t_squared, position)[position] / expected)
 
 
-def centre_panel(conditions: Conditions) -> tuple[Array, int]:
+def centre_panel(conditions: Conditions) -> tuple[Array, Array]:
     """Take each gene's centre and the hidden batches out of ``conditions.means``, in place.
 
-    Returns each gene's remaining spread over the panel, and the number of patterns removed.
+    Returns each gene's remaining spread over the panel, and the conditions' orthonormal scores on
+    the patterns that were removed.
     """
     means = conditions.means
     scale = _recentre(conditions)
     if np.count_nonzero(scale) < FEWEST_GENES:
-        return scale, 0
+        return scale, np.zeros((len(means), 0))
     # The patterns found so far are scores @ loadings, in the units of the data.
     scores, loadings = np.zeros((len(means), 0)), np.zeros((0, means.shape[1]))
     for _ in range(MOST_ROUNDS):
@@ -287,7 +308,13 @@ def centre_panel(conditions: Conditions) -> tuple[Array, int]:
         scale = _recentre(conditions)
         if settled:
             break
-    return scale, scores.shape[1]
+    return scale, scores
+
+
+def _unrecorded(patterns: Array, conditions: Conditions) -> int:
+    """Count the patterns that are not just the error of a recorded batch's baseline."""
+    left = (lsqr(conditions.layout.per_batch, pattern)[3] ** 2 for pattern in patterns.T)
+    return round(sum(left))
 
 
 def _recentre(conditions: Conditions) -> Array:

@@ -8,6 +8,7 @@ from nearfar._networks.conditions import PANEL, Conditions, summarize
 from nearfar._networks.effects import CLEAR, Effects, combine_strengths, prune, rank_pairs
 from nearfar._networks.experiment import WILD_TYPE, Experiment
 from nearfar._networks.noise import NOTABLE, Noise, estimate_noise
+from nearfar._networks.permutation import widened_by_shuffling
 from nearfar._networks.result import Inference
 from nearfar._networks.statistics import q_values
 
@@ -15,7 +16,7 @@ from nearfar._networks.statistics import q_values
 TABLES = 7
 
 
-def from_perturbations(experiment: Experiment, rate: float) -> Inference:
+def from_perturbations(experiment: Experiment, rate: float, rng: np.random.Generator) -> Inference:
     n_perturbed = len(np.setdiff1d(experiment.perturbed, WILD_TYPE))
     require_memory(
         8 * TABLES * n_perturbed * experiment.genes.count,
@@ -23,7 +24,7 @@ def from_perturbations(experiment: Experiment, rate: float) -> Inference:
         "Leave out the genes that are hardly expressed",
     )
     conditions = summarize(experiment)
-    noise = estimate_noise(conditions)
+    noise = widened_by_shuffling(estimate_noise(conditions), conditions, experiment, rng)
     effects = combine_strengths(conditions, noise, experiment.varies)
     notes = _notes(experiment, conditions, noise, effects)
     del noise

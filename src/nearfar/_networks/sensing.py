@@ -39,7 +39,8 @@ def by_sensing(
         genes, rows = block
         values = dense(X[rows.ravel()]).reshape(*rows.shape, n_genes)
         size = screen_size(keep, (rows.shape[1], n_genes - 1))
-        return _recover(values, genes, size, rate if noise_aware else None)
+        mutant = experiment.perturbed[rows[0]] != WILD_TYPE
+        return _recover(values, genes, mutant, size, rate if noise_aware else None)
 
     solved = track(spread_imap(solve, blocks), "Recovering the edges", len(blocks))
     for (genes, _), own in zip(blocks, solved, strict=True):
@@ -101,7 +102,7 @@ def basis_pursuit_denoising(A: Array, y: Array, chance: float) -> Array:
     return (1 - share) * path[:, knot - 1] + share * path[:, knot]
 
 
-def _recover(values: Array, genes: Array, size: int, rate: float | None) -> Array:
+def _recover(values: Array, genes: Array, mutant: Array, size: int, rate: float | None) -> Array:
     """Return the weights (genes, all genes) from each gene's samples (genes, N, all genes)."""
     values -= values[:, :1].copy()  # A constant becomes exactly zero, which its mean may not give.
     values -= np.full((1, values.shape[1]), 1 / values.shape[1]) @ values
@@ -127,6 +128,10 @@ def _recover(values: Array, genes: Array, size: int, rate: float | None) -> Arra
         # The correlation that any of the other genes exceeds by chance at that rate.
         chance = stats.beta.isf(rate / (values.shape[2] - 1), 0.5, (values.shape[1] - 2) / 2) ** 0.5
         solved = np.stack([basis_pursuit_denoising(*job, chance) for job in zip(A, y, strict=True)])
+        # Genes also vary together among the wild types. Some gene must follow the knockout itself.
+        follows = np.abs((mutant - mutant.mean()) @ values) / lengths / mutant.std()
+        follows[each, genes] = 0
+        solved[follows.max(axis=1) <= chance * len(mutant) ** 0.5] = 0
     weights = np.zeros(strength.shape)
     weights[each[:, None], kept] = np.where(np.abs(solved) > NEGLIGIBLE, solved, 0)
     return weights

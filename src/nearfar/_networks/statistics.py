@@ -68,6 +68,23 @@ def trend(values: Array, levels: Array) -> Array:
     return basis @ np.linalg.lstsq(basis, values)[0]
 
 
+def normal_scores(values: Array, batches: Array) -> Array:
+    """Return one unit row a gene: its ranks within each batch, as centred normal quantiles."""
+    profiles = np.zeros(values.shape[::-1])
+    for batch in np.unique(batches):
+        rows = np.flatnonzero(batches == batch)
+        normal = special.ndtri(stats.rankdata(values[rows], axis=0) / (len(rows) + 1))
+        profiles[:, rows] = (normal - normal.mean(axis=0)).T
+    return unit_rows(profiles)
+
+
+def unit_rows(profiles: Array) -> Array:
+    """Scale the rows to length 1, in place. What is left of a row by rounding becomes zero."""
+    lengths = np.linalg.norm(profiles, axis=1, keepdims=True)
+    profiles /= np.where(lengths > 1e-7, lengths, np.inf)
+    return profiles
+
+
 def two_sided(t: Array, dof: Array | float) -> Array:
     return 2 * special.stdtr(dof, -np.abs(t))
 

@@ -1,0 +1,133 @@
+"""The noise as shuffled labels show it.
+
+Real measurements have skew, outliers, and groups of samples that resemble each other, so replicates
+agree by chance far more often than Student's t allows. No shift is therefore given a smaller
+p-value than it has among the shifts of all genes under shuffled labels.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy import special
+
+from nearfar._compute.blocks import column_blocks
+from nearfar._compute.threads import thread_map
+from nearfar._core.types import Array
+from nearfar._data.design import Design
+from nearfar._networks.conditions import BLOCK_VALUES, PANEL, Conditions
+from nearfar._networks.effects import PATH_RATE
+from nearfar._networks.experiment import WILD_TYPE, Experiment
+from nearfar._networks.noise import Noise, least_variances
+from nearfar._networks.statistics import moderate
+
+#: Shuffling stops once so many shuffled conditions have reached the cut-off (Besag and Clifford
+#: 1991), and at the latest after so many rounds: the lower number for very large data.
+ENOUGH_HITS = 20
+MOST_ROUNDS = (20, 100)
+MOST_VALUES = 10**8
+#: A shift within this many standard errors is no candidate, and needs no exact p-value.
+LEAST = 2.0
+#: Replicates whose variance is over this many times the gene's are judged by their own. One stray
+#: value then gives at most its root in standard errors, so shuffled effects do not pass for noise.
+DISCORD = 4.0
+
+
+def widened_by_shuffling(
+    noise: Noise, conditions: Conditions, experiment: Experiment, rng: np.random.Generator
+) -> Noise:
+    """Widen ``noise.variances``, in place, until no shift is rarer than shuffling makes it."""
+    if conditions.panel and conditions.replicated and conditions.layout.by_median.all():
+        conditions = _without_wild_types(conditions)
+    if conditions.pooled_dof < (PANEL if conditions.panel else 1):
+        return noise
+    if not (conditions.squares.any() or conditions.wild_squares.any()):
+        return noise
+    statistic = partial(_statistic, varies=experiment.varies, least=least_variances(conditions))
+    observed = statistic(conditions)
+    null, n_null, typical = _shuffle(conditions, experiment, statistic, bool(noise.inflated), rng)
+    if not n_null:
+        return noise
+    rows, genes = np.nonzero(conditions.means**2 > LEAST**2 * noise.variances)
+    t = observed[rows, genes]
+    # Beyond the range of the shuffled shifts, the standard error stays as it is at their end.
+    within = t.clip(LEAST, null.max(initial=LEAST))
+    p_values = np.maximum(len(null) - np.searchsorted(null, within), 1) / n_null
+    allowed = -special.stdtrit(noise.dof[rows], np.minimum(p_values, 0.5) / 2) * t / within
+    least = (conditions.means[rows, genes] / np.where(t > 0, allowed, np.inf)) ** 2
+    before = noise.variances[rows, genes]
+    noise.variances[rows, genes] = np.where(before > 0, np.maximum(before, least), 0)
+    moved = (row for row in noise.inflated if np.median(observed[row, experiment.varies]) > typical)
+    return replace(noise, inflated=tuple(moved))
+
+
+def _without_wild_types(conditions: Conditions) -> Conditions:
+    """A panel is its own baseline. Its wild types may span batches that no replicates do."""
+    layout = conditions.layout
+    layout = replace(layout, wild=layout.wild[:0], wild_totals=layout.wild_totals[:, :0])
+    return replace(conditions, layout=layout, wild_squares=0 * conditions.wild_squares, wild_dof=0)
+
+
+def _statistic(conditions: Conditions, varies: Array, least: Array) -> Array:
+    """Return each shift's size in moderated standard errors; 0 for a gene that never varies."""
+    dof, size = conditions.pooled_dof, conditions.size[:, None]
+    pooled = (conditions.squares.sum(axis=0) + conditions.wild_squares) / dof
+    pooled = np.maximum(pooled, pooled.min(where=pooled > 0, initial=np.inf))
+    pooled = moderate(np.where(varies & np.isfinite(pooled), pooled, 0), dof, conditions.levels)[0]
+    errors = conditions.squares / (DISCORD * np.maximum(size - 1, 1))
+    np.maximum(errors, np.where(pooled > 0, np.maximum(pooled, least), np.inf), out=errors)
+    errors *= 1 / size + conditions.baseline_variance[:, None]
+    return np.divide(np.abs(conditions.means), np.sqrt(errors, out=errors), out=errors)
+
+
+def _shuffle(
+    conditions: Conditions,
+    experiment: Experiment,
+    statistic: Callable[[Conditions], Array],
+    thorough: bool,
+    rng: np.random.Generator,
+) -> tuple[Array, int, float]:
+    """Return the sorted statistics above LEAST, how many there were in all, and the top median.
+
+    A shuffled condition that is a real one again is left out: with three samples against three, a
+    tenth would be, and no effect could be shown. To be ``thorough`` is to take enough rounds for
+    the top median too.
+    """
+    layout, varies = conditions.layout, experiment.varies
+    strata = 2 * layout.batches + (experiment.perturbed == WILD_TYPE) * (not len(layout.wild))
+    design, observed = Design(np.arange(len(strata)), batches=strata), statistic(conditions)
+    blocks = column_blocks(experiment.X, BLOCK_VALUES)
+    most = int(np.clip(MOST_VALUES // np.prod(experiment.X.shape), *MOST_ROUNDS))
+    tested = np.sort(observed[(observed > LEAST) & ~conditions.own()])[::-1]
+    shuffled = replace(
+        conditions,
+        means=np.empty_like(conditions.means),
+        squares=np.empty_like(conditions.squares),
+        wild_squares=np.empty_like(conditions.wild_squares),
+    )
+
+    def deal(columns: slice) -> None:
+        block = experiment.columns(columns) - conditions.centres[:, columns][layout.batches]
+        block[experiment.perturbed[:, None] == np.arange(columns.start, columns.stop)] = 0
+        parts = layout.pool(block[order], np.zeros((len(conditions.centres), block.shape[1])))
+        shuffled.means[:, columns], shuffled.squares[:, columns] = parts[:2]
+        shuffled.wild_squares[columns] = parts[2]
+
+    null, tops, typical, reached, n_rows = [], [], 0.0, np.zeros(len(tested)), 0
+    for done in range(1, most + 1):
+        order = design.permutations(1, rng)[0]
+        if not (fresh := layout.is_new(order)).any():
+            continue
+        thread_map(deal, blocks)
+        t = statistic(shuffled)[np.ix_(fresh, varies)]
+        null.append(np.sort(t[t > LEAST]))
+        tops.append(t.max(axis=1))
+        typical, n_rows = max(typical, np.median(t, axis=1).max()), n_rows + len(t)
+        reached += len(null[-1]) - np.searchsorted(null[-1], tested)
+        passed = reached * len(observed) / n_rows <= PATH_RATE * np.arange(1, len(tested) + 1)
+        cut_off = tested[passed][-1] if passed.any() else tested.max(initial=LEAST)
+        hits = np.sum(np.concatenate(tops) >= cut_off)
+        if hits >= ENOUGH_HITS and done >= thorough * MOST_ROUNDS[0]:
+            break
+    return np.sort(np.concatenate([[], *null])), n_rows * int(varies.sum()), typical

@@ -1,0 +1,259 @@
+"""The claims of ``infer_network`` and ``nearfar network``."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from calibration import studies
+from calibration.claims import Claim, Experiment
+from calibration.studies import Study, between
+
+from nearfar import infer_network
+from nearfar.datasets import make_gene_network
+
+FEW = Claim("network, replicates of under 20 knockouts: an edge at q ≤ 0.05")
+PANEL = Claim("network, replicates of a panel: an edge at q ≤ 0.05")
+SHARE = Claim("network, beside real effects: the share of edges that are due to chance")
+SINGLE = Claim("network, no replicates, normal noise: an edge")
+LINK = Claim("network, no perturbations: a link")
+SENSED = Claim("network, noise-aware recovery: a knockout has a target")
+ROSE = Claim("network: a perturbed gene's transcript rose")
+MOST_MOVED = Claim("network: most genes moved in an experiment")
+UNEXPLAINED = Claim("network: experiments differ more than replicates explain")
+PATTERNS = Claim("network: a pattern runs through a panel, as batches do")
+WORDS = {
+    ROSE: "read as overexpression",
+    MOST_MOVED: "Most genes moved",
+    UNEXPLAINED: "times as widely",
+    PATTERNS: "as batch effects do",
+}
+
+
+# Traits of the expression
+
+
+def plain(rng, X):
+    return Study(X)
+
+
+def skewed(rng, X):
+    """Intensities whose logs are the real values."""
+    scores = (X - X.mean(axis=0)) / X.std(axis=0)
+    return Study(np.exp(rng.normal(6, 1, X.shape[1]) + scores.clip(-5, 5) * rng.uniform(0.3, 1)))
+
+
+def counts(rng, X):
+    """Raw counts of 0.1 to thousands, at a depth that varies by 10 to 50%."""
+    scores = (X - X.mean(axis=0)) / X.std(axis=0)
+    levels = rng.normal(rng.uniform(0, 5), 1.5, X.shape[1])
+    depths = rng.normal(0, rng.uniform(0.1, 0.5), (len(X), 1))
+    return Study(rng.poisson(np.exp(levels + depths + scores.clip(-5, 5) * rng.uniform(0.1, 0.5))))
+
+
+def depth(rng, X):
+    return Study(studies.depth(rng, X, True).X)
+
+
+def outliers(rng, X):
+    return Study(studies.outliers(rng, X, True).X)
+
+
+def batches(rng, X):
+    """Two recorded batches, which shift every gene by about its spread."""
+    batch = rng.permutation(len(X)) % 2
+    return Study(X + batch[:, None] * rng.normal(size=X.shape[1]) * X.std(axis=0), batch=batch)
+
+
+def replicates(rng, X):
+    """Each subject is measured one to four times, and nobody says so."""
+    return Study(studies.replicates(rng, X, True).X)
+
+
+TRAITS = (plain, skewed, counts, depth, outliers, batches)
+
+
+def normal_noise(rng, *args):
+    """Return normal values with the means and spreads of a real matrix."""
+    X = studies.real_matrix(rng, *args)
+    return rng.normal(X.mean(axis=0), X.std(axis=0), X.shape)
+
+
+# Random knockouts
+
+
+def knocked_out(rng, study, genes=(1, 19), sizes=(2, 8), failures=1):
+    """Label random samples as knockouts, and lower their own gene; of several, one fails.
+
+    Each batch keeps two wild types or more. Four in five of the knockouts go with their batch.
+    """
+    n, m = study.X.shape
+    batch = np.zeros(n, dtype=int) if study.batch is None else study.batch
+    spare = np.concatenate([np.flatnonzero(batch == one)[2:] for one in np.unique(batch)])
+    size = min(between(rng, *sizes), len(spare) // genes[0], n // 2)
+    count = min(between(rng, *genes), len(spare) // size, m)
+    rows = rng.permutation(spare)[: count * size]
+    rows = rows[np.argsort(batch[rows] ^ (rng.random(len(rows)) < 0.2), kind="stable")]
+    X, perturbed = study.X.astype(float), np.full(n, None)
+    for at, gene in enumerate(rng.permutation(m)[:count]):
+        own = rows[at * size : (at + 1) * size]
+        perturbed[own] = gene
+        if at >= failures or count == 1:
+            X[own, gene] = X[own, gene] // 10 if X.min() >= 0 else X[own, gene] - np.ptp(X[:, gene])
+    return replace(study, X=X, y=perturbed)
+
+
+def families(labels, traits=TRAITS, matrix=studies.real_matrix, samples=(20, 300), genes=(30, 200)):
+    def family(choices, samples):
+        def make(rng):
+            X = matrix(rng, samples, between(rng, *genes))
+            return labels(rng, rng.choice(choices)(rng, X))
+
+        return make
+
+    named = {trait.__name__: family([trait], samples) for trait in traits}
+    small = [trait for trait in traits if trait not in (batches, replicates)]
+    return named | ({"few samples": family(small, (6, 19))} if samples[0] <= 20 else {})
+
+
+def said(network, *claims):
+    return {claim: any(WORDS[claim] in note for note in network.notes) for claim in claims}
+
+
+def judge(edge, *notes):
+    def fired(study):
+        network = infer_network(study.X, study.y, batches=study.batch)
+        return ({edge: len(network.edges) > 0} if edge else {}) | said(network, *notes)
+
+    return fired
+
+
+def planted(rng, study):
+    """Each knockout raises up to three genes by 4 to 12 times their spread."""
+    study = knocked_out(rng, study, genes=(1, 40), failures=0)
+    X, spreads, pairs = study.X.copy(), study.X.std(axis=0), []
+    for gene in sorted(set(study.y) - {None}):
+        for target in rng.permutation(X.shape[1])[: rng.integers(4)]:
+            rise = spreads[target] * rng.uniform(4, 12)
+            X[study.y == gene, target] += rise if (X % 1).any() else np.ceil(rise)
+            pairs.append((gene, target))
+    return study, X, pairs
+
+
+def edges_and_truth(case):
+    study, X, pairs = case
+    edges = infer_network(X, study.y, batches=study.batch).edges
+    return set(zip(edges.regulator, edges.target, strict=True)), set(pairs)
+
+
+def false_share(case):
+    found, true = edges_and_truth(case)
+    return {SHARE: len(found - true) / max(len(found), 1)}
+
+
+def true_share(rng):
+    found, true = edges_and_truth(planted(rng, Study(studies.real_matrix(rng, (20, 300), 100))))
+    return {SHARE: len(found & true) / len(true)} if true else {}
+
+
+def sensed(study):
+    method = "cs" if len(study.X) % 2 else "sis-cs"
+    edges = infer_network(study.X, study.y, method=method, noise_aware=True).edges
+    return {SENSED: edges.regulator.nunique() / len(set(study.y) - {None})}
+
+
+# Real signal
+
+
+def sensitivity(claim, options, rng, **method):
+    data = make_gene_network(100, random_state=rng, **options)
+    tested = sorted(set(data.perturbed) - {None}) or None
+    network = infer_network(data.X, data.perturbed, regulators=tested, **method)
+    return {claim: network.evaluate(data.network).sensitivity}
+
+
+def find_in_few(rng):
+    data = make_gene_network(100, replicates=3, n_perturbed=8, remaining=2, random_state=rng)
+    data.X[:3] += rng.normal(0, 0.05, 100)
+    notes = said(infer_network(data.X, data.perturbed), ROSE, MOST_MOVED)
+    return notes | sensitivity(FEW, {"replicates": 3, "n_perturbed": 8}, rng)
+
+
+def find_batches(rng):
+    options = {
+        "replicates": 2,
+        "n_perturbed": 40,
+        "n_wild_types": 0,
+        "batch_effect": 0.04,
+        "random_state": rng,
+    }
+    few, many = make_gene_network(100, n_batches=4, **options), make_gene_network(100, **options)
+    return said(infer_network(few.X, few.perturbed), PATTERNS) | said(
+        infer_network(many.X, many.perturbed), UNEXPLAINED
+    )
+
+
+panel = partial(knocked_out, genes=(20, 60), sizes=(2, 4))
+
+EXPERIMENTS = [
+    Experiment(
+        "network-few",
+        judge(FEW, ROSE, MOST_MOVED),
+        families(knocked_out),
+        find_in_few,
+        "8 knockouts of 100 simulated genes, 3 replicates; for the notes, doubled transcription "
+        "and one experiment shifted by 2.5 times the noise",
+        quick=3,
+    ),
+    Experiment(
+        "network-panel",
+        judge(PANEL),
+        families(panel, samples=(50, 300)),
+        partial(sensitivity, PANEL, {"replicates": 3, "n_wild_types": 6}),
+        "knockouts of all 100 simulated genes, 3 replicates",
+        quick=2,
+    ),
+    Experiment(
+        "network-effects",
+        false_share,
+        families(planted),
+        true_share,
+        "shifts of 4 to 12 standard deviations in a real matrix, 2 to 8 replicates",
+        quick=1,
+    ),
+    Experiment(
+        "network-batches",
+        judge(None, PATTERNS, UNEXPLAINED),
+        families(panel, TRAITS[1:], studies.real_margins, (50, 150), (50, 100)),
+        find_batches,
+        "40 knockouts in 4 or 40 unrecorded batches, of twice the noise",
+        quick=1,
+    ),
+    Experiment(
+        "network-single",
+        judge(SINGLE),
+        families(
+            partial(knocked_out, genes=(3, 100), sizes=(1, 1)),
+            (plain, depth, outliers, batches),
+            normal_noise,
+        ),
+        partial(sensitivity, SINGLE, {"replicates": 1, "n_wild_types": 1}),
+        "one knockout of each of 100 simulated genes",
+        quick=2,
+    ),
+    Experiment(
+        "network-links",
+        judge(LINK),
+        families(lambda rng, study: study, (*TRAITS, replicates), studies.real_margins),
+        partial(sensitivity, LINK, {"n_perturbed": 0, "n_wild_types": 200, "variation": 0.3}),
+        "200 samples of 100 simulated genes, whose transcription varies by 30%",
+        quick=2,
+    ),
+    Experiment(
+        "network-sensing",
+        sensed,
+        families(partial(knocked_out, failures=0), TRAITS[:-1]),
+        partial(sensitivity, SENSED, {"n_perturbed": 20}, method="sis-cs", noise_aware=True),
+        "20 knockouts of 100 simulated genes, 6 replicates",
+        quick=2,
+    ),
+]
