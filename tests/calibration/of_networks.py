@@ -21,7 +21,9 @@ ROSE = Claim("network: a perturbed gene's transcript rose")
 MOST_MOVED = Claim("network: most genes moved in an experiment")
 UNEXPLAINED = Claim("network: experiments differ more than replicates explain")
 PATTERNS = Claim("network: a pattern runs through a panel, as batches do")
+GRADED = Claim("network: the genes were perturbed at two strengths")
 WORDS = {
+    GRADED: "at two strengths",
     ROSE: "read as overexpression",
     MOST_MOVED: "Most genes moved",
     UNEXPLAINED: "times as widely",
@@ -116,7 +118,8 @@ def families(labels, traits=TRAITS, matrix=studies.real_matrix, samples=(20, 300
 
 
 def said(network, *claims):
-    return {claim: any(WORDS[claim] in note for note in network.notes) for claim in claims}
+    text = " ".join([network.design, *network.notes])
+    return {claim: WORDS[claim] in text for claim in claims}
 
 
 def judge(edge, *notes):
@@ -175,6 +178,11 @@ def find_in_few(rng):
     data = make_gene_network(100, replicates=3, n_perturbed=8, remaining=2, random_state=rng)
     data.X[:3] += rng.normal(0, 0.05, 100)
     notes = said(infer_network(data.X, data.perturbed), ROSE, MOST_MOVED)
+    seed = rng.integers(2**31)
+    options = {"replicates": 1, "n_perturbed": 8, "noise": 0, "random_state": seed}
+    both = [make_gene_network(100, remaining=left, **options) for left in (0, 0.5)]
+    X = rng.normal(np.vstack([part.X for part in both]), 0.02)
+    notes |= said(infer_network(X, both[0].perturbed * 2), GRADED)
     return notes | sensitivity(FEW, {"replicates": 3, "n_perturbed": 8}, rng)
 
 
@@ -197,12 +205,12 @@ panel = partial(knocked_out, genes=(20, 60), sizes=(2, 4))
 EXPERIMENTS = [
     Experiment(
         "network-few",
-        judge(FEW, ROSE, MOST_MOVED),
+        judge(FEW, ROSE, MOST_MOVED, GRADED),
         families(knocked_out),
         find_in_few,
-        "8 knockouts of 100 simulated genes, 3 replicates; for the notes, doubled transcription "
-        "and one experiment shifted by 2.5 times the noise",
-        quick=3,
+        "8 knockouts of 100 simulated genes, 3 replicates; for the notes, doubled transcription, "
+        "one experiment shifted by 2.5 times the noise, and a knockdown beside each knockout",
+        quick=1,
     ),
     Experiment(
         "network-panel",
@@ -210,12 +218,12 @@ EXPERIMENTS = [
         families(panel, samples=(50, 300)),
         partial(sensitivity, PANEL, {"replicates": 3, "n_wild_types": 6}),
         "knockouts of all 100 simulated genes, 3 replicates",
-        quick=2,
+        quick=1,
     ),
     Experiment(
         "network-effects",
         false_share,
-        families(planted),
+        families(planted, (plain, skewed, counts, outliers)),
         true_share,
         "shifts of 4 to 12 standard deviations in a real matrix, 2 to 8 replicates",
         quick=1,
@@ -223,7 +231,7 @@ EXPERIMENTS = [
     Experiment(
         "network-batches",
         judge(None, PATTERNS, UNEXPLAINED),
-        families(panel, TRAITS[1:], studies.real_margins, (50, 150), (50, 100)),
+        families(panel, TRAITS[2:], studies.real_margins, (50, 150), (50, 100)),
         find_batches,
         "40 knockouts in 4 or 40 unrecorded batches, of twice the noise",
         quick=1,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import sparse, stats
 
 from nearfar._compute.blocks import column_blocks
 from nearfar._compute.threads import thread_map
@@ -17,12 +17,16 @@ from nearfar._networks.statistics import MAD_TO_SD, median_without
 PANEL = 20
 #: The median of fewer perturbations than this cannot stand in for a wild type.
 FEWEST_WITHOUT_WILD_TYPE = 3
-#: Strengths differ when more than a third of the perturbed genes vary among their own samples
-#: by three times their noise variance. Pairs of true replicates do so 8% of the time, and a
-#: knockout beside a knockdown most of the time.
+#: Strengths differ when significantly over a third of the perturbed genes vary among their own
+#: samples by three times their noise variance. Pairs of true replicates do so 8% of the time, and
+#: a knockout beside a knockdown most of the time.
 GRADED_VARIANCE = 3
 GRADED_SHARE = 1 / 3
+GRADED_LEVEL = 0.01
 GRADED_GENES = 200
+#: That takes five genes. Fewer must each show two replicated levels, with at most this share of
+#: the whole range inside either.
+DISTINCT = 0.25
 #: Halfway between a knockout and a knockdown to half.
 STRONG = 0.75
 ROUNDING = 1e-12
@@ -166,7 +170,8 @@ def _knockdowns(experiment: Experiment, mutants: Array) -> Array:
     weaker = np.zeros(len(experiment.perturbed), dtype=bool)
     genes, counts = np.unique(experiment.perturbed[mutants], return_counts=True)
     genes = genes[counts > 1]
-    graded: list[int] = []
+    graded: list[bool] = []
+    distinct = True
     for seen, gene in enumerate(genes):
         if seen == GRADED_GENES and np.mean(graded) <= GRADED_SHARE:
             break
@@ -176,10 +181,14 @@ def _knockdowns(experiment: Experiment, mutants: Array) -> Array:
         values -= np.median(values[~own])
         noise = MAD_TO_SD * np.median(np.abs(values[~own]))
         changes = values[own]
-        graded.append(changes.var(ddof=1) > GRADED_VARIANCE * noise**2)
         strongest = changes[np.abs(changes).argmax()]
-        weaker[own] = changes * strongest < STRONG * strongest**2
-    return weaker[mutants] & (sum(graded) > GRADED_SHARE * len(graded))
+        weak = weaker[own] = changes * strongest < STRONG * strongest**2
+        graded.append(weak.any() and changes.var(ddof=1) > GRADED_VARIANCE * noise**2)
+        levels = changes[weak], changes[~weak]
+        distinct &= graded[-1] and min(map(len, levels)) > 1
+        distinct = distinct and max(map(np.ptp, levels)) < DISTINCT * np.ptp(changes)
+    by_chance = stats.binom.sf(sum(graded) - 1, len(graded), GRADED_SHARE)
+    return weaker[mutants] & (distinct or by_chance < GRADED_LEVEL)
 
 
 def _unrounded(squares: Array, means: Array) -> Array:

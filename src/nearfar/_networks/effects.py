@@ -99,6 +99,20 @@ class Pairs:
     p_values: Array
 
 
+def any_moved(effects: Effects, n_tests: int, rate: float) -> bool:
+    """Tell whether any shift is significant before pruning."""
+    rows, targets = _large(effects, rate)
+    t = effects.shifts[rows, targets] / effects.errors[rows, targets]
+    return bool(np.any(q_values(two_sided(t, effects.dof[rows]), n_tests) <= max(rate, PATH_RATE)))
+
+
+def _large(effects: Effects, rate: float) -> tuple[Array, ...]:
+    """Return the rows and targets of the shifts whose p-value could matter."""
+    least, blocks = stats.norm.isf(max(rate, PATH_RATE) / 2), row_blocks(effects.shifts)
+    large = [np.abs(effects.shifts[block]) / effects.errors[block] > least for block in blocks]
+    return np.nonzero(np.vstack(large))
+
+
 def prune(effects: Effects, rate: float) -> Pairs:
     """Test each shift against what two-step paths predict.
 
@@ -106,10 +120,7 @@ def prune(effects: Effects, rate: float) -> Pairs:
     that share of their response to k. Responses saturate, so the prediction is an upper bound:
     the null hypothesis is the whole interval from zero to it.
     """
-    least = stats.norm.isf(max(rate, PATH_RATE) / 2)
-    blocks = row_blocks(effects.shifts)
-    large = [np.abs(effects.shifts[block]) / effects.errors[block] > least for block in blocks]
-    rows, targets = np.nonzero(np.vstack(large))
+    rows, targets = _large(effects, rate)
     shifts, errors = effects.shifts[rows, targets], effects.errors[rows, targets]
     n_tests, dof = int(np.isfinite(effects.errors).sum()), effects.dof[rows]
     t = shifts / errors

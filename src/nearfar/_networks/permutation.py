@@ -5,9 +5,10 @@ agree by chance far more often than Student's t allows. No shift is therefore gi
 p-value than it has among the shifts of all genes under shuffled labels.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 from scipy import special
@@ -46,20 +47,41 @@ def widened_by_shuffling(
         return noise
     statistic = partial(_statistic, varies=experiment.varies, least=least_variances(conditions))
     observed = statistic(conditions)
-    null, n_null, typical = _shuffle(conditions, experiment, statistic, bool(noise.inflated), rng)
-    if not n_null:
+    tested = np.sort(observed[(observed > LEAST) & ~conditions.own()])[::-1]
+    rounds = _shuffles(conditions, experiment, rng)
+    most = int(np.clip(MOST_VALUES // np.prod(experiment.X.shape), *MOST_ROUNDS))
+    # Whether most genes moved is judged by each round's largest median, which takes more rounds.
+    fewest = MOST_ROUNDS[0] if noise.inflated else 1
+    null, tops, typical, reached = [], np.zeros(0), 0.0, np.zeros(len(tested))
+    for done, (shuffled, new) in enumerate(islice(rounds, most), start=1):
+        t = statistic(shuffled)[np.ix_(new, experiment.varies)]
+        null.append(np.sort(t[t > LEAST]))
+        tops = np.r_[tops, t.max(axis=1)]
+        if noise.inflated:
+            typical = np.median(t, axis=1).max(initial=typical)
+        reached += len(null[-1]) - np.searchsorted(null[-1], tested)
+        passed = reached * len(observed) <= PATH_RATE * len(tops) * np.arange(1, len(tested) + 1)
+        cut_off = tested[passed][-1] if passed.any() else tested.max(initial=LEAST)
+        if done >= fewest and np.sum(tops >= cut_off) >= ENOUGH_HITS:
+            break
+    if not len(tops):
         return noise
-    rows, genes = np.nonzero(conditions.means**2 > LEAST**2 * noise.variances)
+    n_null = len(tops) * int(experiment.varies.sum())
+    _widen(noise, conditions.means, observed, np.sort(np.concatenate(null)), n_null)
+    moved = (row for row in noise.inflated if np.median(observed[row, experiment.varies]) > typical)
+    return replace(noise, inflated=tuple(moved))
+
+
+def _widen(noise: Noise, means: Array, observed: Array, null: Array, n_null: int) -> None:
+    """``null`` holds, in order, those of ``n_null`` shuffled statistics that are above LEAST."""
+    rows, genes = np.nonzero((means**2 > LEAST**2 * noise.variances) & (noise.variances > 0))
     t = observed[rows, genes]
     # Beyond the range of the shuffled shifts, the standard error stays as it is at their end.
     within = t.clip(LEAST, null.max(initial=LEAST))
     p_values = np.maximum(len(null) - np.searchsorted(null, within), 1) / n_null
     allowed = -special.stdtrit(noise.dof[rows], np.minimum(p_values, 0.5) / 2) * t / within
-    least = (conditions.means[rows, genes] / np.where(t > 0, allowed, np.inf)) ** 2
-    before = noise.variances[rows, genes]
-    noise.variances[rows, genes] = np.where(before > 0, np.maximum(before, least), 0)
-    moved = (row for row in noise.inflated if np.median(observed[row, experiment.varies]) > typical)
-    return replace(noise, inflated=tuple(moved))
+    least = (means[rows, genes] / np.where(t > 0, allowed, np.inf)) ** 2
+    noise.variances[rows, genes] = np.maximum(noise.variances[rows, genes], least)
 
 
 def _without_wild_types(conditions: Conditions) -> Conditions:
@@ -78,56 +100,31 @@ def _statistic(conditions: Conditions, varies: Array, least: Array) -> Array:
     errors = conditions.squares / (DISCORD * np.maximum(size - 1, 1))
     np.maximum(errors, np.where(pooled > 0, np.maximum(pooled, least), np.inf), out=errors)
     errors *= 1 / size + conditions.baseline_variance[:, None]
-    return np.divide(np.abs(conditions.means), np.sqrt(errors, out=errors), out=errors)
+    return np.abs(np.divide(conditions.means, np.sqrt(errors, out=errors), out=errors), out=errors)
 
 
-def _shuffle(
-    conditions: Conditions,
-    experiment: Experiment,
-    statistic: Callable[[Conditions], Array],
-    thorough: bool,
-    rng: np.random.Generator,
-) -> tuple[Array, int, float]:
-    """Return the sorted statistics above LEAST, how many there were in all, and the top median.
+def _shuffles(
+    conditions: Conditions, experiment: Experiment, rng: np.random.Generator
+) -> Iterator[tuple[Conditions, Array]]:
+    """Yield the conditions under labels shuffled within batches, and which of them are new.
 
-    A shuffled condition that is a real one again is left out: with three samples against three, a
-    tenth would be, and no effect could be shown. To be ``thorough`` is to take enough rounds for
-    the top median too.
+    One that is a real condition again must be left out: with three samples against three a tenth
+    would be, and no effect could be shown. Each round overwrites the last.
     """
-    layout, varies = conditions.layout, experiment.varies
+    layout, blocks = conditions.layout, column_blocks(experiment.X, BLOCK_VALUES)
     strata = 2 * layout.batches + (experiment.perturbed == WILD_TYPE) * (not len(layout.wild))
-    design, observed = Design(np.arange(len(strata)), batches=strata), statistic(conditions)
-    blocks = column_blocks(experiment.X, BLOCK_VALUES)
-    most = int(np.clip(MOST_VALUES // np.prod(experiment.X.shape), *MOST_ROUNDS))
-    tested = np.sort(observed[(observed > LEAST) & ~conditions.own()])[::-1]
-    shuffled = replace(
-        conditions,
-        means=np.empty_like(conditions.means),
-        squares=np.empty_like(conditions.squares),
-        wild_squares=np.empty_like(conditions.wild_squares),
-    )
+    design = Design(np.arange(len(strata)), batches=strata)
+    means, squares = np.empty((2, *conditions.means.shape))
+    wild_squares = np.empty_like(conditions.wild_squares)
 
     def deal(columns: slice) -> None:
         block = experiment.columns(columns) - conditions.centres[:, columns][layout.batches]
         block[experiment.perturbed[:, None] == np.arange(columns.start, columns.stop)] = 0
-        parts = layout.pool(block[order], np.zeros((len(conditions.centres), block.shape[1])))
-        shuffled.means[:, columns], shuffled.squares[:, columns] = parts[:2]
-        shuffled.wild_squares[columns] = parts[2]
+        pooled = layout.pool(block[order], np.zeros((len(conditions.centres), block.shape[1])))
+        means[:, columns], squares[:, columns], wild_squares[columns] = pooled
 
-    null, tops, typical, reached, n_rows = [], [], 0.0, np.zeros(len(tested)), 0
-    for done in range(1, most + 1):
+    shuffled = replace(conditions, means=means, squares=squares, wild_squares=wild_squares)
+    while True:
         order = design.permutations(1, rng)[0]
-        if not (fresh := layout.is_new(order)).any():
-            continue
         thread_map(deal, blocks)
-        t = statistic(shuffled)[np.ix_(fresh, varies)]
-        null.append(np.sort(t[t > LEAST]))
-        tops.append(t.max(axis=1))
-        typical, n_rows = max(typical, np.median(t, axis=1).max()), n_rows + len(t)
-        reached += len(null[-1]) - np.searchsorted(null[-1], tested)
-        passed = reached * len(observed) / n_rows <= PATH_RATE * np.arange(1, len(tested) + 1)
-        cut_off = tested[passed][-1] if passed.any() else tested.max(initial=LEAST)
-        hits = np.sum(np.concatenate(tops) >= cut_off)
-        if hits >= ENOUGH_HITS and done >= thorough * MOST_ROUNDS[0]:
-            break
-    return np.sort(np.concatenate([[], *null])), n_rows * int(varies.sum()), typical
+        yield shuffled, layout.is_new(order)

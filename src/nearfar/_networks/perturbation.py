@@ -5,7 +5,14 @@ import numpy as np
 from nearfar._compute.memory import require_memory
 from nearfar._core.errors import counted
 from nearfar._networks.conditions import PANEL, Conditions, summarize
-from nearfar._networks.effects import CLEAR, Effects, combine_strengths, prune, rank_pairs
+from nearfar._networks.effects import (
+    CLEAR,
+    Effects,
+    any_moved,
+    combine_strengths,
+    prune,
+    rank_pairs,
+)
 from nearfar._networks.experiment import WILD_TYPE, Experiment
 from nearfar._networks.noise import NOTABLE, Noise, estimate_noise
 from nearfar._networks.permutation import widened_by_shuffling
@@ -13,7 +20,7 @@ from nearfar._networks.result import Inference
 from nearfar._networks.statistics import q_values
 
 #: Tables of perturbed genes × genes that are held at once, at the peak.
-TABLES = 7
+TABLES = 10
 
 
 def from_perturbations(experiment: Experiment, rate: float, rng: np.random.Generator) -> Inference:
@@ -24,14 +31,20 @@ def from_perturbations(experiment: Experiment, rate: float, rng: np.random.Gener
         "Leave out the genes that are hardly expressed",
     )
     conditions = summarize(experiment)
-    noise = widened_by_shuffling(estimate_noise(conditions), conditions, experiment, rng)
+    noise = estimate_noise(conditions)
     effects = combine_strengths(conditions, noise, experiment.varies)
+    allowed = experiment.candidates[effects.genes]
+    n_tests = int(np.isfinite(effects.errors).sum(axis=1) @ allowed)
+    # Shuffling only takes claims away, so it can be spared where there are none.
+    if noise.inflated or any_moved(effects, n_tests, rate):
+        del effects
+        noise = widened_by_shuffling(noise, conditions, experiment, rng)
+        effects = combine_strengths(conditions, noise, experiment.varies)
     notes = _notes(experiment, conditions, noise, effects)
     del noise
     pairs = prune(effects, rate)
-    allowed = experiment.candidates[effects.genes]
     wanted = np.flatnonzero(allowed[pairs.rows])
-    q = q_values(pairs.p_values[wanted], int(np.isfinite(effects.errors).sum(axis=1) @ allowed))
+    q = q_values(pairs.p_values[wanted], n_tests)
     rows, targets = pairs.rows[wanted[q <= rate]], pairs.targets[wanted[q <= rate]]
     untested = experiment.candidates & experiment.varies
     untested[effects.genes] = False
@@ -76,7 +89,8 @@ def _notes(
     if not conditions.replicated:
         notes.append(
             "Most perturbations have no replicates, so an effect cannot be told from a stray "
-            "measurement, and there are no q-values. Trust the highest scores first."
+            "measurement, and there are no q-values. Real data nearly always has strays, which "
+            "pass for edges. Take these as candidates, and repeat the best."
         )
     if noise.n_hidden_batches:
         notes.append(
