@@ -7,7 +7,7 @@ import click
 
 import nearfar
 from nearfar._cli.inputs import data_options, input_paths, load_data, preprocessing_steps
-from nearfar._cli.options import PATH, given, out_folder, recorded_command
+from nearfar._cli.options import PATH, given, groups_option, out_folder, recorded_command
 from nearfar._cli.showing import say
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.files import claim, require_writable
@@ -21,6 +21,8 @@ EXISTING = click.Path(exists=True, path_type=Path)
 @click.option("--control", metavar="NAME", multiple=True, help="A label that marks wild types.")
 @click.option("--wild-types", type=PATH, metavar="FILE", help="A further file, all wild types.")
 @click.option("--batch", metavar="COL", help="The column with each sample's batch.")
+@groups_option
+@click.option("--keep-depth", is_flag=True, help="Leave in each sample's depth, and raw counts.")
 @click.option("--regulators", type=PATH, metavar="FILE", help="Candidate regulators, one a line.")
 @click.option("--gold", type=EXISTING, metavar="FILE", help="Known edges, to score the result.")
 @click.option("--fdr", default=0.05, metavar="Q", help="The false discovery rate. Default: 0.05.")
@@ -80,7 +82,7 @@ def network(files: tuple[Path, ...], out: Path, **options: Any) -> None:
         preprocessing=preprocessing_steps(options),
         n_features=int(keep) if keep and keep.isdecimal() else keep,
         random_state=options["seed"],
-        **given(options, "method", "regulators", "fdr", "noise_aware"),
+        **given(options, "method", "regulators", "fdr", "noise_aware", "keep_depth"),
     )
     recovery, command = gold and result.evaluate(gold), recorded_command()
     result.save(folder, recovery, title=examples(path.name for path in files), command=command)
