@@ -11,6 +11,7 @@ from calibration.claims import Claim, Experiment
 STRUCTURE = Claim("`diagnose`: the verdict is not `noise-like`")
 DEPENDENCE = Claim("`diagnose`: dependence, p ≤ 0.05")
 SIGNAL = Claim("`diagnose`: signal, p ≤ 0.05")
+FACTOR = Claim("`diagnose`: there is a per-sample factor")
 MISSED = Claim("`diagnose`: stable neighbours miss the outcome")
 
 
@@ -51,6 +52,14 @@ def with_a_few_markers(rng):
     return of_a_random_outcome(replace(study, X=X))
 
 
+def of_a_factor(study):
+    return {FACTOR: nearfar.diagnose(study.X, groups=study.groups).sample_factor is not None}
+
+
+def without_depth(trait, samples=(20, 100)):
+    return lambda rng: trait(rng, studies.real_margins(rng, samples, 200), None)
+
+
 #: A batch makes features move together, so it is no null for dependence.
 UNBATCHED = [trait for trait in studies.TRAITS if trait is not studies.batches]
 EXPERIMENTS = [
@@ -69,6 +78,18 @@ EXPERIMENTS = [
         studies.families(features=500),
         with_a_few_markers,
         "10 features of a real matrix of 60 to 100 samples, moved by 1.5 SD in one class",
+        quick=2,
+    ),
+    Experiment(
+        "factor",
+        of_a_factor,
+        {
+            trait.__name__: without_depth(trait)
+            for trait in (studies.plain, studies.replicates, studies.paired)
+        }
+        | {"few samples": without_depth(studies.plain, (6, 19))},
+        lambda rng: of_a_factor(without_depth(studies.depth)(rng)),
+        "real margins with a factor of 10 to 50%",
         quick=2,
     ),
 ]

@@ -4,10 +4,10 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+
 from calibration import studies
 from calibration.claims import Claim, Experiment
 from calibration.studies import Study, between
-
 from nearfar import infer_network
 from nearfar.datasets import make_gene_network
 

@@ -196,3 +196,14 @@ def test_the_report_describes_the_method_that_ran(data):
     infer_network(data.X).save("observed")
     for folder, words in [("perturbed", "Each gene's shift"), ("observed", "Each gene's ranks")]:
         assert words in Path(folder, "report.html").read_text(encoding="utf-8")
+
+
+def test_depth_is_taken_out_unless_it_is_kept(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(rng.lognormal(4, 1, 40) * rng.lognormal(0, 0.3, (60, 1)))
+    pd.DataFrame(counts).add_prefix("g").rename(index="s{}".format).to_csv("counts.csv")
+    for folder, options in {"even": "", "kept": "--keep-depth"}.items():
+        result = run(f"counts.csv --groups none --samples-in rows --out {folder} {options}")
+        assert result.exit_code == 0, result.output
+    assert len(pd.read_csv("even/edges.csv")) == 0 < len(pd.read_csv("kept/edges.csv"))
