@@ -13,7 +13,7 @@ import nearfar
 from nearfar._data.design import Design
 from nearfar._data.outcome import Outcome
 from nearfar._methods.linear.neighbor_vote import NeighborVote
-from nearfar._prove import nested, refits
+from nearfar._prove import guessing, nested, refits
 from nearfar._prove.stage import Stage
 
 
@@ -92,7 +92,7 @@ def test_a_weak_model_keeps_its_predictions_and_gets_probabilities_that_hold(ste
     fits = refits.refits([step], lambda a, b: Stage(X[a], X[b], design.take(a)), design, splits)
     model = make_pipeline(step).fit(X[:100], y[:100])
     predicted, loss = model.predict(X[100:]), log_loss(y[100:], model.predict_proba(X[100:]))
-    refits.make_honest(model, True, design, fits, 1)
+    guessing.make_honest(model, True, design, fits, 1)
     np.testing.assert_array_equal(model.predict(X[100:]), predicted)
     assert log_loss(y[100:], model.predict_proba(X[100:])) < min(loss, np.log(2))
 
@@ -101,7 +101,7 @@ def test_a_weak_model_keeps_its_predictions_and_gets_probabilities_that_hold(ste
 def test_any_predictor_that_guesses_gives_way_to_the_priors(step):
     X, y = classes(30)[0], np.repeat([0, 1], [10, 20])
     model = make_pipeline(nearfar.PCA(2), step).fit(X, y)
-    refits.make_honest(model, False, Design(np.arange(30), Outcome.of(y, 30)), [], 2)
+    guessing.make_honest(model, False, Design(np.arange(30), Outcome.of(y, 30)), [], 2)
     np.testing.assert_allclose(model.predict_proba(X), np.tile([1 / 3, 2 / 3], (30, 1)))
     assert (model.transform(X).shape, model.score(X, y)) == ((30, 2), pytest.approx(2 / 3))
 
@@ -110,8 +110,8 @@ def test_predictions_that_only_follow_the_batch_do_not_beat_guessing():
     rng, batch = np.random.default_rng(0), np.arange(100) // 50
     outcome = Outcome.of(batch ^ (np.arange(100) % 5 == 0), 100)
     pooled, within = (Design(np.arange(100), outcome, batches) for batches in (None, batch))
-    assert refits.against_guessing(pooled, batch[None], rng) < 0.001
-    assert refits.against_guessing(within, batch[None], rng) == 1
+    assert guessing.against_guessing(pooled, batch[None], rng) < 0.001
+    assert guessing.against_guessing(within, batch[None], rng) == 1
 
 
 def test_no_axis_of_noise_separates_many_classes():
@@ -127,6 +127,13 @@ def test_a_rare_class_that_is_never_the_likeliest_keeps_its_probabilities():
     X[:, :5] += 0.6 * y[:, None]
     model = nearfar.reduce(X[:1000], y[:1000], method="lda").model
     assert roc_auc_score(y[1000:], model.predict_proba(X[1000:])[:, 1]) > 0.7
+
+
+def test_one_target_that_can_be_predicted_is_not_lost_among_others():
+    X, Y = classes(80, m=100)[0], np.random.default_rng(1).normal(size=(80, 8))
+    Y[:, 0] += 3 * X[:, 0]
+    model = nearfar.reduce(X[:40], Y[:40], method="lasso").model
+    assert np.corrcoef(model.predict(X[40:])[:, 0], Y[40:, 0])[0, 1] > 0.8
 
 
 def test_three_samples_a_class_far_apart_give_a_model_with_modest_probabilities():

@@ -13,9 +13,9 @@ from nearfar._methods.linear.fisher_lda import FisherLDA
 from nearfar._methods.linear.screened_lda import ScreenedLDA
 from nearfar._prove.contest import Candidate
 from nearfar._prove.features import Feature, leading_features
+from nearfar._prove.guessing import BEATS_GUESSING
 from nearfar._prove.intervals import wilson
 from nearfar._prove.nested import Prediction, Trial
-from nearfar._prove.refits import BEATS_GUESSING
 from nearfar._prove.scoring import balanced_error, confusions, gains
 from nearfar._report.panels import Panel, Table
 

@@ -35,16 +35,9 @@ from nearfar._methods.fitting import (
 )
 from nearfar._methods.registry import GRAPH, REDUCTIONS, Method, method_named
 from nearfar._methods.steps import assemble_model
+from nearfar._prove.guessing import GUESSING, beats_guessing, make_honest, ranks_better
 from nearfar._prove.quality import EmbeddingQuality, embedding_quality
-from nearfar._prove.refits import (
-    GUESSING,
-    beats_guessing,
-    blind_splits,
-    make_honest,
-    placed_blind,
-    ranks_better,
-    refits,
-)
+from nearfar._prove.refits import blind_splits, placed_blind, refits
 from nearfar._prove.stage import Stage
 
 DEFAULT_DIMS = 2

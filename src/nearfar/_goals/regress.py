@@ -14,9 +14,9 @@ from nearfar._goals.supervised import Supervised, explained_by, feature_table
 from nearfar._methods.linear.screened_regressor import ScreenedRegressor
 from nearfar._prove.contest import Candidate
 from nearfar._prove.features import Feature, leading_features
+from nearfar._prove.guessing import BEATS_GUESSING
 from nearfar._prove.intervals import r2_with_interval
 from nearfar._prove.nested import Prediction, Trial
-from nearfar._prove.refits import BEATS_GUESSING
 from nearfar._report.panels import Panel, Predictions
 
 MOST_TARGETS_DRAWN = 6

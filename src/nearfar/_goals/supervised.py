@@ -13,23 +13,15 @@ from nearfar._goals.views import held_out_view
 from nearfar._methods.selection import Screening
 from nearfar._prove.contest import Candidate
 from nearfar._prove.features import Feature
+from nearfar._prove.guessing import GUESSING, against_guessing, make_honest, ranks_better
 from nearfar._prove.nested import Prediction, Trial
-from nearfar._prove.refits import (
-    GUESSING,
-    against_guessing,
-    blind_splits,
-    make_honest,
-    placed_blind,
-    projects,
-    ranks_better,
-    refits,
-)
+from nearfar._prove.refits import blind_splits, placed_blind, projects, refits
 from nearfar._report.panels import Table
 from nearfar.preprocessing import Log, StandardizeFeatures, StandardizeSamples
 
 RANKS = (
-    "The predicted labels do not beat guessing, but the probabilities do rank held-out samples "
-    "better than chance. For the AUC, use evaluate."
+    "The score does not beat guessing, but the model does rank held-out samples better than "
+    "chance. Read its probabilities, or each target's own R²."
 )
 VOTE = ", and predict from the nearest neighbours"
 
@@ -98,7 +90,7 @@ class Supervised(Goal):
     def words(cls, choice: Choice) -> tuple[str, str]:
         worth, unreduced = cls.worth(choice), choice.unreduced_score
         if any(finding.kind == "ranks" for finding in choice.findings):
-            advice = f"to rank samples, but not to label them, {choice._winner.advice}"
+            advice = f"only to rank samples, {choice._winner.advice}"
             return sentence(advice), f"{worth}."
         if not choice.details.beats_guessing:
             return "Do not rely on any of the reductions or predictors tried.", f"{worth}."
