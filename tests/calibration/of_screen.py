@@ -14,7 +14,7 @@ N_TRUE = 50
 def q_values(study, method):
     options = {"keep": "all", "method": method, "n_splits": 1, **study.design}
     table = nearfar.screen(study.X, study.y, **options).table.set_index("feature")
-    return table.q_value[[f"x{j + 1}" for j in range(len(table))]].to_numpy()
+    return table.q_value[[f"x{j}" for j in range(len(table))]].to_numpy()
 
 
 def judge(method, study):
