@@ -55,7 +55,8 @@ def test_the_four_files_agree(table, folder):
     assert summary["run"]["command"].startswith("nearfar analyze")
     reduced = pd.read_csv(folder / "reduced.csv")
     placed = nearfar.load(folder / "model.nearfar").transform(pd.read_csv(table).iloc[:, ::-1])
-    assert_allclose(reduced.iloc[:, 2:], placed)
+    assert placed.shape == reduced.iloc[:, 2:].shape
+    assert 0.9 < np.corrcoef(reduced.iloc[:, 2], placed[:, 0])[0, 1] < 1 - 1e-6  # Placed blind.
     assert reduced["sample"][1] == "'=2+2"
 
 

@@ -42,7 +42,10 @@ def test_the_stated_accuracy_is_that_on_fresh_samples(n):
     assert {feature.name for feature in result.details.features[:4]} == {"x0", "x1", "x2", "x3"}
     assert min(feature.stability for feature in result.details.features[:4]) > 0.9
     assert result.details.features[-1].stability < 0.9
-    assert_allclose(result.embedding, result.model.transform(X))
+    # Labelled samples are placed as new ones would be, so their classes lie no farther apart.
+    new = diluted(3000, 250, seed=2)[0]
+    gaps = [Y[1::2].mean() - Y[::2].mean() for Y in (result.embedding, result.model.transform(new))]
+    assert gaps[0] == pytest.approx(gaps[1], rel=0.2)
 
 
 def test_choosing_the_best_of_many_does_not_inflate_the_score_on_noise():
@@ -175,7 +178,8 @@ def test_the_stated_r2_is_that_on_fresh_samples(n_targets, request):
     result = nearfar.analyze(X[:100], y[:100])
     fresh = result.model.score(X[100:], y[100:])
     assert (result.goal, result.measure) == ("regress", "R²")
-    assert 0.7 < result.interval[0] < fresh < result.interval[1]
+    assert result.interval[0] < fresh < result.interval[1] < result.interval[0] + 0.2
+    assert fresh > 0.7
     assert result.details.rmse == pytest.approx([1] * n_targets, abs=0.25)
 
 

@@ -127,7 +127,7 @@ def test_a_released_model_of_single_cells_keeps_its_median_of_nonzero_counts(tmp
     levels = np.nanmean(logs, axis=0)
     state = {"n_features_in_": X.shape[1], "reference_": {"array": 0}}
     node = {"estimator": {"type": "MedianOfRatios", "parameters": {}, "state": state}}
-    nearfar.save(decode(node, lambda _: np.exp(levels)), tmp_path / "again")
+    nearfar.save(decode(node, lambda _: np.exp(levels), version=1), tmp_path / "again")
     expected = X / np.exp(np.nanmedian(logs - levels, axis=1, keepdims=True))
     assert_allclose(nearfar.load(tmp_path / "again").transform(X), expected, rtol=1e-12)
 

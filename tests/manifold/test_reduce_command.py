@@ -57,6 +57,10 @@ def test_the_saved_model_gives_the_written_data(table, method):
         np.testing.assert_allclose(sparse.load_npz("out/graph.npz").toarray(), expected.toarray())
         assert pd.read_csv("out/samples.csv")["sample"].tolist() == table.index.tolist()
     else:
+        if "predictions" in METHODS[method].gives:  # Labelled samples are placed by other fits.
+            direct = nearfar.reduce(table.drop(columns="kind"), table["kind"], method=method)
+            np.testing.assert_allclose(direct.model.transform(direct.data), expected, atol=1e-6)
+            expected = direct.embedding
         np.testing.assert_allclose(reduced().drop(columns="kind"), expected, atol=1e-6)
         assert reduced()["kind"].to_dict() == pytest.approx(table["kind"].to_dict())
 

@@ -122,7 +122,7 @@ def test_the_unrolled_machines_reconstruct_before_any_fine_tuning(binary):
     assert samples.are_binary() == binary
     units = sampling.logistic_units(samples) if binary else sampling.limited_units(samples)
     plan = Plan(batch_size=32, steps_per_epoch=50, steps=1500, learning_rate=0.04)
-    with serial_torch():
+    with serial_torch(CPU):
         start = pretrained_start(units, [64, 100, 8], samples, plan, CPU, np.random.default_rng(0))
     assert np.array_equal(start.encoder.layers[1][0], start.decoder.layers[0][0].T)
     held_out = samples.X[samples.held_out]

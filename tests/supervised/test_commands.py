@@ -40,8 +40,8 @@ def listed(result):
 
 
 def test_screen_lists_scores_q_values_and_stability(run, table):
-    found = listed(run("screen", table, "--label label --log-offset 1 --keep 5 --splits 20"))
-    logs = np.log2(table.iloc[:, 1:] + 1)
+    found = listed(run("screen", table, "--label label --log-offset 1e-9 --keep 5 --splits 20"))
+    logs = np.log2(table.iloc[:, 1:])
     p_values = stats.ttest_ind(logs[::2], logs[1::2]).pvalue
     assert found["feature"][0] == "'=1+1"
     assert found["chosen"][0] == 1

@@ -11,7 +11,8 @@ from scipy import stats
 from nearfar._compute.blocks import column_blocks, spans
 from nearfar._compute.neighbors.counts import count_votes
 from nearfar._compute.neighbors.exact import kneighbors
-from nearfar._compute.slabs import each_slab
+from nearfar._compute.slabs import each_slab, per_column
+from nearfar._compute.stored import in_memory
 from nearfar._compute.threads import thread_map
 from nearfar._core.types import Array, Matrix
 from nearfar._data.design import Design
@@ -54,21 +55,30 @@ def score(outcome: Outcome, queries: Array, predicted: Array) -> float:
     return float(1 - np.mean(errors[spread > 0] / spread[spread > 0])) if spread.any() else 0.0
 
 
-def screened_score(ranks: Array, design: Design, rng: np.random.Generator) -> float:
+def screened_score(ranks: Matrix, design: Design, rng: np.random.Generator) -> float:
     """Score the neighbours in the features that best follow the outcome in the other folds.
 
     The screens of every size vote together, so that none is chosen by the score.
     """
     outcome, folds = design.labelled, design.folds(min(N_FOLDS, design.n_groups), rng)
-    features, columns = _unit_columns(ranks).astype(np.float32), outcome.columns
-    predicted = np.zeros(columns.shape)
-    for fold in range(folds.max() + 1):
-        train, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-        weights = np.zeros(columns.shape, dtype=np.float32)
-        weights[train] = _unit_columns(columns[train])
-        best = np.argsort(-np.sum((weights.T @ features) ** 2, axis=0), kind="stable")
+    columns, trains = outcome.columns, [np.flatnonzero(folds != f) for f in range(folds.max() + 1)]
+    weights = np.zeros((len(trains), *columns.shape))
+    for fold, train in enumerate(trains):
+        weights[fold, train] = _unit_columns(columns[train])
+    weights = weights.transpose(0, 2, 1).reshape(-1, len(design))
+
+    def merits(values: Array, *_: slice) -> Array:
+        products = (weights @ _unit_columns(values)).reshape(len(trains), columns.shape[1], -1)
+        return np.sum(products**2, axis=1)
+
+    # Rounding makes equal merits tie, whichever way they were summed.
+    best = np.argsort(-per_column(merits, ranks, None).round(9), axis=1, kind="stable")
+    used, places = np.unique(best := best[:, : max(SCREEN_SIZES)], return_inverse=True)
+    features, predicted = _unit_columns(in_memory(ranks[:, used])), np.zeros(columns.shape)
+    for fold, (train, own) in enumerate(zip(trains, places.reshape(best.shape), strict=True)):
+        held = np.flatnonzero(folds == fold)
         for size in SCREEN_SIZES:
-            kept = features[:, best[:size]]
+            kept = features[:, own[:size]]
             nearest = kneighbors(
                 kept[train], min(_n_voters(outcome), len(train)), queries=kept[held]
             )[1]

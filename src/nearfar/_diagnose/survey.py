@@ -158,7 +158,7 @@ class Survey:
             whole = self._all_features(EUCLIDEAN)
             tested = ranks if whole is None else rewritten(signal.centred_ranks, whole)
             if (p := signal.permutation_p_value(tested, self.sampled, rng)) <= LEVEL:
-                screened = signal.screened_score(ranks, self.sampled, rng)
+                screened = signal.screened_score(tested, self.sampled, rng)
         return signal.signal(self.design, p, self.queries, self._predicted, screened)
 
     def hubs(self, n_neighbors: int) -> tuple[Hubs, list[float]]:

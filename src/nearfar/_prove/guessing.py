@@ -1,5 +1,6 @@
 """Whether a model beats guessing, and how sure of itself it may then be."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -60,17 +61,20 @@ def ranks_better(design: Design, fits: list[Refit], rng: np.random.Generator) ->
     if not known:
         return False
     ranks = stats.rankdata(np.nan_to_num(np.vstack(known), nan=-np.inf), axis=0)
-    spread = held.labelled.columns.std(axis=0) if held.labelled.numeric else 1.0
-    return _p_value(held, ratio(ranks, spread), rng) <= RANKS_BETTER
+    if not held.labelled.numeric:
+        return _p_value(held, ranks, rng) <= RANKS_BETTER
+    weights = ratio(ranks, ranks.std(axis=0) * held.labelled.columns.std(axis=0))
+    return _p_value(held, weights, rng, np.max) <= RANKS_BETTER
 
 
-def _p_value(design: Design, guess: Array, rng: np.random.Generator) -> float:
+def _p_value(design: Design, guess: Array, rng: np.random.Generator, merge: Any = np.sum) -> float:
+    """Test the products of the outcome's columns with those of ``guess``, merged into one."""
     truth, guess = (part - part.mean(axis=0) for part in (design.labelled.columns, guess))
     n_runs = min(N_PERMUTATIONS, 1 + N_PERMUTATIONS * len(design) // 2**22)
     runs = (design.permutations(N_PERMUTATIONS // n_runs, rng) for _ in range(n_runs))
-    chance = np.array([np.vdot(truth[order], guess) for run in runs for order in run])
-    real = np.vdot(truth, guess)
-    return float((1 + np.sum(chance >= real - 1e-9 * abs(real))) / (1 + len(chance)))
+    orders = chain([np.arange(len(design))], chain.from_iterable(runs))
+    real, *chance = (merge(np.einsum("ij,ij->j", truth[order], guess)) for order in orders)
+    return float((1 + np.sum(np.array(chance) >= real - 1e-9 * abs(real))) / (1 + len(chance)))
 
 
 def make_honest(
