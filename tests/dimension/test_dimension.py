@@ -63,6 +63,11 @@ def test_a_hundred_normal_dimensions():
     assert all(intrinsic_dimension(X, method=m).lower_bound for m in LOCAL_METHODS[1:])
 
 
+def test_the_interval_reaches_directions_too_short_for_the_neighbours():
+    result = intrinsic_dimension(normal(200, 12) / np.arange(1, 13))
+    assert result.dimension < 10 < 12 == result.interval[1]
+
+
 def test_the_correction_holds_without_help_from_the_span():
     sphere = normal(1000, 31) / np.linalg.norm(normal(1000, 31), axis=1, keepdims=True)
     X = np.column_stack([sphere, np.sin(3 * sphere @ normal(31, 30, seed=1) / 6) / 6])

@@ -36,6 +36,9 @@ CLEAR_GAP = 2.5
 #: After a drop this large only rounding is left, of float32 or of printed digits.
 END_OF_SPAN = 1e6
 FLOOR = 1e-14
+#: A direction with this share of the largest variance, a thirtieth of the width, may be a dimension
+#: that the neighbours hardly show. Real sets' spectra fall so steeply that most have such ones.
+FAINTEST = 1e-3
 
 #: Rows in a neighbourhood: enough for every direction of the tangent space to show.
 SPARE_ROWS, ROWS_PER_DIMENSION, LARGEST_NEIGHBORHOOD = 10, 4, 300
@@ -97,11 +100,13 @@ class Gaps:
     """The counts of components after which the variance drops, and by what ``ratios``.
 
     ``span`` is the count after which none is left, or None if the rows are too few to show it.
+    ``visible`` counts those that are not too faint to be a dimension.
     """
 
     after: Array
     ratios: Array
     span: int | None
+    visible: int
 
     @classmethod
     def of(cls, spectra: Array, n_rows: int, n_features: int) -> "Gaps":
@@ -114,7 +119,8 @@ class Gaps:
         # The last variances of few rows fall away steeply by chance.
         after = np.flatnonzero(ratios[: min(span - 1, n_rows // 2)] > CLEAR_GAP) + 1
         shown = span < spectra.shape[1] or span == n_features
-        return cls(after, ratios[after - 1], span if shown else None)
+        visible = int(np.median((spectra > FAINTEST * spectra[:, :1]).sum(axis=1)))
+        return cls(after, ratios[after - 1], span if shown else None, visible)
 
 
 def local_gaps(cloud: Cloud, rough_dimension: float) -> Gaps:

@@ -47,7 +47,7 @@ class IntrinsicDimension(Record):
     Attributes
     ----------
     dimension, method, notes : the estimate, how it was made, and what to know of it
-    interval : allows for sampling and, for "auto", for shape
+    interval : allows for sampling and, for "auto", for shape and for short directions
     lower_bound : the samples are too few to show more; the interval then reaches the most possible
     scales, curve : ``curve[i]`` is the uncorrected dimension at the distance ``scales[i]``
         Noise raises its start, and the edge of the data lowers its end.
@@ -162,8 +162,9 @@ def _corrected(cloud: Cloud, ceiling: int) -> _Reading:
         note = f"The samples fill all of the {counted(value, 'dimension')} that they span."
     else:
         beyond_reach = plain.value > math.log(cloud.n, CORRECTED_BASE)
-        return _Reading(Estimate(value, low, high), ceiling, beyond_reach, tuple(noise))
-    estimate = Estimate(value, min(low, value), max(high, value))
+        estimate = Estimate(value, low, max(high, gaps.visible))
+        return _Reading(estimate, ceiling, beyond_reach, tuple(noise))
+    estimate = Estimate(value, min(low, value), max(high, value, gaps.visible))
     return _Reading(estimate, ceiling, False, (note, *noise))
 
 
