@@ -9,6 +9,7 @@ from sklearn.manifold import trustworthiness
 from sklearn.metrics import adjusted_rand_score
 
 import nearfar
+from nearfar._goals.cluster import _agreement
 
 
 def decaying(n, seed=0):
@@ -41,6 +42,12 @@ def test_fresh_queries_get_the_promised_recall(metric):
         assert recall(base, queries, smaller.transform, metric) < 0.85
 
 
+def test_a_few_lucky_queries_promise_little():
+    result = nearfar.analyze(decaying(40), goal="search", recall=0.95)
+    assert result.interval[0] < 0.92  # Even 50 successes in 50 trials show no more.
+    assert result.details.rerank_dimensions is None
+
+
 def test_noise_cannot_be_searched_in_fewer_dimensions():
     X = np.random.default_rng(0).normal(size=(400, 30))
     result = nearfar.analyze(X, goal="search", recall=0.99)
@@ -69,7 +76,16 @@ def test_clusters_are_counted_and_new_samples_assigned():
     result = nearfar.analyze(X[:240], goal="cluster")
     assert result.details.n_clusters == 4
     assert result.score > 0.9 > 0.5 > result.baseline
+    assert 0.8 < result.interval[0] < 0.95  # 48 held-out samples cannot show perfect stability.
     assert adjusted_rand_score(y[240:], result.model.predict(X[240:])) > 0.95
+
+
+@pytest.mark.parametrize(("n", "count"), [(1, 2), (2, 9), (4, 2), (30, 1), (200, 5)])
+def test_stability_is_the_adjusted_rand_index(n, count):
+    rng = np.random.default_rng(0)
+    X, centres = rng.normal(size=(n, 2)), rng.normal(size=(2, count, 2))
+    expected = adjusted_rand_score(*(cdist(X, own).argmin(axis=1) for own in centres))
+    assert _agreement(*centres, X) == pytest.approx(expected)
 
 
 def test_digit_clusters_are_no_worse_than_k_means_on_the_pixels():
@@ -87,6 +103,13 @@ def test_the_swiss_roll_is_unrolled_and_new_points_are_placed():
     assert procrustes(sheet, result.model.transform(X))[2] < 0.02
     assert result.details.misplaced_share < 0.01
     assert {"reduced", "tsne"} <= set(result.figures())
+
+
+def test_fresh_samples_keep_the_stated_share_on_the_whole_map():
+    X, fresh = (decaying(n, seed)[:, :24:4] for seed, n in enumerate([1200, 1000]))
+    result = nearfar.analyze(X, time_budget=1e-9)
+    low, high = result.interval
+    assert low < recall(X, fresh, result.model.transform, "euclidean") < high < low + 0.05
 
 
 @pytest.mark.parametrize("n_components", [2, 3])

@@ -4,14 +4,16 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from scipy.spatial.distance import cdist
+from sklearn import config_context
 from sklearn.cluster import KMeans
-from sklearn.metrics import adjusted_rand_score
 
 from nearfar._compute.stored import in_memory
 from nearfar._compute.validation import dense
 from nearfar._core.records import Record
 from nearfar._core.types import Array, Matrix
 from nearfar._data.dataset import Dataset
+from nearfar._data.design import Design
 from nearfar._goals.goal import NOTHING, Choice, Goal, sentence
 from nearfar._goals.separation import valleys
 from nearfar._goals.views import plain_view
@@ -19,7 +21,7 @@ from nearfar._methods.linear.neighbor_vote import NeighborVote
 from nearfar._methods.linear.pca import PCA
 from nearfar._methods.manifold.isomap import Isomap
 from nearfar._prove.contest import Candidate
-from nearfar._prove.intervals import mean_and_error, share_interval
+from nearfar._prove.intervals import Interval, mean_and_error, overlap_interval, wilson
 from nearfar._prove.stage import Stage
 from nearfar._report.panels import Curves, Panel, Table
 
@@ -138,7 +140,7 @@ class Cluster(Goal):
             contest,
             winner,
             score=float(scores.mean()),
-            interval=share_interval(np.maximum(scores, 0)),
+            interval=_interval(scores, task.design, test),
             baseline=float(null.at(count).mean()),
             unreduced_score=contest.entries[contest.unreduced].score,
             methods=(
@@ -219,11 +221,11 @@ class Cluster(Goal):
         for halving in range(N_HALVINGS):
             halves, seed = [X[half] for half in self._halves(rng)], int(rng.integers(2**31))
             for at, count in enumerate(counts):
-                first, second = (_kmeans(half, count, seed) for half in halves)
-                found = valleys(first.cluster_centers_, halves[1])
+                first, second = (_kmeans(half, count, seed).cluster_centers_ for half in halves)
+                found = valleys(first, halves[1])
                 # The rows kept for scoring choose nothing, but add power to the test.
-                tested = valleys(first.cluster_centers_, np.vstack([halves[1], stage.held]))
-                agreement = adjusted_rand_score(first.predict(X), second.predict(X))
+                tested = valleys(first, np.vstack([halves[1], stage.held]))
+                agreement = _agreement(first, second, X)
                 results[:, at, halving] = agreement, found.shallowest, tested.p_value(weight)
         return _Curve(counts, *results)
 
@@ -233,7 +235,9 @@ class Cluster(Goal):
         for _ in range(2 * N_HALVINGS):
             halves = (stage.train[half] for half in self._halves(rng))
             fits = [_kmeans(half, count, int(rng.integers(2**31))) for half in halves]
-            scores.append(adjusted_rand_score(*(fit.predict(stage.held) for fit in fits)))
+            scores.append(
+                _agreement(fits[0].cluster_centers_, fits[1].cluster_centers_, stage.held)
+            )
         return np.array(scores)
 
 
@@ -246,7 +250,32 @@ def _compact(stage: Stage) -> Stage:
 
 
 def _kmeans(X: Matrix, count: int, seed: int, n_starts: int = 3) -> KMeans:
-    return KMeans(min(count, X.shape[0]), n_init=n_starts, random_state=seed).fit(X)
+    with config_context(assume_finite=True, skip_parameter_validation=True):
+        return KMeans(min(count, X.shape[0]), n_init=n_starts, random_state=seed).fit(X)
+
+
+def _agreement(first: Array, second: Array, X: Array) -> float:
+    """Return the adjusted Rand index of the clusters that two sets of centres give to ``X``.
+
+    scikit-learn's takes as long to check its input as a small k-means takes to fit.
+    """
+    a, b = (cdist(X, centres, "sqeuclidean").argmin(axis=1) for centres in (first, second))
+    sizes = map(np.bincount, (a * len(second) + b, a, b))
+    in_both, in_a, in_b = (float(size @ (size - 1)) for size in sizes)
+    chance = in_a * in_b / max(len(X) * (len(X) - 1), 1)
+    return 1.0 if in_a == in_b == in_both else (in_both - chance) / ((in_a + in_b) / 2 - chance)
+
+
+def _interval(scores: Array, design: Design, test: Array) -> Interval:
+    """Add, in squares, the chance in the samples that were halved and in those that score them.
+
+    More halvings of the same samples add little, and a few held-out ones can all agree by luck.
+    """
+    mean = max(0.0, float(scores.mean()))
+    halved = np.ptp(overlap_interval(scores, np.isin(np.arange(len(design)), test))) / 2
+    low, high = wilson(mean, design.take(test).n_groups)
+    below, above = np.hypot(halved, [mean - low, high - mean]).tolist()
+    return max(0.0, mean - below), min(1.0, mean + above)
 
 
 def _best_count(curves: list[_Curve]) -> int:

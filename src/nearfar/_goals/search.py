@@ -11,20 +11,18 @@ from sklearn.base import clone
 
 from nearfar._compute.memory import memory_budget, size_in_words
 from nearfar._compute.metrics import Metric
-from nearfar._compute.pairs import listed_keys
-from nearfar._compute.stored import gathered, in_memory
 from nearfar._core.errors import InputError
 from nearfar._core.records import Record
 from nearfar._core.seeds import sample_indices
 from nearfar._core.types import Array, Matrix
 from nearfar._data.dataset import Dataset
-from nearfar._data.design import Design
 from nearfar._goals.goal import NOTHING, Choice, Goal, sentence
+from nearfar._goals.recall import Judge
 from nearfar._goals.views import plain_view
 from nearfar._methods.fitting import fit_steps, through_steps
 from nearfar._methods.linear.pca import PCA
 from nearfar._prove.contest import Candidate, Contest
-from nearfar._prove.intervals import mean_and_error, share_interval
+from nearfar._prove.intervals import mean_and_error
 from nearfar._prove.stage import Stage
 from nearfar._report.panels import Curves, Panel, Table
 from nearfar._report.words import metric_in_words
@@ -60,23 +58,6 @@ class Retrieval(Record):
     worst_recall: Array = field(repr=False)
 
 
-class _Judge:
-    """Knows how near the true neighbours of some rows are, among the rows of other groups."""
-
-    def __init__(self, X: Matrix, design: Design, queries: Array, metric: Metric, k: int) -> None:
-        self.X, self.design, self.queries, self.k, self.own_metric = X, design, queries, k, metric
-        self.Q, self.asking = in_memory(X[queries]), design.take(queries)
-        self.reach = design.neighbors(X, queries, k, metric)[0][:, -1:] * (1 + 1e-8)
-        self.metric = Metric.named("cosine" if metric.angular else "euclidean")
-
-    def recall(self, reduced: Matrix, size: int, fetched: int | None = None) -> Array:
-        """Return each query's share of true neighbours; one tied with the last counts as true."""
-        leading = gathered(reduced[:, :size])
-        found = self.design.neighbors(leading, self.queries, fetched or self.k, self.metric)[1]
-        keys = listed_keys(self.X, self.Q, found, self.own_metric)
-        return np.minimum((keys <= self.reach).sum(axis=1), self.k) / self.k
-
-
 class Search(Goal):
     measure, streams = "recall", True
     rule = "the candidate that reaches the target in the fewest dimensions"
@@ -93,7 +74,10 @@ class Search(Goal):
         most_fitted = MOST_FITTED if task.n_features <= LARGEST_GRAM else LARGEST_GRAM
         stage = task.stage(rest[sample_indices(len(rest), most_fitted, rng)], slice(None))
         queries = (part[sample_indices(len(part), n_queries, rng)] for part in asking)
-        tuner, tester = (_Judge(stage.held, task.design, q, task.metric, k) for q in queries)
+        searched = Metric.named("cosine" if task.metric.angular else "euclidean")
+        tuner, tester = (
+            Judge(stage.held, task.design, own, k, task.metric, searched) for own in queries
+        )
         contest, winner, reduced, nested = self._compare(stage, tuner)
         size = contest.size(winner)
         recalls = tester.recall(reduced, size) if winner.steps else np.ones(n_queries)
@@ -103,7 +87,7 @@ class Search(Goal):
             n_neighbors=k,
             target_recall=float(target),
             n_dimensions=size,
-            metric=(tuner.metric if winner.steps else task.metric).title,
+            metric=(searched if winner.steps else task.metric).title,
             bytes_before=4 * len(task.data.samples) * task.n_features,
             bytes_after=4 * len(task.data.samples) * size,
             rerank_candidates=fetched,
@@ -125,7 +109,7 @@ class Search(Goal):
             contest,
             winner,
             score=float(recalls.mean()),
-            interval=share_interval(recalls, tester.asking),
+            interval=tester.interval(recalls) if winner.steps else (1.0, 1.0),
             baseline=k / (len(task) - 1),
             unreduced_score=1.0,
             methods=(
@@ -170,7 +154,7 @@ class Search(Goal):
         reranked = f"re-ranking {found.rerank_candidates} candidates"
         recall = Curves(
             "Recall by dimension",
-            "Where a curve crosses the grey line, so many dimensions give the recall asked for.",
+            "Where a curve crosses the grey line, about so many dimensions give the recall wanted.",
             found.curve_dimensions,
             {"plain search": found.curve_recall, reranked: found.curve_rerank_recall},
             {"xlabel": "Dimensions kept", "ylabel": f"True {found.n_neighbors} neighbours found"},
@@ -189,7 +173,7 @@ class Search(Goal):
         curve = {"recall": recall} if len(found.curve_dimensions) else {}
         return {**curve, "reduced": choice._views[0], "worst": worst}
 
-    def _compare(self, stage: Stage, judge: _Judge) -> tuple[Contest, Candidate, Any, Any]:
+    def _compare(self, stage: Stage, judge: Judge) -> tuple[Contest, Candidate, Any, Any]:
         """Return the contest, its winner, that one's output, and the one that the curve shows."""
         m, n_fitted, target = self.task.n_features, stage.train.shape[0], self.options.recall
         centre = not self.task.metric.angular  # Centring changes angles.
@@ -210,7 +194,8 @@ class Search(Goal):
                 steps = fit_steps(unfitted, stage.train, stage.design, output=False)[0]
                 reduced = through_steps(steps, stage.held)
                 recall, size = cache(partial(judge.recall, reduced)), reduced.shape[1]
-                size = _fewest(recall, size, target) if candidate.nested else size
+                if candidate.nested and recall(size).mean() >= target:
+                    size = _fewest(lambda size: recall(size).mean() >= target, size)
                 outputs[candidate], recalls = reduced, recall(size)
             contest.record(candidate, mean_and_error(recalls, judge.asking), n_dimensions=size)
             if recalls.mean() >= target and size < fewest:
@@ -232,15 +217,13 @@ def _sized(candidate: Candidate, size: int) -> Candidate:
     return replace(candidate, steps=(step,), advice=candidate.advice.format(size))
 
 
-def _fewest(recall: Callable[[int], Array], most: int, target: float) -> int:
-    """Return the least size that reaches the target, or ``most`` if none does."""
-    if recall(most).mean() < target:
-        return most
-    return 1 + bisect_left(range(1, most), True, key=lambda size: recall(size).mean() >= target)
+def _fewest(enough: Callable[[int], bool], most: int) -> int:
+    """Return the least size that is enough, given that ``most`` is."""
+    return 1 + bisect_left(range(1, most), True, key=enough)
 
 
 def _reranking(
-    reduced: Matrix | None, tuner: _Judge, tester: _Judge, fetched: int, target: float
+    reduced: Matrix | None, tuner: Judge, tester: Judge, fetched: int, target: float
 ) -> dict[str, Any]:
     """Return the fields of ``Retrieval`` about the curve and about re-ranking."""
     sizes, size, score = np.zeros(0, dtype=int), None, None
@@ -250,9 +233,13 @@ def _reranking(
         sizes = np.unique(np.geomspace(min(2, width), width, N_CURVE_POINTS).round().astype(int))
         plain = cache(partial(tuner.recall, reduced))
         reranked = cache(partial(tuner.recall, reduced, fetched=fetched))
-        enough = [int(size) for size in sizes if reranked(int(size)).mean() >= target]
-        if enough:
-            size = _fewest(reranked, enough[0], target)
+
+        def enough(size: int) -> bool:
+            """The advice is given without an interval, so the whole interval must be enough."""
+            return tuner.interval(reranked(size))[0] >= target
+
+        if first := next(filter(enough, sizes.tolist()), None):
+            size = _fewest(enough, first)
             score = float(tester.recall(reduced, size, fetched).mean())
     return {
         "rerank_dimensions": size,

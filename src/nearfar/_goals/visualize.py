@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 from sklearn.manifold import TSNE
 
-from nearfar._compute.neighbors.exact import kneighbors
 from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError
 from nearfar._core.records import BULKY, Record
 from nearfar._core.types import Array, Matrix
 from nearfar._data.dataset import Dataset
 from nearfar._goals.goal import MOST_FOR_NONLINEAR, NOTHING, Choice, Goal, pca, sentence
+from nearfar._goals.recall import Judge
 from nearfar._methods.linear.neighbor_vote import WidestColumns
 from nearfar._methods.linear.pca import PCA
 from nearfar._methods.manifold.isomap import Isomap
 from nearfar._methods.manifold.locally_linear import LocallyLinearEmbedding
 from nearfar._prove.contest import Candidate, CandidateScore
-from nearfar._prove.intervals import mean_and_error, share_interval
+from nearfar._prove.intervals import mean_and_error
 from nearfar._prove.quality import embedding_quality
 from nearfar._report.panels import Panel, Scatter
 
@@ -48,6 +48,8 @@ class Map(Record):
     misplaced_rows: Array = field(metadata=BULKY, repr=False)
     #: t-SNE's recall of the same test samples, which it has seen, since it can place no others.
     tsne_recall: float | None
+    #: Whether t-SNE keeps more neighbours than the map: of those samples, and of all drawn.
+    tsne_is_better: bool
 
 
 class Visualize(Goal):
@@ -62,30 +64,27 @@ class Visualize(Goal):
         task, d = self.task.sample(MOST_COMPARED, self.rng), self.options.n_components
         parts = task.design.parts([max(2, len(task) // 6)] * 2, self.rng)
         choosing, test, train = map(np.sort, parts)
-        held = np.concatenate([choosing, test])
-        stage, k = task.stage(train, held), min(self.options.n_neighbors, max(1, len(train) // 5))
-        truth = kneighbors(stage.train, k, queries=stage.held, **task.metric.options)[1]
-        contest, chooser = self.contest(*self._shortlist(len(train))), task.design.take(choosing)
-
-        def recalls(train: Matrix, held: Matrix) -> list[Array]:
-            """Return those of the samples that choose, and of those that score."""
-            found = kneighbors(train, k, queries=held)[1]
-            kept = (found[:, :, None] == truth[:, None, :]).any(axis=2).mean(axis=1)
-            return np.split(kept, [len(choosing)])
+        stage = task.stage(train, slice(None))
+        k = min(self.options.n_neighbors, max(1, len(train) // 5), task.design.n_outside)
+        # Neighbours are sought among all samples, since a fuller map keeps fewer of them.
+        chooser, tester = (
+            Judge(stage.held, task.design, queries, k, task.metric) for queries in (choosing, test)
+        )
+        contest = self.contest(*self._shortlist(len(train)))
 
         def trial(candidate: Candidate) -> Array:
-            reduced = stage.through(candidate.steps)
-            if (size := reduced.train.shape[1]) > d:
+            reduced = stage.through(candidate.steps).held
+            if (size := reduced.shape[1]) > d:
                 raise InputError(f"It gives {size} dimensions, too many for the map.")
-            first, second = recalls(reduced.train, reduced.held)
-            contest.record(candidate, mean_and_error(first, chooser), n_dimensions=size)
-            return second
+            score = mean_and_error(chooser.recall(reduced), chooser.asking)
+            contest.record(candidate, score, n_dimensions=size)
+            return tester.recall(reduced)
 
         scores = contest.run(trial)
         winner, final = contest.best(TOLERANCE), self.task.sample(MOST_FITTED, self.rng)
         model = final.fit(winner)[0]
         embedding = dense(self.embedding(model))
-        X, Y = task.stage(np.arange(len(task)), held[:1]).train, embedding[task.rows]
+        X, Y = task.stage(np.arange(len(task)), test[:1]).train, embedding[task.rows]
         options: dict[str, Any] = {"random_state": task.seed, **task.metric.options}
         fit = embedding_quality(X, Y, n_neighbors=k, **options)
         misplaced = np.minimum(fit.point_trustworthiness, fit.point_continuity) < MISPLACED_BELOW
@@ -99,9 +98,12 @@ class Visualize(Goal):
             else "The map misplaces none of them badly."
         )
         views = [Scatter(f"The map: {winner.name}", caption, task.rows, Y, misplaced)]
-        (tsne, entry), recall = self._tsne(X), None
+        (tsne, entry), recall, better = self._tsne(X), None, False
         if tsne is not None:
-            first, recall = (float(part.mean()) for part in recalls(tsne[train], tsne[held]))
+            first, recall = (float(judge.recall(tsne).mean()) for judge in (chooser, tester))
+            drawn = Judge(X, task.design, np.arange(len(task)), k, task.metric)
+            gains = recall - scores[winner].mean(), np.mean(drawn.recall(tsne) - drawn.recall(Y))
+            better = bool(min(gains) > TOLERANCE)
             entry = replace(entry, score=first, n_dimensions=d)
             views.append(Scatter("t-SNE, for comparison", TSNE_CAPTION, task.rows, tsne))
 
@@ -119,17 +121,19 @@ class Visualize(Goal):
             contest,
             winner,
             score=float(scores[winner].mean()),
-            interval=share_interval(scores[winner], task.design.take(test)),
-            baseline=k / len(train),
+            interval=tester.interval(scores[winner]),
+            baseline=k / (len(task) - 1),
             unreduced_score=None if unreduced is None else float(unreduced.mean()),
             methods=(
                 f"Maps in {d} dimensions were fitted on {len(train):,} samples, and compared by "
-                f"the share of their {k} nearest training samples that {len(choosing):,} other "
+                f"the share of their {k} nearest neighbours that {len(choosing):,} other "
                 f"samples kept when placed on them. {len(test):,} further samples scored the "
                 f"winner ({winner.name}), which was then refitted on {len(final):,} samples."
             ),
             candidates=(*contest.table(winner), entry),
-            details=Map(k, fit.trustworthiness, fit.continuity, len(wrong) / len(Y), wrong, recall),
+            details=Map(
+                k, fit.trustworthiness, fit.continuity, len(wrong) / len(Y), wrong, recall, better
+            ),
             model=model,
             embedding=embedding,
             _views=tuple(views),
@@ -142,7 +146,8 @@ class Visualize(Goal):
             f"{choice.details.n_neighbors} nearest neighbours, against "
             f"{choice.baseline:.1%} by chance"
         )
-        if (tsne := choice.details.tsne_recall or 0) > choice.score + TOLERANCE:
+        if choice.details.tsne_is_better:
+            tsne = choice.details.tsne_recall
             worth += f"; t-SNE gives the better picture ({tsne:.0%}) but cannot place new samples"
         return sentence(f"to draw the samples, {choice._winner.advice}"), f"{worth}."
 
