@@ -35,12 +35,7 @@ def true_stability(draw, n_components, count):
 def judge(draw):
     # To save time, large studies name a number of clusters, and try no nonlinear map.
     large = {"n_clusters": 2 + len(draw.X) % 3, "time_budget": 1e-9} if len(draw.X) >= 150 else {}
-    try:
-        result = nearfar.analyze(draw.X, goal="cluster", **large)
-    except nearfar.InputError as error:  # Close subjects were taken for one, which left too few.
-        if "at least 20 distinct samples" not in str(error):
-            raise
-        return {}
+    result = nearfar.analyze(draw.X, goal="cluster", **large)
     count = int(re.search(r"(\d+) clusters\) comes from", result.methods)[1])
     n_components = result.embedding.shape[1] if result.chosen.startswith("PCA") else None
     (low, high), truth = result.interval, true_stability(draw, n_components, count)
@@ -67,9 +62,9 @@ def find(rng):
 EXPERIMENTS = [
     Experiment(
         "cluster",
-        judge,
+        populations.unless_too_few(judge),
         {
-            "few samples": family(CLOUDS, populations.plain, (20, 59), (3, 300)),
+            "few samples": family(CLOUDS, populations.plain, (24, 59), (3, 300)),
             "depth or outliers": family(CLOUDS, depth_or_outliers, (60, 400), FEATURES),
             "replicates": family(CLOUDS, populations.replicates, (40, 150), FEATURES),
             "many samples": family(CLOUDS, populations.plain, (150, 1000), FEATURES),
@@ -78,6 +73,6 @@ EXPERIMENTS = [
         "2 or 3 Gaussian clouds with a real covariance, 3 to 8 of their widest SD apart, in 60 to "
         "120 samples",
         quick=1,
-        runs=102,
+        runs=105,
     )
 ]

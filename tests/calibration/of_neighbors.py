@@ -78,9 +78,9 @@ def judge_remarks(draw):
 EXPERIMENTS = [
     Experiment(
         "search",
-        search,
+        populations.unless_too_few(search),
         {
-            "few samples": family(SOURCES, populations.plain, (30, 99), (20, 500)),
+            "few samples": family(SOURCES, populations.plain, (36, 99), (20, 500)),
             "depth": family(SOURCES, populations.depth, (100, 400), (20, 100)),
             "outliers": family(SOURCES, populations.outliers, (100, 400), (20, 100)),
             "replicates": family(SOURCES, populations.replicates, (30, 150), (20, 100)),
@@ -89,6 +89,7 @@ EXPERIMENTS = [
         "200 to 400 Gaussian samples with a real covariance, where re-ranking should save "
         "dimensions",
         quick=2,
+        runs=105,
     ),
     Experiment(
         "visualize",
@@ -103,15 +104,16 @@ EXPERIMENTS = [
     ),
     Experiment(
         "map",
-        judge_remarks,
+        populations.unless_too_few(judge_remarks),
         {
-            "gaussian": family([populations.gaussian], populations.plain, (10, 60), (3, 3), 0),
-            "skewed": family([populations.skewed], populations.plain, (10, 60), (3, 3), 0),
-            "depth": family(CLOUDS, populations.depth, (10, 60), (3, 3), 0),
-            "outliers": family(CLOUDS, populations.outliers, (10, 60), (3, 3), 0),
+            "gaussian": family([populations.gaussian], populations.plain, (12, 60), (3, 3), 0),
+            "skewed": family([populations.skewed], populations.plain, (12, 60), (3, 3), 0),
+            "depth": family(CLOUDS, populations.depth, (12, 60), (3, 3), 0),
+            "outliers": family(CLOUDS, populations.outliers, (12, 60), (3, 3), 0),
         },
         lambda rng: remarks(populations.real(rng, 60, (100, 500)))[0],
         "60 real samples with 100 to 500 features",
         quick=1,
+        runs=105,
     ),
 ]

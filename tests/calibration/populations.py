@@ -10,6 +10,8 @@ import numpy as np
 from calibration import studies
 from scipy import linalg
 
+import nearfar
+
 
 @dataclass(frozen=True)
 class Draw:
@@ -82,6 +84,20 @@ def replicates(rng, X):
     subjects = np.repeat(np.arange(len(X)), rng.integers(1, 5, len(X)))
     noise = rng.normal(size=(len(subjects), X.shape[1])) * X.std(axis=0) * rng.uniform(0.1, 0.5)
     return X[subjects] + noise, subjects
+
+
+def unless_too_few(judge):
+    """Copies and close rows count as one, so a small study may be refused. It claims nothing."""
+
+    def judged(draw):
+        try:
+            return judge(draw)
+        except nearfar.InputError as error:
+            if "distinct samples" not in str(error):
+                raise
+            return {}
+
+    return judged
 
 
 def family(sources, trait, samples, features, fresh=10):

@@ -13,7 +13,6 @@ from nearfar._compute.validation import dense
 from nearfar._core.records import Record
 from nearfar._core.types import Array, Matrix
 from nearfar._data.dataset import Dataset
-from nearfar._data.design import Design
 from nearfar._goals.goal import NOTHING, Choice, Goal, sentence
 from nearfar._goals.separation import valleys
 from nearfar._goals.views import plain_view
@@ -140,7 +139,7 @@ class Cluster(Goal):
             contest,
             winner,
             score=float(scores.mean()),
-            interval=_interval(scores, task.design, test),
+            interval=_interval(scores, task.design.take(test).n_groups),
             baseline=float(null.at(count).mean()),
             unreduced_score=contest.entries[contest.unreduced].score,
             methods=(
@@ -266,14 +265,14 @@ def _agreement(first: Array, second: Array, X: Array) -> float:
     return 1.0 if in_a == in_b == in_both else (in_both - chance) / ((in_a + in_b) / 2 - chance)
 
 
-def _interval(scores: Array, design: Design, test: Array) -> Interval:
+def _interval(scores: Array, n_held: int) -> Interval:
     """Add, in squares, the chance in the samples that were halved and in those that score them.
 
     More halvings of the same samples add little, and a few held-out ones can all agree by luck.
     """
     mean = max(0.0, float(scores.mean()))
-    halved = np.ptp(overlap_interval(scores, np.isin(np.arange(len(design)), test))) / 2
-    low, high = wilson(mean, design.take(test).n_groups)
+    halved = np.ptp(overlap_interval(scores, np.array([True, False]))) / 2  # A fit lacks a half.
+    low, high = wilson(mean, n_held)
     below, above = np.hypot(halved, [mean - low, high - mean]).tolist()
     return max(0.0, mean - below), min(1.0, mean + above)
 
