@@ -62,6 +62,7 @@ def remarks(X):
         TSNE: "t-SNE gives the better" in result.worth,
         MANY: any(finding.kind == "many_dimensions" for finding in result.findings),
     }
+    X = X[result._views[0].rows]  # Copies are drawn once.
     own, k = np.diag(np.full(len(X), np.inf)), result.details.n_neighbors
     plain, tsne = (
         recall(cdist(X, X) + own, cdist(view.coordinates, view.coordinates) + own, k)
