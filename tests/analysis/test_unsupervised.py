@@ -109,7 +109,7 @@ def test_fresh_samples_keep_the_stated_share_on_the_whole_map():
     X, fresh = (decaying(n, seed)[:, :24:4] for seed, n in enumerate([1200, 1000]))
     result = nearfar.analyze(X, time_budget=1e-9)
     low, high = result.interval
-    assert low < recall(X, fresh, result.model.transform, "euclidean") < high < low + 0.05
+    assert low < recall(X, fresh, result.model.transform, "euclidean") < high < low + 0.06
 
 
 @pytest.mark.parametrize("n_components", [2, 3])

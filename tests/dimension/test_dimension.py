@@ -64,8 +64,8 @@ def test_a_hundred_normal_dimensions():
 
 
 def test_the_interval_reaches_directions_too_short_for_the_neighbours():
-    result = intrinsic_dimension(normal(200, 12) / np.arange(1, 13))
-    assert result.dimension < 10 < 12 == result.interval[1]
+    result = intrinsic_dimension(normal(200, 10) * np.repeat([1, 0.1], [3, 7]))
+    assert result.dimension < 5 < 10 == result.interval[1]
 
 
 def test_the_correction_holds_without_help_from_the_span():

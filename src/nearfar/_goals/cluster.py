@@ -234,9 +234,8 @@ class Cluster(Goal):
         for _ in range(2 * N_HALVINGS):
             halves = (stage.train[half] for half in self._halves(rng))
             fits = [_kmeans(half, count, int(rng.integers(2**31))) for half in halves]
-            scores.append(
-                _agreement(fits[0].cluster_centers_, fits[1].cluster_centers_, stage.held)
-            )
+            first, second = (fit.cluster_centers_ for fit in fits)
+            scores.append(_agreement(first, second, dense(stage.held)))
         return np.array(scores)
 
 
