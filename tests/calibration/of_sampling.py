@@ -5,7 +5,7 @@ from unittest.mock import patch
 import numpy as np
 from calibration import populations
 from calibration.claims import Claim, Experiment
-from calibration.populations import CLOUDS, family
+from calibration.populations import family
 from scipy import stats
 from scipy.spatial.distance import cdist
 
@@ -20,6 +20,8 @@ CLAIMS = {name: Claim(f"`diagnose`: interval of `{name}`", True) for name in NAM
 #: The comparison of metrics has no intervals, and is cut short.
 LIMITS = {"EXACT_RV_COST": 0, "MOST_ROWS_FOR_HUBS": 600, "COMPARISON_COST": 0}
 SAMPLES, FEATURES = (2100, 2700), (6, 19)
+#: Sparse margins would give copies of rows, which the diagnosis counts once.
+CLOUDS = (populations.gaussian, populations.skewed)
 
 
 def nearest(D, k):
