@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.base import clone
 
 import nearfar
-from calibration import populations, studies
+from calibration import cohorts, studies
 from calibration.claims import Claim, Experiment
 from calibration.of_prediction import SIGNAL, misses
 
@@ -26,7 +26,7 @@ def error(model, X, y):
 
 def of_errors(cohort):
     """The truth is a method's error on fresh samples, over fresh training sets of that size."""
-    study, fresh = cohort.study, cohort.draw(populations.N_FRESH)
+    study, fresh = cohort.study, cohort.draw(cohorts.N_FRESH)
     first, second = (
         nearfar.evaluate(one, study.X, study.y, n_splits=N_SPLITS, **study.design)
         for one in methods(study.y)
@@ -62,7 +62,7 @@ def of_chance(study):
 
 
 def with_one_useful_half(rng):
-    study = populations.cohort(rng, numeric=False, samples=(20, 300)).study
+    study = cohorts.cohort(rng, numeric=False, samples=(20, 300)).study
     X = np.repeat(study.X, 2, axis=1)
     X[:, 1::2] = rng.permuted(study.X, axis=0)
     return of_chance(studies.Study(X, study.y))
@@ -79,6 +79,6 @@ EXPERIMENTS = [
         quick=2,
         runs=120,
     ),
-    Experiment("error", of_errors, populations.families(numeric=False), quick=3),
-    Experiment("target-error", of_errors, populations.families(numeric=True), quick=0),
+    Experiment("error", of_errors, cohorts.families(numeric=False), quick=3),
+    Experiment("target-error", of_errors, cohorts.families(numeric=True), quick=0),
 ]

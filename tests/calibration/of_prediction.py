@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 
 import nearfar
-from calibration import populations, studies
+from calibration import cohorts, studies
 from calibration.claims import Claim, Experiment
 from nearfar._prove import nested
 
@@ -42,7 +42,7 @@ def of_chance(study):
 
 
 def of_a_score(cohort):
-    result, (X, y) = analysed(cohort.study), cohort.draw(populations.N_FRESH)
+    result, (X, y) = analysed(cohort.study), cohort.draw(cohorts.N_FRESH)
     truth, study = result.model.score(X, y), cohort.study
     second = nearfar.apply(result.model, *cohort.draw(len(study.y)))
     found = {
@@ -65,12 +65,12 @@ def of_a_reduction(study):
 
 def of_a_discriminant(cohort):
     model = reduced(cohort.study).model
-    wrong = surely_wrong(model, *cohort.draw(populations.N_FRESH))
+    wrong = surely_wrong(model, *cohort.draw(cohorts.N_FRESH))
     return {Claim("`reduce`'s model: a probability of 0.95"): wrong}
 
 
 def with_signal(judge, rng):
-    return judge(populations.cohort(rng, numeric=rng.random() < 0.5, samples=(20, 300)).study)
+    return judge(cohorts.cohort(rng, numeric=rng.random() < 0.5, samples=(20, 300)).study)
 
 
 def mixed(*traits, samples=(20, 100)):
@@ -88,8 +88,8 @@ EXPERIMENTS = [
     Experiment(
         "beats-guessing", of_chance, NULLS, partial(with_signal, of_chance), SIGNAL, quick=0
     ),
-    Experiment("accuracy", of_a_score, populations.families(numeric=False), quick=0),
-    Experiment("r2", of_a_score, populations.families(numeric=True), quick=0),
+    Experiment("accuracy", of_a_score, cohorts.families(numeric=False), quick=0),
+    Experiment("r2", of_a_score, cohorts.families(numeric=True), quick=0),
     Experiment(
         "reduce",
         of_a_reduction,
@@ -98,5 +98,5 @@ EXPERIMENTS = [
         SIGNAL,
         quick=1,
     ),
-    Experiment("reduce-probability", of_a_discriminant, populations.families(False), quick=2),
+    Experiment("reduce-probability", of_a_discriminant, cohorts.families(False), quick=2),
 ]

@@ -1,63 +1,115 @@
-"""Populations with a real set's margins and correlations, of which any number can be drawn.
+"""Studies with no outcome, each with further samples of its population, which tell the truth.
 
-Fresh samples of one give the truth that an interval must cover.
+A source makes independent rows in the image of a public set. A trait then alters the study and the
+fresh rows alike.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special, stats
+from scipy import linalg
 
+import nearfar
 from calibration import studies
-
-N_FRESH = 2000
 
 
 @dataclass(frozen=True)
-class Cohort:
-    """A study, and a function that draws so many further samples as ``(X, y)``."""
+class Draw:
+    """A study, and ``fresh`` rows, among which those of one subject are adjacent."""
 
-    study: studies.Study
-    draw: object
-
-
-def cohort(rng, *, numeric, samples, skewed=False, most_replicates=1, features=40):
-    """Return a cohort whose outcome follows five features, with an R² of 0.2 to 0.95."""
-    real = studies.real_matrix(rng, (30, 300), features)
-    scores = stats.zscore(stats.rankdata(real, axis=0)) / np.sqrt(len(real))
-    weights, margins = rng.normal(size=5), np.sort(real, axis=0)
-    share, cut = rng.uniform(0.2, 0.95), special.ndtri(0.85) * skewed
-    spread = np.sqrt(0.8 * np.sum((scores[:, :5] @ weights) ** 2) + 0.2 * weights @ weights)
-
-    def draw(n, copies=1):
-        Z = np.sqrt(0.8) * rng.normal(size=(n, len(real))) @ scores
-        Z += np.sqrt(0.2) * rng.normal(size=Z.shape)
-        y = np.sqrt(share) * Z[:, :5] @ weights / spread + np.sqrt(1 - share) * rng.normal(size=n)
-        y = (np.exp(y) if skewed else y) if numeric else (y > cut).astype(int)
-        Z, y = np.repeat(Z, copies, axis=0), np.repeat(y, copies)
-        if most_replicates > 1:
-            Z = 0.95 * Z + np.sqrt(1 - 0.95**2) * rng.normal(size=Z.shape)
-        places = np.minimum(special.ndtr(Z) * len(real), len(real) - 1).astype(int)
-        return np.take_along_axis(margins, places, axis=0), y
-
-    n = studies.between(rng, *samples)
-    copies = rng.integers(1, most_replicates + 1, n)
-    groups = np.repeat(np.arange(n), copies)
-    while True:
-        X, y = draw(n, copies)
-        if numeric or np.bincount(y[np.cumsum(copies) - 1], minlength=2).min() >= 4:
-            return Cohort(studies.Study(X, y, groups if most_replicates > 1 else None), draw)
+    X: np.ndarray
+    fresh: np.ndarray
+    groups: np.ndarray | None = None
 
 
-def families(numeric, most=300):
-    """Return, by name, functions that make a cohort."""
-    kinds = {
-        "plain": {"samples": (20, most)},
-        "skewed": {"samples": (30, most), "skewed": True},
-        "replicates": {"samples": (20, most // 3), "most_replicates": 4},
-        "few samples": {"samples": (10, 19)},
-    }
-    return {
-        name: lambda rng, own=own: cohort(rng, numeric=numeric, **own)
-        for name, own in kinds.items()
-    }
+def _template(rng, features):
+    return studies.real_matrix(rng, (30, 300), studies.between(rng, *features))
+
+
+def _along_axes(X, scores):
+    """Give independent scores of unit variance the mean and covariance of ``X``."""
+    _, spreads, axes = linalg.svd(X - X.mean(axis=0), full_matrices=False)
+    return X.mean(axis=0) + scores(len(spreads)) * (spreads / np.sqrt(len(X))) @ axes
+
+
+def gaussian(rng, n, features):
+    """One Gaussian cloud with a real covariance."""
+    return _along_axes(_template(rng, features), lambda d: rng.normal(size=(n, d)))
+
+
+def skewed(rng, n, features):
+    """One cloud with a real covariance, lognormal along each of its axes."""
+    s = rng.uniform(0.4, 1)
+    mean, spread = np.exp(s**2 / 2), np.sqrt(np.expm1(s**2) * np.exp(s**2))
+    return _along_axes(
+        _template(rng, features), lambda d: (rng.lognormal(0, s, (n, d)) - mean) / spread
+    )
+
+
+def margins(rng, n, features):
+    """Independent columns, each with the quantiles of a real one."""
+    columns = np.sort(_template(rng, features), axis=0).T
+    places = np.linspace(0, 1, columns.shape[1])
+    return np.column_stack([np.interp(rng.random(n), places, column) for column in columns])
+
+
+def real(rng, n, features):
+    """Real rows. A set with too few gives all that it has."""
+    large = [X for X in studies.matrices().values() if len(X) >= min(n // 10, 300)]
+    X = large[rng.integers(len(large))]
+    X = X[rng.permutation(len(X))[:n]]
+    varying = rng.permutation(np.flatnonzero(np.ptp(X, axis=0)))
+    return X[:, np.sort(varying[: studies.between(rng, *features)])].astype(float)
+
+
+CLOUDS = (gaussian, skewed, margins)
+
+
+def plain(rng, X):
+    return X, None
+
+
+def depth(rng, X):
+    return studies.depth(rng, X, True).X, None
+
+
+def outliers(rng, X):
+    """Three samples in a hundred lie 3 to 20 times as far out."""
+    centre, factors = np.median(X, axis=0), rng.uniform(3, 20, (len(X), 1))
+    return np.where(rng.random((len(X), 1)) < 0.03, centre + (X - centre) * factors, X), None
+
+
+def replicates(rng, X):
+    """Each subject is measured one to four times, with a tenth to half of the spread as noise."""
+    subjects = np.repeat(np.arange(len(X)), rng.integers(1, 5, len(X)))
+    noise = rng.normal(size=(len(subjects), X.shape[1])) * X.std(axis=0) * rng.uniform(0.1, 0.5)
+    return X[subjects] + noise, subjects
+
+
+def unless_too_few(judge):
+    """Copies and close rows count as one, so a small study may be refused. It claims nothing."""
+
+    def judged(draw):
+        try:
+            return judge(draw)
+        except nearfar.InputError as error:
+            if "distinct samples" not in str(error):
+                raise
+            return {}
+
+    return judged
+
+
+def family(sources, trait, samples, features, fresh=10):
+    """Return a maker of studies of so many subjects, with up to ``fresh`` times as many more."""
+
+    def make(rng):
+        n = studies.between(rng, *samples)
+        rows = rng.choice(sources)(rng, n * (1 + fresh), features)
+        n = min(n, len(rows) // 2) if fresh else n
+        X, subjects = trait(rng, rows)
+        if subjects is None:
+            return Draw(X[:n], X[n:])
+        return Draw(X[subjects < n], X[subjects >= n], subjects[subjects < n])
+
+    return make

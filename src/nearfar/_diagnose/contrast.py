@@ -51,8 +51,10 @@ class Reach:
         nearest = self.nearest.mean()
         return float(np.mean(self.sums[:, 0] / self.n_candidates) / nearest) if nearest else np.nan
 
-    def relative_variance(self) -> float:
-        _, second, fourth = self.sums.sum(axis=0) / self.n_candidates.sum()
+    def relative_variance(self, among: "Reach | None" = None) -> float:
+        """The luck of sampled queries counts once here and twice ``among`` them, so it cancels."""
+        own, inner = (r.sums.sum(axis=0) / r.n_candidates.sum() for r in (self, among or self))
+        _, second, fourth = 2 * own - inner
         return max(0.0, float(fourth / second**2 - 1)) if second else np.nan
 
     def instability(self, relative_variance: float, epsilon: float) -> Instability:

@@ -5,6 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 from numpy.random import Generator
+from scipy import stats
 
 from nearfar._compute.device import Device
 from nearfar._compute.distinct import Distinct, distinct_rows
@@ -129,7 +130,7 @@ class Survey:
         # The shuffled value falls with the number of columns, so a part of them cannot give it.
         shuffled = self.sample_distances[1] if self.sample.whole is None else None
         null = np.nan if shuffled is None else contrast.Reach.of(shuffled).relative_variance()
-        return self.reach.relative_variance(), null
+        return self._sampled_rv, null
 
     def dependence(self) -> Dependence | None:
         rows = self.sampled.independent_rows()
@@ -222,10 +223,10 @@ class Survey:
             return {}
         estimates: dict[str, Callable[[Array], float]] = {
             "relative_contrast": lambda q: reach.take(q).relative_contrast(),
-            "unstable_share": lambda q: reach.take(q).unstable_share(epsilon),
         }
         if not self._rv_is_exact:
-            estimates["relative_variance"] = lambda q: reach.take(q).relative_variance()
+            scale = self._sampled_rv / (reach.relative_variance() or 1)
+            estimates["relative_variance"] = lambda q: scale * reach.take(q).relative_variance()
         if outcome:
             predicted = self._predicted
             estimates["neighbor_score"] = lambda q: signal.score(outcome, queries[q], predicted[q])
@@ -234,7 +235,11 @@ class Survey:
         found = {name: list(map(estimate, resamples)) for name, estimate in estimates.items()}
         found["neighbor_agreement"] = self._resampled_agreement(rng)
         found |= {"hubness": hubness} if hubness else {}
-        return {name: tuple(np.quantile(found[name], [0.025, 0.975]).tolist()) for name in found}
+        ends = {name: tuple(np.quantile(found[name], [0.025, 0.975]).tolist()) for name in found}
+        # Where no query is unstable, no resample has one either; so this is Wilson's interval.
+        unstable, n = reach.unstable_share(epsilon), self.design.take(queries).n_groups
+        share = stats.binomtest(round(unstable * n), n).proportion_ci(method="wilson")
+        return ends | {"unstable_share": (float(share.low), float(share.high))}
 
     def _resampled_agreement(self, rng: Generator) -> list[float]:
         """Resample the probes, and add the chance in how the few halvings fell."""
@@ -281,6 +286,14 @@ class Survey:
         k = min(signal.N_VOTERS, self.design.n_outside)
         neighbors = self.design.neighbors(self.X, self.queries, k, self.metric, self.device)[1]
         return signal.predict(self.design.labelled, neighbors)
+
+    @cached_property
+    def _sampled_rv(self) -> float:
+        if len(self.queries) == self.n:
+            return self.reach.relative_variance()
+        X, groups = self._subset(self.queries), self.design.groups[self.queries]
+        among = contrast.reach_over_all(X, np.arange(len(groups)), groups, self.metric)
+        return self.reach.relative_variance(among)
 
     @property
     def _rv_is_exact(self) -> bool:

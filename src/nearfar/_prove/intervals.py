@@ -29,14 +29,6 @@ def mean_and_error(values: Array, design: Design | None = None) -> tuple[float, 
     return float(values.mean()), float(values.std(ddof=1) / np.sqrt(count))
 
 
-def share_interval(values: Array, design: Design | None = None) -> Interval:
-    """Return the interval of the mean of scores that lie between 0 and 1."""
-    mean, error = mean_and_error(values, design)
-    dof = (len(values) if design is None else design.n_groups) - 1
-    reach = float(special.stdtrit(dof, LEVEL)) * error if dof else 1.0
-    return max(0.0, mean - reach), min(1.0, mean + reach)
-
-
 def r2_with_interval(
     errors: Array, targets: Array, design: Design, widening: float = 1.0
 ) -> tuple[Array, Interval]:
