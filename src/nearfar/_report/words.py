@@ -55,6 +55,9 @@ def evidence_rows(d: Diagnosis) -> Iterator[tuple[str, str, str]]:
     hubs, unstable, dimension, signal = d.hubs, d.instability, d.intrinsic_dimension, d.signal
     meaning = "Between two halves of the features; noise gives 0, and the best is 1."
     yield "Neighbour agreement", figure("neighbor_agreement", d.neighbor_agreement), meaning
+    if d.sample_factor and d.sample_factor.structure_share > 0.5:
+        meaning = "The same, with a per-sample factor such as depth taken out of one half."
+        yield "Beside the factor", number(d.sample_factor.agreement, ".2f"), meaning
     meaning = "Mean distance over mean nearest distance; 1 is none."
     yield "Relative contrast", figure("relative_contrast", d.relative_contrast), meaning
     shuffled = number(d.shuffled_relative_variance, ".2g")
