@@ -50,9 +50,10 @@ def current_client() -> Any:
 
 
 def _connected() -> Any:
-    distributed = sys.modules.get("distributed")
-    if distributed is None:
+    if "distributed" not in sys.modules:
         return None
+    import distributed  # This waits, if another thread is still importing it.
+
     try:
         distributed.get_worker()
     except ValueError:
