@@ -34,11 +34,12 @@ from nearfar._methods.fitting import (
 )
 from nearfar._methods.registry import PREDICTORS, method_named
 from nearfar._methods.selection import Screening
-from nearfar._prove.intervals import overlap_interval, wilson
+from nearfar._prove.intervals import overlap_interval, rmse_interval, wilson
 from nearfar._prove.results import Evaluation
 from nearfar._prove.scoring import (
     ClassScores,
     Scores,
+    TargetScores,
     evidence,
     predictions,
     score_classes,
@@ -127,8 +128,14 @@ def evaluate(
 
     errors = read_only(scores.error)
     low, high = overlap_interval(errors, test_sets)
-    if not numeric:  # A model that made no errors in 30 samples cannot claim the interval 0 to 0.
-        least, most = wilson(errors.mean(), design.take(test_sets.sum(axis=0) > 0).n_groups)
+    times = test_sets.sum(axis=0)
+    tested = design.take(times > 0)
+    if isinstance(scores, TargetScores):  # A few large errors skew the splits' errors.
+        squares = np.einsum("sn,sn,s->n", scores.shares, scores.shares, errors**2)
+        least, most = rmse_interval(squares[times > 0] / times[times > 0], tested)
+        low, high = np.fmin(low, least), np.fmax(high, most)
+    else:  # A model that made no errors in 30 samples cannot claim the interval 0 to 0.
+        least, most = wilson(errors.mean(), tested.n_groups)
         low, high = np.fmin(low, least), min(np.fmax(high, most), 1)
     lower, median, upper = np.percentile(errors, [25, 50, 75]).tolist()
     return Evaluation(

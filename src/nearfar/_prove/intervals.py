@@ -13,7 +13,7 @@ LEVEL = 0.975
 #: Cross-validated errors share their training samples, so their mean varies this many times as
 #: much as that of independent ones (Bates, Hastie and Tibshirani 2024). Set on simulated cohorts.
 SHARED_TRAINING = 1.35
-#: An interval for 1 - R² that spans more than e to this power says nothing, and is cut there.
+#: An interval for a loss that spans more than e to this power says nothing, and is cut there.
 MOST_REACH = 4.0
 
 
@@ -32,23 +32,36 @@ def mean_and_error(values: Array, design: Design | None = None) -> tuple[float, 
 def r2_with_interval(
     errors: Array, targets: Array, design: Design, widening: float = 1.0
 ) -> tuple[Array, Interval]:
-    """Return each target's R², from (rows, targets) squared errors, and the interval of their mean.
-
-    It is the jackknife's over whole groups, for log(1 - R²). A few groups that hold most of the
-    error leave it fewer degrees of freedom (Satterthwaite's).
-    """
-    centred, sizes, n = targets - targets.mean(axis=0), design.sizes[:, None], design.n_groups
+    """Return each target's R², from (rows, targets) squared errors, and their mean's interval."""
+    centred, sizes = targets - targets.mean(axis=0), design.sizes[:, None]
     lost, spread, total = (design.means(part) * sizes for part in (errors, centred**2, centred))
     shares = ratio(lost.sum(axis=0), spread.sum(axis=0))
     rest = spread.sum(axis=0) - spread - ratio(total**2, len(design) - sizes)
     without = ratio(lost.sum(axis=0) - lost, np.maximum(rest, 1e-9 * spread.sum(axis=0)))
-    logs = np.log(without.mean(axis=1) + 1e-300)
+    least, most = shares.mean() * _factors(without.mean(axis=1), widening)
+    return 1 - shares, (float(1 - most), float(1 - least))
+
+
+def rmse_interval(squares: Array, design: Design) -> Interval:
+    """Return the interval of the root of the mean of the rows' cross-validated squared errors."""
+    without = ratio(
+        squares.sum() - design.means(squares) * design.sizes, len(design) - design.sizes
+    )
+    low, high = np.sqrt(squares.mean() * _factors(without, SHARED_TRAINING)).tolist()
+    return low, high
+
+
+def _factors(without: Array, widening: float) -> Array:
+    """Return what takes a loss to the ends of its interval, given the loss without each group.
+
+    This is the jackknife, on the log. A few groups that hold most of the loss leave it fewer
+    degrees of freedom (Satterthwaite's).
+    """
+    logs, n = np.log(np.maximum(without, 1e-300)), len(without)
     squares = (logs - logs.mean()) ** 2
     dof = np.clip(ratio(2 * squares.sum() ** 2, n * squares.var()), 1, max(n - 1, 1))
     reach = widening * special.stdtrit(dof, LEVEL) * np.sqrt((n - 1) * squares.mean())
-    reach = min(reach, MOST_REACH) if n > 2 else MOST_REACH
-    low, high = (1 - shares.mean() * np.exp(reach * np.array([1, -1]))).tolist()
-    return 1 - shares, (low, high)
+    return np.exp((min(reach, MOST_REACH) if n > 2 else MOST_REACH) * np.array([-1, 1]))
 
 
 def overlap_error(values: Array, test_sets: Array) -> float:

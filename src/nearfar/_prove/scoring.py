@@ -59,6 +59,8 @@ class TargetScores(Scores):
 
     squares: Array
     baseline_squares: Array
+    #: Each held-out sample's error as a share of its split's, and zero for the others.
+    shares: Array
 
     def loss(self) -> float:
         baseline = self.baseline_squares.sum(axis=0)
@@ -133,8 +135,11 @@ def score_targets(targets: Array, tested: Array, predicted: Array) -> TargetScor
         np.einsum("sn,snt->st", tested, (targets - guess) ** 2)
         for guess in (predicted, (targets[0] + trained @ (targets - targets[0]))[:, None])
     )
+    error = np.sqrt(squares.mean(axis=1) / tested.sum(axis=1))
+    own = np.sqrt(np.mean((targets - predicted) ** 2, axis=-1)) * tested
     return TargetScores(
-        error=np.sqrt(squares.mean(axis=1) / tested.sum(axis=1)),
+        error=error,
+        shares=ratio(own, error[:, None]).astype(np.float32),
         baseline=np.sqrt(baseline.mean(axis=1) / tested.sum(axis=1)),
         relative_variance=_target_relative_variance(targets, tested, predicted),
         squares=squares,
