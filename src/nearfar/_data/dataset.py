@@ -46,7 +46,7 @@ class Dataset(Record):
     Attributes
     ----------
     y, y_name : labels as objects (None where missing), or a column of floats for each target (NaN)
-    groups, batch : the values of those columns, or None
+    groups, batch, covariates : the values of those columns, or None
     sample_names, feature_names : lists; where there are none, "0", "1", … and "x0", "x1", …
     notes : what was assumed or left out in reading
     annotations : the further columns that ``read`` was asked for, as text
@@ -135,12 +135,17 @@ class Dataset(Record):
         return self.samples[self.roles.batch].to_numpy() if self.roles.batch else None
 
     @property
+    def covariates(self) -> pd.DataFrame | None:
+        return self.samples[list(self.roles.covariates)] if self.roles.covariates else None
+
+    @property
     def labelled_rows(self) -> Array:
-        """The positions of the samples that have a label, or a value for every target."""
-        return np.flatnonzero(self.samples[self.y_names].notna().to_numpy().all(axis=1))
+        """The positions of the samples that have their outcome, and every covariate."""
+        needed = [*self.y_names, *self.roles.covariates] if self.y_names else []
+        return np.flatnonzero(self.samples[needed].notna().to_numpy().all(axis=1))
 
     def labelled(self) -> "Dataset":
-        """Return only the samples that have a label, or a value for every target."""
+        """Return only the samples that have their outcome, and every covariate."""
         return self.take(self.labelled_rows)
 
     def take(self, rows: Sequence[int] | Array | slice) -> "Dataset":

@@ -31,6 +31,7 @@ MOST_DRAWS = 200
 MOST_FOR_TUNING, TUNING_FOLDS, ENOUGH_HELD_OUT = 18_000, 6, 600
 #: Exchanging two outcomes inside each of this many groups gives a thousand permutations.
 ENOUGH_TO_EXCHANGE = 10
+NO_BATCH = "If that is no batch, give --batch none (batch=False), or name another with --batch COL."
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -46,6 +47,13 @@ class Design(BaseCrossValidator):
     finding: Finding | None = None
     #: Of ``split``, by which scikit-learn's estimators tune themselves.
     n_splits: int = 5
+    #: (rows, terms), where the question is what the features add to them.
+    covariates: Array | None = None
+    #: What the batches are called: all together, and each by its number.
+    batch_title: str = "batch"
+    batch_names: tuple[str, ...] = ()
+    #: Why they were taken for batches, if they were not declared.
+    batch_reason: str = ""
 
     def __len__(self) -> int:
         return len(self.groups)
@@ -79,15 +87,48 @@ class Design(BaseCrossValidator):
         return np.zeros(len(self), dtype=np.intp) if self.outcome is None else self.outcome.codes
 
     @property
+    def strata(self) -> Array:
+        """Each row's batch; all zero where there are none."""
+        return np.zeros(len(self), dtype=np.intp) if self.batches is None else self.batches
+
+    @cached_property
+    def coincides(self) -> bool:
+        """Whether no batch holds two outcomes, so that nothing can be compared within one."""
+        if self.batches is None or self.outcome is None:
+            return False
+        return paired(self.batches, self.outcome.levels).max() < len(np.unique(self.batches))
+
+    @property
     def findings(self) -> tuple[Finding, ...]:
         """What a user should know of the rows behind a score."""
-        pooled = Finding(
-            "batch",
-            "Permutations and q-values compare samples within their batch, but scores pool the "
-            "batches: one that goes with the outcome raises them.",
-            "For the score on a batch that was never seen, give the batch as --groups too.",
+        return tuple(filter(None, [self.finding, self.batch_finding]))
+
+    @property
+    def batch_finding(self) -> Finding | None:
+        if self.batches is None or self.outcome is None:
+            return None
+        title = self.batch_title
+        taken = f"{title} was taken as the batch, since {self.batch_reason}. " * bool(
+            self.batch_reason
         )
-        return tuple(filter(None, [self.finding, None if self.batches is None else pooled]))
+        if self.coincides:
+            return Finding(
+                "confounded",
+                f"{taken}Each {title} holds only one outcome, so this study cannot tell the "
+                "outcome from the batch, and nothing is claimed.",
+                f"Measure samples with different outcomes in one batch. {NO_BATCH}",
+            )
+        within = f"Scores and tests compare only samples of the same {title}."
+        return Finding("batch", f"{taken}{within}", NO_BATCH * bool(taken))
+
+    def within(self, values: Array) -> Array:
+        """Return (rows, columns) values less the means of their batches."""
+        batches = Design(pd.factorize(self.strata)[0])
+        steps = values - values[batches.first[batches.groups]]
+        return steps - batches.means(steps)[batches.groups]
+
+    def pooled(self) -> "Design":
+        return replace(self, batches=None)
 
     def take(self, rows: Array | slice) -> "Design":
         return replace(
@@ -96,6 +137,7 @@ class Design(BaseCrossValidator):
             outcome=self.outcome and self.outcome.take(rows),
             batches=None if self.batches is None else self.batches[rows],
             copy_of=None if self.copy_of is None else self.copy_of[rows],
+            covariates=None if self.covariates is None else self.covariates[rows],
         )
 
     def original_of(self, *, by_outcome: bool = False) -> Array:
@@ -119,13 +161,15 @@ class Design(BaseCrossValidator):
     # Splits
 
     def folds(self, n_folds: int, rng: np.random.Generator) -> Array:
-        """Return each row's fold. Groups are shuffled, lined up by outcome, and dealt like cards.
+        """Return each row's fold. Groups are shuffled, lined up by outcome and batch, and dealt.
 
         That is ``StratifiedKFold``'s allocation, which here also serves for rare classes.
         """
         strata = self._strata
         if self.outcome is not None and self.outcome.numeric:
-            strata = np.argsort(np.argsort(self.means(self.outcome.columns)[:, 0])) // (4 * n_folds)
+            batches = self.strata[self.first]
+            order = np.lexsort((self.means(self.outcome.columns)[:, 0], batches))
+            strata = paired(batches, np.argsort(order) // (4 * n_folds))
         folds = np.empty(self.n_groups, dtype=np.intp)
         folds[np.lexsort((rng.random(len(folds)), strata))] = np.arange(len(folds)) % n_folds
         return folds[self.groups]
@@ -217,7 +261,7 @@ class Design(BaseCrossValidator):
         mixed = np.bincount(self.groups[np.unique(cells, return_index=True)[1]]) > 1
         if 0 < mixed.sum() < ENOUGH_TO_EXCHANGE:  # A few large groups, such as sites.
             cells = paired(self.groups, np.arange(len(self)) * mixed[self.groups])
-        batches = np.zeros_like(cells) if self.batches is None else self.batches
+        batches = self.strata
         cells = paired(paired(self.groups, batches), cells)
         rows = np.unique(cells, return_index=True)[1]
         owners, batches = self.groups[rows], batches[rows]  # Cells are numbered by both, in turn.
@@ -306,9 +350,10 @@ class Design(BaseCrossValidator):
 
     @cached_property
     def _strata(self) -> Array:
-        """A group counts with its rarest class. Renaming the classes changes nothing."""
+        """A group counts with its rarest class, and its first batch. Names change nothing."""
         totals = np.where(self._members > 0, self._members.sum(axis=0), np.inf)
-        return pd.factorize(totals.argmin(axis=1))[0]
+        classes = pd.factorize(totals.argmin(axis=1))[0]
+        return classes if self.batches is None else paired(classes, self.batches[self.first])
 
     def _require_shared_classes(self) -> None:
         if self.n_groups == 1:

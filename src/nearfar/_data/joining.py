@@ -76,6 +76,7 @@ def with_roles(
     ``rows`` labels the rows as the user passed them. ``numeric`` says what kind ``y`` is.
     """
     labels = rows, None if is_numbering(data.samples.index) else data.samples.index
+    data = _with_covariates(data, others.pop("covariates", None), labels)
     for role, given in others.items():
         if given is False or isinstance(given, str):
             data = data.with_columns({}, **{role: given})
@@ -94,6 +95,26 @@ def with_roles(
     y = aligned(y if (frame := as_frame(y)) is None else frame, "y", *labels)
     names = list(y.columns) if isinstance(y, pd.DataFrame) else [getattr(y, "name", None)]
     return _with_outcome(data, y, [name and _free(name, data) for name in names], numeric)
+
+
+def _with_covariates(data: Dataset, given: Any, labels: tuple[pd.Index | None, ...]) -> Dataset:
+    if given is None:
+        return data
+    if isinstance(given, str | list | tuple) and all(isinstance(name, str) for name in given):
+        names = [given] if isinstance(given, str) else given
+        return data.with_columns({}, covariates=tuple(names))
+    frame = as_frame(given)
+    if frame is None and not isinstance(given, pd.Series | dict):
+        values = pd.DataFrame(np.asarray(given)).rename(columns=lambda at: f"covariate {at + 1}")
+    else:
+        values = pd.DataFrame(aligned(given if frame is None else frame, "covariates", *labels))
+    if len(values) != len(data.samples):
+        raise InputError(
+            f"There are {counted(len(data.samples), 'sample')}, but covariates for "
+            f"{len(values):,}. Give a row for each sample."
+        )
+    columns = {_free(name, data, *data.y_names): own.array for name, own in values.items()}
+    return data.with_columns(columns, covariates=tuple(columns))
 
 
 def column_names(y: Any, table: pd.DataFrame) -> list[str]:

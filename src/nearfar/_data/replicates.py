@@ -26,6 +26,7 @@ from nearfar._data.closeness import (
     share_outcome,
     some_columns,
 )
+from nearfar._data.covariates import coded, coding_of
 from nearfar._data.dataset import Dataset
 from nearfar._data.design import FEWEST_GROUPS, Design
 from nearfar._data.outcome import Outcome
@@ -58,6 +59,8 @@ def find_design(data: Dataset, outcome: Outcome | None) -> Design:
     """Return the design of complete data. Copies of a row always belong to its group."""
     n, distinct = len(data.samples), nearly_distinct_rows(data.X)
     design = Design(np.arange(n), outcome, _declared(data, "batch"), copy_of=distinct.inverse)
+    if outcome is not None and (known := data.covariates) is not None:
+        design = replace(design, covariates=coded(known, coding_of(known)))
     if data.roles.groups is False:
         return design
     copies = _copies(data.X, distinct)
