@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -19,6 +20,12 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., Any])
 Options = Mapping[str, Any]
 
+
+def _split(context: click.Context, option: click.Parameter, lists: Sequence[str]) -> list[str]:
+    rows = (next(csv.reader([text], skipinitialspace=True), []) for text in lists)
+    return [name.strip() for row in rows for name in row if name.strip()]
+
+
 READING: dict[str, dict[str, Any]] = {
     "--label": {"metavar": "COL", "help": "The column, row or annotation with the classes."},
     "--target": {
@@ -26,6 +33,24 @@ READING: dict[str, dict[str, Any]] = {
         "multiple": True,
         "callback": lambda context, option, names: names or None,
         "help": "The same, for a measured quantity to predict. Repeatable.",
+    },
+    "--time": {"metavar": "COL", "help": "For survival: how long each sample was followed."},
+    "--event": {"metavar": "COL", "help": "For survival: whether that ended in the event."},
+    "--event-value": {
+        "metavar": "WORD",
+        "multiple": True,
+        "help": "What marks the event in that column, where this is not plain. Repeatable.",
+    },
+    "--covariates": {
+        "metavar": "COL",
+        "multiple": True,
+        "callback": _split,
+        "help": "What is known anyway, such as age,grade; the features must add to it. Repeatable.",
+    },
+    "--where": {
+        "metavar": "TEST",
+        "multiple": True,
+        "help": "Keep only such samples: 'Class in GC,HE', 'type != QC', 'age >= 50'. Repeatable.",
     },
     "--labels-from": {
         "type": click.Path(path_type=Path),
@@ -56,7 +81,7 @@ READING: dict[str, dict[str, Any]] = {
     "--missing-label": {
         "metavar": "CODE",
         "multiple": True,
-        "help": "The same for the label or target; 'none' takes every code for a value.",
+        "help": "The same for the outcome and covariates; 'none' takes every code for a value.",
     },
     "--below-limit": {
         "type": click.Choice(["half", "limit", "zero", "missing"]),

@@ -15,6 +15,7 @@ from nearfar._core.numbered import numbered
 from nearfar._core.records import Record, plain
 from nearfar._core.types import Array, Matrix
 from nearfar._data.outcome import Outcome
+from nearfar._data.survival import as_events, as_times
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Roles:
 
     Attributes
     ----------
-    label, targets, batch, covariates : the names of those columns
+    label, targets, time, event, batch, covariates : the names of those columns
     groups : the same; None has replicates looked for, and False says that there are none
     """
 
@@ -32,6 +33,17 @@ class Roles:
     groups: str | Literal[False] | None = None
     batch: str | Literal[False] | None = None
     covariates: tuple[str, ...] = ()
+    time: str | None = None
+    event: str | None = None
+
+    def __post_init__(self) -> None:
+        if (self.time is None) != (self.event is None):
+            raise InputError("A time of follow-up and its event go together. Give both.")
+
+    def with_outcome(self, **outcome: Any) -> "Roles":
+        """Return the roles with another label, targets, or time and event; or with none."""
+        none: dict[str, Any] = {"label": None, "targets": (), "time": None, "event": None}
+        return replace(self, **none | outcome)
 
 
 class Dataset(Record):
@@ -41,11 +53,12 @@ class Dataset(Record):
     ----------
     X : (n_samples, n_features) array or sparse matrix
     samples, features : DataFrames with a row for each, indexed by name; by default empty ones
-    roles : the columns of ``samples`` that are the label, targets, groups, batch and covariates
+    roles : the columns of ``samples`` that are the outcome, groups, batch and covariates
 
     Attributes
     ----------
-    y, y_name : labels as objects (None where missing), or a column of floats for each target (NaN)
+    y, y_name : labels as objects (None where missing), or a column of floats for each target (NaN);
+        for survival, the time and then the event as 1 or 0
     groups, batch, covariates : the values of those columns, or None
     sample_names, feature_names : lists; where there are none, "0", "1", … and "x0", "x1", …
     notes : what was assumed or left out in reading
@@ -104,10 +117,14 @@ class Dataset(Record):
 
     @property
     def y_names(self) -> list[str]:
+        if self.roles.time and self.roles.event:
+            return [self.roles.time, self.roles.event]
         return list(self.roles.targets) if self.roles.label is None else [self.roles.label]
 
     @property
     def outcome_role(self) -> str | None:
+        if self.roles.time:
+            return "survival"
         return "label" if self.roles.label else "target" if self.roles.targets else None
 
     @property
@@ -116,7 +133,14 @@ class Dataset(Record):
 
     @cached_property
     def outcomes(self) -> dict[str, Array]:
-        """The label, or each target, by name."""
+        """The label, each target, or the time and the event, by name."""
+        if self.roles.time:
+            time, event = self.y_names
+            times, events = (self.samples[name].to_numpy() for name in self.y_names)
+            return {
+                time: as_times(times, time, self.samples.index),
+                event: as_events(events, "event")[0],  # Its name has had its say in reading.
+            }
         kind, gap = (object, None) if self.roles.label else (np.float64, np.nan)
         columns = ((name, self.samples[name].astype(object)) for name in self.y_names)
         return {name: c.where(c.notna(), gap).to_numpy(kind) for name, c in columns}
@@ -125,6 +149,11 @@ class Dataset(Record):
     def y(self) -> Array | None:
         columns = list(self.outcomes.values())
         return np.column_stack(columns) if len(columns) > 1 else next(iter(columns), None)
+
+    @property
+    def given_y(self) -> Any:
+        """``y`` in a form that tells an estimator of its kind."""
+        return pd.DataFrame(self.y, columns=["time", "event"]) if self.roles.time else self.y
 
     @property
     def groups(self) -> Array | None:
@@ -178,7 +207,8 @@ class Dataset(Record):
         """Return the checked outcome of labelled data; a class needs ``least`` samples."""
         if self.y is None:
             return None
-        return Outcome.of(self.y, len(self.y), bool(self.roles.targets), least)
+        numeric = None if self.roles.time else bool(self.roles.targets)
+        return Outcome.of(self.given_y, len(self.y), numeric, least)
 
     def outcome_if_usable(self) -> Outcome | None:
         """Where labels only colour a picture, missing or uniform ones must not stop the run."""
@@ -197,7 +227,10 @@ class Dataset(Record):
         """Return a line such as "62 samples × 2000 features; label: tumour 40, normal 22"."""
         n_samples, n_features = self.X.shape
         shape = f"{counted(n_samples, 'sample')} × {counted(n_features, 'feature')}"
-        described = (f"{name}: {_described(values)}" for name, values in self.outcomes.items())
+        described = [f"{name}: {_described(values)}" for name, values in self.outcomes.items()]
+        if event := self.roles.event:
+            happened, censored = (int(np.sum(self.outcomes[event] == code)) for code in (1, 0))
+            described[1] = f"{event}: {counted(happened, 'event')}, {censored:,} censored"
         return "; ".join([shape.replace(",", ""), *described])
 
     def to_dict(self) -> dict[str, Any]:

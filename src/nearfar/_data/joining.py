@@ -12,9 +12,19 @@ from nearfar._compute.validation import as_frame
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.types import Array
 from nearfar._data.dataset import Dataset, is_numbering
-from nearfar._data.outcome import as_target, is_numeric_target, missing_codes, one_spelling
+from nearfar._data.outcome import (
+    Kind,
+    as_target,
+    is_censored,
+    is_numeric_target,
+    missing_codes,
+    one_spelling,
+    require_named,
+)
+from nearfar._data.survival import as_survival, time_and_event
 
 NUMBERS = ("integer", "floating", "mixed-integer-float")
+KINDS: dict[str | None, Kind] = {"label": False, "target": True, "survival": "survival"}
 
 
 def row_index(X: Any) -> pd.Index | None:
@@ -69,7 +79,7 @@ def _as_text(index: pd.Index) -> pd.Index:
 
 
 def with_roles(
-    data: Dataset, rows: pd.Index | None, y: Any = None, numeric: bool | None = None, **others: Any
+    data: Dataset, rows: pd.Index | None, y: Any = None, numeric: Kind = None, **others: Any
 ) -> Dataset:
     """Give the data an outcome, groups and a batch: each its values, or the name of a column.
 
@@ -84,12 +94,13 @@ def with_roles(
             values = _one_each(aligned(given, role, *labels), len(data.samples), role, ndim=1)
             name = _free(getattr(given, "name", None) or role, data, *data.y_names)
             data = data.with_columns({name: values}, **{role: name})
-    if y is None and data.y is not None and numeric not in (None, bool(data.roles.targets)):
+    if y is None and data.y is not None and numeric not in (None, KINDS[data.outcome_role]):
+        is_censored(data.given_y, numeric)
         y = data.y_names
     if y is None:
         return data
+    data = replace(data, roles=data.roles.with_outcome())
     if named := column_names(y, data.samples):
-        data = replace(data, roles=replace(data.roles, label=None, targets=()))
         y = data.samples[named]
         return _with_outcome(data, y.squeeze(axis=1), named, numeric)
     y = aligned(y if (frame := as_frame(y)) is None else frame, "y", *labels)
@@ -126,19 +137,18 @@ def column_names(y: Any, table: pd.DataFrame) -> list[str]:
     return [y] if isinstance(y, str) else list(y) if named else []
 
 
-def _with_outcome(data: Dataset, y: Any, names: list[Any], numeric: bool | None) -> Dataset:
+def _with_outcome(data: Dataset, y: Any, names: list[Any], numeric: Kind) -> Dataset:
+    if is_censored(y, numeric):
+        return _with_survival(data, y)
     values = _one_each(y, len(data.samples), "y", ndim=2)
     known = ~pd.isna(values)
     if not known.any():
         raise InputError("No sample has a label or a target value.")
     if values.ndim == 1 and pd.api.types.infer_dtype(values[known]) in NUMBERS:
         floats = np.where(known, values, np.nan).astype(np.float64)
-        if codes := missing_codes(floats, names[0] or "y"):
-            found = examples(f"{code:g}" for code in codes)
-            _warn([f"Took {found} in y for missing. To keep it: read(…, missing_label='none')."])
-            known &= ~np.isin(floats, codes)
-            values[~known] = None
-    if numeric is None:
+        known &= ~_coded_gaps(floats, names[0] or "y")
+        values[~known] = None
+    if unstated := numeric is None:
         categorical = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
         numeric = values.ndim == 2 or (not categorical and is_numeric_target(values[known], None))
     if not numeric:
@@ -147,19 +157,45 @@ def _with_outcome(data: Dataset, y: Any, names: list[Any], numeric: bool | None)
         name = names[0] or _free("label", data)
         values, notes = one_spelling(values)
         _warn(notes)
-        return data.with_columns({name: values}, label=name, targets=())
+        return data.with_columns({name: values}, label=name)
     targets = np.full(values.shape, np.nan)
     targets[known] = as_target(values[known], int(known.sum()))
     columns = targets.reshape(len(targets), -1).T
     if len(set(names)) != len(columns) or not all(names):
+        if unstated:
+            require_named(targets)
         numbers = [""] if len(columns) == 1 else [f" {at + 1}" for at in range(len(columns))]
         names = [_free(f"target{number}", data) for number in numbers]
-    return data.with_columns(dict(zip(names, columns, strict=True)), label=None, targets=(*names,))
+    return data.with_columns(dict(zip(names, columns, strict=True)), targets=(*names,))
 
 
-def _warn(notes: list[str]) -> None:
+def _with_survival(data: Dataset, y: Any) -> Dataset:
+    time, event = time_and_event(y)
+    _one_each(time, len(data.samples), "y", ndim=1)
+    if time.dtype.kind in "fiu" and not (isinstance(y, np.ndarray) and y.dtype.names):
+        floats = time.to_numpy(np.float64, na_value=np.nan)
+        y = pd.concat([time.mask(_coded_gaps(floats, "the time")), event], axis=1)
+    times, events, notes = as_survival(y)
+    if np.isnan(times + events).all():
+        raise InputError("No sample has both a time and an event.")
+    _warn(notes)
+    names = [time.name, event.name]
+    if not all(name and isinstance(name, str) for name in names) or names[0] == names[1]:
+        names = ["time", "event"]
+    first, second = (_free(name, data) for name in names)
+    return data.with_columns({first: times, second: events}, time=first, event=second)
+
+
+def _coded_gaps(values: Array, name: str) -> Array:
+    if codes := missing_codes(values, name):
+        found = examples(f"{code:g}" for code in codes)
+        _warn([f"Took {found} in y for missing. To keep it: read(…, missing_label='none')."], 7)
+    return np.isin(values, codes)
+
+
+def _warn(notes: list[str], depth: int = 6) -> None:
     for note in notes:
-        warnings.warn(note, stacklevel=6)
+        warnings.warn(note, stacklevel=depth)
 
 
 def _one_each(given: Any, n_samples: int, role: str, ndim: int) -> Array:

@@ -1,10 +1,11 @@
-"""Class labels and numeric targets."""
+"""Class labels, numeric targets and censored times."""
 
 import re
 import warnings
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,16 @@ from sklearn.utils import column_or_1d
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.types import Array
 from nearfar._data.names import key
+from nearfar._data.survival import (
+    AS_SURVIVAL,
+    as_survival,
+    is_survival,
+    martingale_residuals,
+    structured,
+)
+
+#: What ``y`` is: a quantity (True), classes (False), times with events, or whatever it looks like.
+Kind = bool | Literal["survival"] | None
 
 #: Up to so many whole numbers are class codes, unless they lie far apart and seldom recur.
 MOST_CODES = 20
@@ -20,21 +31,34 @@ MOST_CODES = 20
 ALLELES = re.compile(r"((\w)[/|]?\2)+", re.IGNORECASE)
 #: What statistics packages and PLINK write for a missing number.
 NINES = re.compile(r"-9+|99+|-666|-?(777+|888+)|-999\.\d+")
+#: A held-out concordance rests on the events, and with fewer it is not worth stating.
+FEWEST_EVENTS = 10
 
 
 @dataclass(frozen=True)
 class Outcome:
     """Checked labels or targets, with none missing."""
 
-    #: Labels in their own type, or floats of shape (samples,) or (samples, targets).
+    #: Labels in their own type; floats of shape (samples,) or (samples, targets); or, as in
+    #: scikit-survival, a structured array of ``event`` and ``time``.
     y: Array
     #: The sorted classes, and each sample's position among them; None and zeros for a target.
     classes: Array | None
     codes: Array
 
     @classmethod
-    def of(cls, y: Any, n_samples: int, numeric: bool | None = None, least: int = 1) -> "Outcome":
+    def of(cls, y: Any, n_samples: int, numeric: Kind = None, least: int = 1) -> "Outcome":
         """``least`` is the fewest samples that a class may have."""
+        if is_censored(y, numeric):
+            time, event, notes = as_survival(_required(y))
+            for note in notes:
+                warnings.warn(note, stacklevel=3)
+            _given(np.c_[time, event], n_samples)
+            outcome = cls(structured(time, event), None, np.zeros(n_samples, dtype=np.intp))
+            outcome.require_events(1)
+            if not outcome.columns.any():
+                raise InputError("No sample outlasts an event, so there is no order to predict.")
+            return outcome
         if not (is_numeric_target(y) if numeric is None else numeric):
             classes, codes = encode_labels(y, n_samples, min_per_class=least)
             return cls(classes[codes], classes, codes)
@@ -48,8 +72,39 @@ class Outcome:
         return self.classes is None
 
     @property
+    def censored(self) -> bool:
+        return self.y.dtype.names is not None
+
+    @cached_property
+    def time(self) -> Array:
+        return np.ascontiguousarray(self.y["time"])
+
+    @cached_property
+    def event(self) -> Array:
+        return np.ascontiguousarray(self.y["event"])
+
+    @cached_property
+    def _residuals(self) -> Array:
+        return martingale_residuals(self.time, self.event)[:, None]
+
+    def require_events(self, least: int = FEWEST_EVENTS) -> None:
+        """Refuse censored times with too few events. Other outcomes pass."""
+        if self.censored and (count := int(self.event.sum())) < least:
+            raise InputError(
+                f"There {'is' if count == 1 else 'are'} {counted(count, 'event')} among "
+                f"{counted(len(self.y), 'sample')}, and this needs at least {least}: censored "
+                "times alone do not say who is at risk. Check which value marks the event "
+                "(--event-value), or use an endpoint with more events."
+            )
+
+    @property
     def columns(self) -> Array:
-        """The targets, or an indicator of each class, as (samples, columns)."""
+        """The targets, or an indicator of each class, as (samples, columns).
+
+        Censored times give their martingale residuals, which are high for an early event.
+        """
+        if self.censored:
+            return self._residuals
         if self.classes is None:
             return self.y.reshape(len(self.y), -1)
         return (self.codes[:, None] == np.arange(len(self.classes))).astype(np.float64)
@@ -57,12 +112,36 @@ class Outcome:
     @property
     def levels(self) -> Array:
         """A number for each sample, the same where the outcome is exactly the same."""
+        if self.censored:
+            return np.unique(self.y, return_inverse=True)[1]
         if self.numeric:
             return np.unique(self.columns, axis=0, return_inverse=True)[1].ravel()
         return self.codes
 
     def take(self, rows: Array | slice) -> "Outcome":
         return Outcome(self.y[rows], self.classes, self.codes[rows])
+
+
+def is_censored(y: Any, numeric: Kind) -> bool:
+    """Tell whether ``y`` is to be taken as times with events, which nothing else can take."""
+    if isinstance(numeric, bool) and is_survival(y):
+        raise InputError(
+            "The outcome is a time with an event, which cannot be taken for "
+            f"{'a plain quantity' if numeric else 'classes'}. Use the goal survival, or a method "
+            "for censored times such as CoxRegression."
+        )
+    return numeric == "survival" or is_survival(y)
+
+
+def require_named(targets: Array) -> None:
+    """Refuse two columns with no names that could be two targets, or a time and an event."""
+    if targets.shape[1:] == (2,):
+        few, many = sorted((np.unique(own[~np.isnan(own)]) for own in targets.T), key=len)
+        if few.tolist() in ([0, 1], [1, 2]) and len(many) > 5 and many[0] >= 0:
+            raise InputError(
+                f"The two columns of y look like a time of follow-up and an event. {AS_SURVIVAL} "
+                "If they are two quantities, name them in a DataFrame."
+            )
 
 
 def is_numeric_target(y: Any, unclear: bool | None = False) -> bool:
@@ -118,16 +197,20 @@ def missing_codes(values: Array, name: str) -> list[float]:
     return distinct[coded & apart].tolist()
 
 
+def spelling(label: str, n_labels: int) -> str:
+    """Return what the spellings of one class have in common."""
+    signed = re.sub(r"(?<=[\s_])-(?=\d)", "minus", label.strip())
+    bare = re.sub(r"(?<=[^\W_])[\s_-]+(?=[^\W_])|\.$", " ", signed).strip()
+    letter = len(bare) == 1 and (bare.lower() not in "mfyn" or n_labels > 6)
+    return bare if letter or ALLELES.fullmatch(bare) else key(bare)
+
+
 def one_spelling(labels: Array) -> tuple[Array, list[str]]:
     """Give labels that differ only in case or spacing their commonest spelling, with a note."""
     spellings: dict[str, list[str]] = {}
     sizes = Counter(label for label in labels.tolist() if isinstance(label, str))
     for label, _ in sizes.most_common():
-        signed = re.sub(r"(?<=[\s_])-(?=\d)", "minus", label.strip())
-        bare = re.sub(r"(?<=[^\W_])[\s_-]+(?=[^\W_])|\.$", " ", signed).strip()
-        letter = len(bare) == 1 and (bare.lower() not in "mfyn" or len(sizes) > 6)
-        cased = letter or ALLELES.fullmatch(bare)
-        spellings.setdefault(bare if cased else key(bare), []).append(label)
+        spellings.setdefault(spelling(label, len(sizes)), []).append(label)
     merged = [group for group in spellings.values() if len(group) > 1]
     if not merged or len(spellings) < 2:
         return labels, []
@@ -181,10 +264,15 @@ def _cannot_be_codes(values: Array) -> bool:
     return bool((values % 1).any()) or len(values) < 4 * len(np.unique(values))
 
 
-def _given(y: Any, n_samples: int) -> Array:
+def _required(y: Any) -> Any:
     if y is None:
         raise InputError("This method requires y to be passed, but the target y is None.")
-    values = np.asarray(y)
+    return y
+
+
+def _given(y: Any, n_samples: int) -> Array:
+    is_censored(y, numeric=False)
+    values = np.asarray(_required(y))
     if values.ndim == 0 or len(values) != n_samples:
         raise InputError(
             f"There are {counted(n_samples, 'sample')} but {len(np.atleast_1d(values)):,} labels "

@@ -17,7 +17,9 @@ from nearfar._core.types import Array
 from nearfar._data.dataset import Dataset, is_numbering
 from nearfar._data.joining import column_names, row_index, with_roles
 from nearfar._data.meaning import meaning_of, with_meaning
+from nearfar._data.outcome import Kind
 from nearfar._data.replicates import ID
+from nearfar._io.endpoints import endpoints, require_uncensored, without_features
 from nearfar._io.for_model import read_with_names
 from nearfar._io.non_features import recodings
 
@@ -26,7 +28,7 @@ def as_dataset(
     X: Any,
     y: Any = None,
     *,
-    numeric: bool | None = None,
+    numeric: Kind = None,
     metric: str | None = None,
     sample_names: Names = None,
     feature_names: Names = None,
@@ -36,8 +38,9 @@ def as_dataset(
 ) -> Dataset:
     """Return ``X`` with its names, and with ``y``, ``groups`` and ``batch`` in their roles.
 
-    ``numeric`` says whether ``y`` is a quantity, and a ``metric`` whether ``X`` holds distances.
-    A table is read with a model's features, and its options for ``reading``.
+    ``numeric`` says whether ``y`` is a quantity, or is "survival" for a time and an event. A
+    ``metric`` says whether ``X`` holds distances. A table is read with a model's features, and its
+    options for ``reading``.
     """
     X = X if (frame := as_frame(X)) is None else frame
     rows, pairwise = row_index(X), metric == "precomputed"
@@ -67,12 +70,18 @@ def as_dataset(
         data = replace(data, pairwise="distances" if pairwise else None)
     data = with_roles(data, rows, y, numeric, **others)
     judged = frame is not None and not (pairwise or model_features or feature_names is not None)
-    for name, values in data.outcomes.items() if judged and data.given_names[1] else ():
-        if recoded := recodings(data.X, data.feature_names, name, values):
-            _warn_of([data.feature_names[at] for at in recoded])
-            kept = np.delete(np.arange(data.X.shape[1]), recoded)
-            data = replace(data, X=data.X[:, kept], features=data.features.iloc[kept])
+    if y is not None and not model_features:
+        require_uncensored(data)
+    if judged and data.given_names[1] and (found := _restating(data)):
+        _warn_of([data.feature_names[at] for at in found])
+        data = without_features(data, found)
     return data
+
+
+def _restating(data: Dataset) -> list[int]:
+    """Return the features that give the outcome away."""
+    recoded = (recodings(data.X, data.feature_names, *own) for own in data.outcomes.items())
+    return sorted({*endpoints(data), *(at for found in recoded for at in found)})
 
 
 def as_given(X: Any, y: Any, **roles: Any) -> tuple[Dataset, Any]:
@@ -102,7 +111,15 @@ def as_given(X: Any, y: Any, **roles: Any) -> tuple[Dataset, Any]:
         return data, in_memory(data.X)
     numbers = numbers if numbers.size else np.arange(len(X))[:, None]
     data = _named_by_id(Dataset(as_matrix(numbers, finite=False), known))
-    return with_roles(data, row_index(frame), y, **roles), X
+    data = with_roles(data, row_index(frame), y, **roles)
+    if frame is not None and len((own := X.select_dtypes(["number", "bool"])).columns):
+        values = own.to_numpy(np.float64, na_value=np.nan)
+        named_data = data.with_features(values, list(map(str, own.columns)))
+        require_uncensored(named_data)
+        if blanked := list(own.columns[endpoints(named_data)]):
+            X[blanked] = 0
+            _warn_of(blanked)
+    return data, X
 
 
 def _coded(frame: pd.DataFrame) -> Array:

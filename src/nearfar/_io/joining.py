@@ -16,6 +16,7 @@ from nearfar._io.sheets import Sheet
 from nearfar._io.table import Axis, Table, as_names
 from nearfar._io.text.numbers import is_word
 from nearfar._io.vocabulary import INDEX, LABEL, SAMPLE_ID, is_id_name, says
+from nearfar._io.where import names_in
 
 
 @dataclass(frozen=True)
@@ -65,17 +66,18 @@ def find_join(table: Table, sheets: list[Sheet], options: Options) -> Join:
 
 def joined(table: Table, join: Join, options: Options) -> Table:
     """Give the rows of ``table``, which are its samples, the sheet's columns."""
+    others = (*options.others, *names_in(options.where))
     known = {
         name: np.append(column, np.array([None]))[join.rows]
         for at, (name, column) in enumerate(join.sheet.by_name().items())
-        if at != join.ids or any(positions(asked, [name]) for asked in options.others)
+        if at != join.ids or any(positions(asked, [name]) for asked in others)
     }
     notes = _leftover_notes(join, table.rows, options)
     y_name = options.y_names[0] if options.y_names else _only_label(join, known)
     bare = not join.sheet.may_be_data and len(join.sheet.columns) <= 2
     if len(known) == 1 and bare and not positions(y_name, table.rows.annotations):
         known = dict.fromkeys([y_name], *known.values())  # Its one column has no name of its own.
-    for name in (y_name, *options.wanted):
+    for name in (y_name, *options.wanted, *names_in(options.where)):
         _require_one_value(join, name)
     own = {name: v for name, v in table.rows.annotations.items() if not positions(name, known)}
     table = replace(table, rows=replace(table.rows, annotations=known | own), y_name=y_name)

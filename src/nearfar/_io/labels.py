@@ -1,4 +1,4 @@
-"""Taking the label, the target and other annotations from a table whose rows are samples."""
+"""Taking the outcome and other annotations from a table whose rows are samples."""
 
 import re
 from collections import Counter
@@ -12,6 +12,7 @@ from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.types import Array
 from nearfar._data.outcome import is_numeric_target, missing_codes, one_spelling
+from nearfar._data.survival import as_events, as_times
 from nearfar._io.names import position, positions
 from nearfar._io.options import Options
 from nearfar._io.table import Table, as_texts
@@ -30,11 +31,12 @@ NO_ANSWER = re.compile(
 
 def take_annotation(table: Table, name: str) -> tuple[Table, str, Array]:
     """Return the table without that name among its features, the name as stored, and its text."""
-    table, stored, texts = _taken(table, name)
+    table, stored, texts = column_texts(table, name)
     return table, stored, _without(texts, {t for t in set(texts) if t and t.lower() in NO_LABEL})
 
 
-def _taken(table: Table, name: str) -> tuple[Table, str, Array]:
+def column_texts(table: Table, name: str) -> tuple[Table, str, Array]:
+    """As ``take_annotation``, with every word as it is written."""
     rows, features = table.rows, table.columns.names
     stored = position(name, rows.annotations)
     if stored is not None:
@@ -58,18 +60,47 @@ def _taken(table: Table, name: str) -> tuple[Table, str, Array]:
 
 
 def take_y(table: Table, options: Options) -> tuple[Table, dict[str, Array]]:
-    """Return the table without its label or targets, and those by name."""
+    """Return the table without the columns of its outcome, and those by name."""
+    if options.time is not None:
+        return _take_survival(table, options)
     asked = options.y_names or ([] if table.y_name is None else [table.y_name])
     columns = {}
     for name in asked:
-        table, stored, texts = _taken(table, name)
-        texts, notes = _without_gaps(texts, stored, options.missing_label, bool(options.target))
+        table, stored, texts = column_texts(table, name)
+        texts, notes = without_gaps(texts, stored, options.missing_label, bool(options.target))
         numeric = bool(options.target) or (not options.y_names and _is_quantity(texts, stored))
         if not options.y_names:
             notes.append(f"Took {stored} as the {'target' if numeric else 'label'}.")
         y, merged = (_as_numbers(texts, stored, table), []) if numeric else one_spelling(texts)
         columns[stored], table = y, table.noted(*notes, *merged, *_gaps(y, stored, table))
     return table, columns
+
+
+def _take_survival(table: Table, options: Options) -> tuple[Table, dict[str, Array]]:
+    columns, codes = dict[str, Array](), options.missing_label
+    for name, is_time in zip(options.y_names, (True, False), strict=True):
+        table, stored, texts = column_texts(table, name)
+        if stored in columns:
+            raise InputError(f"--time and --event both name {stored}. Give a column for each.")
+        texts, notes = without_gaps(texts, stored, codes, is_time)
+        if is_time:
+            cells = [text if (number := as_number(text)) is None else number for text in texts]
+            y = as_times(np.array(cells, dtype=object), stored, table.rows.names)
+        else:
+            y, assumed = as_events(texts, stored, options.event_value)
+            notes += assumed
+        columns[stored], table = y, table.noted(*notes, *_gaps(y, stored, table))
+    return table, columns
+
+
+def take_covariate(table: Table, name: str, options: Options) -> tuple[Table, str, Array]:
+    """As ``take_annotation``, with gaps found as in an outcome."""
+    table, stored, texts = take_annotation(table, name)
+    texts, notes = without_gaps(texts, stored, options.missing_label, False)
+    if (numbers := _numbers(texts)) is not None:
+        texts = as_texts(np.where(np.isfinite(numbers), numbers, np.nan))
+    table = replace(table, rows=table.rows.annotated(stored, texts))
+    return table.noted(*notes, *_gaps(texts, stored, table)), stored, texts
 
 
 def name_prefixes(names: list[str]) -> Array:
@@ -80,7 +111,7 @@ def _without(texts: Array, gaps: set[str]) -> Array:
     return np.array([None if text in gaps else text for text in texts], dtype=object)
 
 
-def _without_gaps(
+def without_gaps(
     texts: Array, name: str, codes: tuple[str, ...], target: bool
 ) -> tuple[Array, list[str]]:
     """Return the outcome with None for the ``codes``, or else for those that it seems to use."""
@@ -109,18 +140,18 @@ def _without_gaps(
 
 def _numbers(texts: Array) -> Array | None:
     """Return texts as numbers, with NaN for gaps; None if any is a word."""
-    read = {text: _number(text) for text in set(texts)}
+    read = {text: as_number(text) for text in set(texts)}
     return None if None in read.values() else np.array([read[text] for text in texts])
 
 
-def _number(text: str | None) -> float | None:
+def as_number(text: str | None) -> float | None:
     readings = (interpret(text or "", mark) for mark in ".,")
     return next((value for value, kind in readings if kind not in (GARBLED, WORD)), None)
 
 
 def _as_numbers(texts: Array, name: str, table: Table) -> Array:
     if (values := _numbers(texts)) is None:
-        first = next(at for at, text in enumerate(texts) if _number(text) is None)
+        first = next(at for at, text in enumerate(texts) if as_number(text) is None)
         raise InputError(
             f"The target {name} must be numbers, but is {texts[first]!r} for sample "
             f"{table.rows.names[first]}. For classes, use --label; for a gap, --missing-label."
@@ -138,7 +169,7 @@ def _is_quantity(texts: Array, name: str) -> bool:
 def _gaps(y: Array, name: str, table: Table) -> list[str]:
     lacking = [table.rows.names[at] for at in np.flatnonzero(pd.isna(y))]
     if len(lacking) == len(y):
-        raise InputError(f"No sample has a value for {name}. Choose another label or target.")
+        raise InputError(f"No sample has a value for {name}. Choose another column.")
     count = counted(len(lacking), "sample")
     note = f"No {name} for {count}, which supervised steps leave out: {examples(lacking)}."
     return [note] if lacking else []

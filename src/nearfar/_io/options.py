@@ -23,6 +23,10 @@ class Options:
 
     label: str | None = None
     target: tuple[str, ...] = ()
+    time: str | None = None
+    event: str | None = None
+    event_value: tuple[str, ...] = ()
+    where: tuple[str, ...] = ()
     labels_from: PathLike | None = None
     groups: str | Literal[False] | None = None
     batch: str | Literal[False] | None = None
@@ -51,11 +55,14 @@ class Options:
     n_filled: int = 0
 
     def __post_init__(self) -> None:
-        for name in ("label", "groups", "batch", "ids", "sheet"):  # A column may go by its number.
+        # A column may go by its number.
+        for name in ("label", "time", "event", "groups", "batch", "ids", "sheet"):
             if (given := getattr(self, name)) is not None and given is not False:
                 object.__setattr__(self, name, str(given))
         for name in (
             "target",
+            "event_value",
+            "where",
             "covariates",
             "annotations",
             "ignore",
@@ -71,9 +78,20 @@ class Options:
         require_choice("below_limit", self.below_limit, ("half", "limit", "zero", "missing", None))
         if self.label is not None and self.target:
             raise InputError("Give --label for classes or --target for a quantity, not both.")
+        if self.time is None and self.event is None and not self.event_value:
+            return
+        if self.time is None or self.event is None or self.time == self.event:
+            raise InputError(
+                "Survival needs two columns: --time for how long each sample was followed, and "
+                "--event for whether that ended in the event."
+            )
+        if self.label is not None or self.target:
+            raise InputError("Give one outcome: --time with --event, or --label, or --target.")
 
     @property
     def y_names(self) -> tuple[str, ...]:
+        if self.time is not None and self.event is not None:
+            return self.time, self.event
         return self.target if self.label is None else (self.label,)
 
     @property

@@ -16,6 +16,7 @@ from nearfar._io.profiles import OTHER_SCALE, sizes
 from nearfar._io.table import Axis, Table, as_names, in_order, is_whole, some_rows, spread
 from nearfar._io.text.numbers import numbers_in
 from nearfar._io.vocabulary import GENE_ID, LABEL, SAMPLE_ID, look_like_genes, matching, says
+from nearfar._io.where import names_in
 
 #: Beside a column such as "length", this many times more rows than columns suggests genes.
 GENES_PER_SAMPLE = 100
@@ -64,7 +65,7 @@ def settled(table: Table, options: Options) -> tuple[str | None, str]:
         )
         if in_columns or in_rows:
             return "rows" if in_columns >= in_rows else "columns", "the rows are known features"
-    for name in (*options.wanted, *filter(None, [table.y_name])):
+    for name in (*options.wanted, *filter(None, [table.y_name]), *names_in(options.where)):
         perturbed = says(GENE_ID, name) and positions(name, [table.rows.title])
         if perturbed or _describes(name, table.rows, table.columns):
             return "rows", ""

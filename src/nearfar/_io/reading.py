@@ -11,20 +11,21 @@ import pandas as pd
 
 from nearfar._compute.sources import is_anndata
 from nearfar._compute.validation import as_frame
-from nearfar._core.errors import InputError
+from nearfar._core.errors import InputError, examples
 from nearfar._core.files import PathLike
 from nearfar._data.dataset import Dataset, Roles
 from nearfar._data.meaning import with_meaning
-from nearfar._io import finishing, non_features, orientation, shapes, values
+from nearfar._io import endpoints, finishing, non_features, orientation, shapes, values
 from nearfar._io.formats import read_table
 from nearfar._io.formats.annotated import from_whole
 from nearfar._io.formats.frames import table_from_frame
 from nearfar._io.joining import find_join, joined
-from nearfar._io.labels import take_annotation, take_y
+from nearfar._io.labels import take_annotation, take_covariate, take_y
 from nearfar._io.options import AbsentError, Options
 from nearfar._io.pairwise import as_distances, as_pairwise
 from nearfar._io.sheets import read_sheets
 from nearfar._io.table import Table, as_names, as_texts
+from nearfar._io.where import kept_where
 
 
 def read(
@@ -32,10 +33,14 @@ def read(
     *,
     label: str | None = None,
     target: str | Sequence[str] | None = None,
+    time: str | None = None,
+    event: str | None = None,
+    event_value: float | str | Sequence[float | str] = (),
     groups: str | Literal[False] | None = None,
     batch: str | Literal[False] | None = None,
     covariates: str | Sequence[str] = (),
     labels_from: PathLike | None = None,
+    where: str | Sequence[str] = (),
     annotations: Sequence[str] = (),
     samples_in: str | None = None,
     ids: str | None = None,
@@ -60,8 +65,11 @@ def read(
     ----------
     path : a file or folder; or a DataFrame (pandas, Polars or Arrow) or an AnnData
     label, target : the column, row or annotation with the classes, or with a quantity (or several)
+    time, event : the same for a time of follow-up, and for whether it ended in the event
+    event_value : what marks the event in that column, where this is not plain
     groups, batch, covariates : the same for those roles; ``groups=False`` makes rows independent
     labels_from : a sample sheet, in which all of the above are looked for too
+    where : conditions that the samples to keep must meet, such as "Class in GC,HE" or "age > 50"
     annotations : further columns that are no features, to return as text
     samples_in : "rows" or "columns"
     ids, ignore : the column that names the rows; features or samples to leave out
@@ -91,15 +99,22 @@ def read_dataset(source: Any, options: Options) -> Dataset:
         table = values.within_range(table, options.features)
         options = replace(options, features="all")
     table = _with_samples_in_rows(table, path, options)
+    table, options = kept_where(table, options, pairwise=bool(pairwise))
     table = values.without_ignored(table, options, pairwise=bool(pairwise))
     table, known = take_y(table, options)
     y_names, stored = tuple(known), {}
     for name in options.others:
-        table, stored[name], texts = take_annotation(table, name)
+        if name in options.covariates:
+            table, stored[name], texts = take_covariate(table, name, options)
+            if stored[name] in y_names:
+                raise InputError(f"{name} is the outcome, so it cannot be a covariate too.")
+        else:
+            table, stored[name], texts = take_annotation(table, name)
         known.setdefault(stored[name], texts)
     table = values.within_range(table, options.features)
     table = values.with_gaps(values.with_limits(table, options), options)
-    if table.free_form and options.features is None and not options.model_features:
+    judged = table.free_form and options.features is None and not options.model_features
+    if judged:
         for name in y_names if table.columns.named else ():
             recoded = non_features.recodings(table.values, table.columns.names, name, known[name])
             table = table.set_aside(recoded, non_features.RECODED)
@@ -109,18 +124,28 @@ def read_dataset(source: Any, options: Options) -> Dataset:
     table = table.meaning_also(layer=table.meaning.layer or options.layer, sheet=options.sheet)
     data = with_meaning(finishing.as_dataset(table, path, options), table.meaning)
 
-    numeric = bool(y_names) and known[y_names[0]].dtype.kind == "f"
     roles = Roles(
-        label=y_names[0] if y_names and not numeric else None,
-        targets=y_names if numeric else (),
         groups=options.groups and stored[options.groups],
         batch=options.batch and stored[options.batch],
-        covariates=tuple(stored[name] for name in options.covariates),
+        covariates=tuple(dict.fromkeys(stored[name] for name in options.covariates)),
     )
+    if options.time is not None:
+        roles = roles.with_outcome(time=y_names[0], event=y_names[1])
+    elif y_names and known[y_names[0]].dtype.kind == "f":
+        roles = roles.with_outcome(targets=y_names)
+    elif y_names:
+        roles = roles.with_outcome(label=y_names[0])
     exact = (*y_names, roles.groups, roles.batch)  # "007" and "7" are different patients.
     data = data.with_columns({name: known[name] for name in exact if name})
     asked = {name: as_texts(known[stored[name]]) for name in options.annotations}
-    return replace(data, roles=roles, annotations=asked, pairwise=pairwise)
+    data = replace(data, roles=roles, annotations=asked, pairwise=pairwise)
+    if not options.model_features:
+        endpoints.require_uncensored(data, options.ignore)
+    if judged and (found := endpoints.endpoints(data)):
+        names = examples((data.feature_names[at] for at in found), 20)
+        note = f"Left out, as other times or events: {names}. To keep them: --features all."
+        data = replace(endpoints.without_features(data, found), notes=(*data.notes, note))
+    return data
 
 
 def _table(source: Any, options: Options) -> tuple[Table, Path]:

@@ -30,6 +30,22 @@ Y = re.compile(
 CLASSES = re.compile(rf"{Y.pattern}|{LABEL.pattern}|person|cluster")
 GENOTYPE = re.compile(r"wt|wild_?type|het(ero\w*)?|hom(o\w*)?|flox\w*|mutant|missense")
 DESIGN = re.compile(r"batch|cluster|replicate|plate|donor|tissue|event|censor(ed|ing)?")
+_ENDPOINT = (
+    r"(os|dss|dfs|dfi|pfs|pfi|rfs|efs|dmfs|mfs|tdm|ttp|tte|surv|fu|follow_?up|death|event|relapse|"
+    r"recurrence|progression|(\w+_)?survival)"
+)
+_UNIT = r"(time|days?|weeks?|months?|years?|yrs)"
+FOLLOW_UP = re.compile(
+    rf"time(_(in_)?{_UNIT})?|(\w+_)?survival|(last_)?follow_?up|{_ENDPOINT}(_?(in_)?{_UNIT})+|"
+    rf"(t|{_UNIT})_(to_)?(last_)?{_ENDPOINT}"
+)
+#: As a target these are times too. Among features they may be genes, or known from the start.
+DURATION = re.compile(rf"t|duration|{_UNIT}|{_ENDPOINT}|{_UNIT}_to_\w+")
+EVENT = re.compile(
+    rf"(is_)?(dead|died|deceased|alive|cens(or(ed|ing)?)?)|cnsr|(vital_?)?status|(e_)?{_ENDPOINT}|"
+    rf"({_ENDPOINT}|censor(ing)?)_?(event|stat|status|ind|indicator|observed|cens(or(ed)?)?)|"
+    rf"(event|status)_{_ENDPOINT}"
+)
 #: Two of these words are genes of the fly.
 FLY_GENES = ("y", "rin")
 #: These are the features of a small clinical table, and annotations beside thousands of genes.

@@ -105,7 +105,7 @@ def match_features(wanted: list[str], present: list[str]) -> tuple[Array, list[s
 
 def outcome_of(X: MatrixLike, y: Any) -> Any:
     """Return ``y`` in the order of the rows of ``X``; by default, a Dataset's own."""
-    return X.y if y is None and isinstance(X, Dataset) else aligned(y, "y", row_index(X))
+    return X.given_y if y is None and isinstance(X, Dataset) else aligned(y, "y", row_index(X))
 
 
 def design_of(X: MatrixLike, matrix: Matrix, outcome: Outcome | None, groups: Any) -> Design:
