@@ -24,6 +24,8 @@ from nearfar._methods.linear.bayesian_logistic import (
 from nearfar._methods.linear.fisher_lda import FisherLDA as FisherLDA
 from nearfar._methods.linear.latent_factor import LatentFactor as LatentFactor
 from nearfar._methods.linear.pca import PCA as PCA
+from nearfar._methods.linear.penalized import KernelClassifier as KernelClassifier
+from nearfar._methods.linear.penalized import PenalizedClassifier as PenalizedClassifier
 from nearfar._methods.linear.projection_pursuit import ProjectionPursuit as ProjectionPursuit
 from nearfar._methods.linear.random_projection import RandomProjection as RandomProjection
 from nearfar._methods.linear.screened_lda import ScreenedLDA as ScreenedLDA

@@ -8,7 +8,14 @@ import click
 
 import nearfar
 from nearfar._cli import inputs
-from nearfar._cli.options import PATH, groups_option, overwrite_option
+from nearfar._cli.options import (
+    PATH,
+    batch_option,
+    groups_option,
+    overwrite_option,
+    positive_option,
+)
+from nearfar._cli.showing import show_rows
 from nearfar._core.files import claim, legible
 
 
@@ -26,7 +33,9 @@ from nearfar._core.files import claim, legible
     is_flag=True,
     help="Take FILE's values and columns as they come, however the training data was read.",
 )
+@positive_option
 @groups_option
+@batch_option
 @inputs.reading_options
 def apply(model: Path, file: Path, out: Path | None, as_is: bool, **options: Any) -> None:
     """Apply a saved model to new samples.
@@ -37,17 +46,24 @@ def apply(model: Path, file: Path, out: Path | None, as_is: bool, **options: Any
     """
     from nearfar._io.for_model import read_for_model
     from nearfar._io.model import files_of
+    from nearfar._report.words import class_rows
 
     sources = [*files_of(model), *inputs.input_paths(file, options)]
     claimed = out and claim(out, None, "nearfar apply", sources, options["overwrite"])
     fitted = nearfar.load(model)
     data = read_for_model(file, inputs.reading_arguments(options), fitted, as_is)
     inputs.announce(data)
-    result = nearfar.apply(fitted, data, out=claimed or sys.stdout, as_is=as_is)
+    result = nearfar.apply(
+        fitted, data, out=claimed or sys.stdout, as_is=as_is, positive=options["positive"]
+    )
     inputs.print_notes(result.notes[len(data.notes) :])
     inputs.print_notes([str(finding) for finding in result.findings], indent="")
     if result.score is not None and result.interval is not None:
-        measure, (low, high) = "R²" if data.roles.targets else "Accuracy", result.interval
-        click.echo(f"{measure} {result.score:.2f} (95% interval {low:.2f} to {high:.2f})", err=True)
+        (low, high), name = result.interval, str(result.measure)
+        figure = f"{result.score:.2f} (95% interval {low:.2f} to {high:.2f})"
+        if result.batch is not None:
+            figure += f" within batches, and {result.batch.pooled:.2f} pooled"
+        click.echo(f"{name[0].upper()}{name[1:]} {figure}", err=True)
+        show_rows([row for row in class_rows(result) if row[0].lower() != name], err=True)
     if out is not None:
         click.echo(f"Wrote {legible(out)}")

@@ -11,8 +11,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import nearfar
-from nearfar._cli.inputs import data_options, load_data, preprocessing_steps, print_notes
-from nearfar._cli.options import KEEP, PATH, given, split_options
+from nearfar._cli.inputs import (
+    data_options,
+    input_paths,
+    load_data,
+    preprocessing_steps,
+    print_notes,
+)
+from nearfar._cli.options import KEEP, PATH, given, overwrite_option, positive_option, split_options
+from nearfar._core.files import claim, staged_file
 from nearfar._methods.registry import PREDICTORS, method_named
 
 if TYPE_CHECKING:
@@ -40,6 +47,9 @@ PERMUTATIONS = 99
     help=f"Label shuffles for the first method's p-value. Default: {PERMUTATIONS}, or --splits if "
     "that is fewer.",
 )
+@positive_option
+@click.option("--out", type=PATH, metavar="FILE", help="Write each sample's predictions here.")
+@overwrite_option
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @data_options
 def evaluate(file: Path, methods: tuple[str, ...], as_json: bool, **options: Any) -> None:
@@ -47,18 +57,25 @@ def evaluate(file: Path, methods: tuple[str, ...], as_json: bool, **options: Any
 
     All preprocessing, screening and tuning is done anew inside each split.
     """
+    from nearfar._io.writing import write_table
+
+    sources, out = input_paths(file, options), options["out"]
+    claimed = out and claim(out, None, "nearfar evaluate", sources, options["overwrite"])
     chosen, data = [method_named(name, PREDICTORS) for name in methods], load_data(file, options)
     role = data.outcome_role or "label"
     chosen = chosen or [next(method for method in PREDICTORS if role in method.needs)]
     for method in chosen:
         method.require_outcome(role)
-    asked = given(options, "keep", "n_splits", "test_size", "random_state")
+    asked = given(options, "keep", "positive", "n_splits", "test_size", "random_state")
     asked["preprocessing"], shuffles = preprocessing_steps(options), options["permutations"]
     shuffles = min(PERMUTATIONS, options["n_splits"]) if shuffles is None else shuffles
     name, *others = dict.fromkeys(method.name for method in chosen)
     first = nearfar.evaluate(name, data, n_permutations=shuffles, **asked)
     results = {other: nearfar.evaluate(other, data, **asked) for other in others}
     print_notes([str(finding) for finding in first.findings])
+    if claimed:
+        with staged_file(claimed) as target:
+            write_table(target, first.predictions)
     if as_json:
         rest = [
             {"method": other, **own.to_dict(), "against_first": own.compare(first).to_dict()}
@@ -72,6 +89,8 @@ def evaluate(file: Path, methods: tuple[str, ...], as_json: bool, **options: Any
 def _report(name: str, result: Evaluation, others: dict[str, Evaluation]) -> Iterator[str]:
     import pandas as pd
 
+    from nearfar._report.words import class_rows
+
     form = ".1%" if result.r2 is None else ".3g"
     together = f", in {result.n_groups} groups" * (result.n_groups < result.n_samples)
     yield f"{name}: {len(result.errors)} splits of {result.n_samples} samples{together}"
@@ -81,16 +100,28 @@ def _report(name: str, result: Evaluation, others: dict[str, Evaluation]) -> Ite
     yield f"  {what:<16} {result.mean:{form}}{_range('95% interval', result.interval, form)}"
     yield f"  median           {result.median:{form}}{_range('quartiles', result.quartiles, form)}"
     guess = "the commonest class" if result.r2 is None else "the mean"
+    guess += " of each batch" * (result.batch is not None)
     yield f"  baseline         {result.baseline:{form}}  (always guessing {guess})"
     for label, value, pattern in [
         ("balanced error", result.balanced_error, "{:.1%}  (every class counts equally)"),
-        ("AUC", result.auc, "{:.3f}  (0.5 is chance)"),
         ("R²", result.r2, "{:.3f}  (0 is the baseline)"),
         ("leading-term RV", result.relative_variance, "{:.3f}  (near 0 for noise)"),
         ("p-value", result.p_value, "{:.3g}  (the share of shuffled labellings that do as well)"),
     ]:
         if value is not None:
             yield f"  {label:<16} {pattern.format(value)}"
+    if rows := list(class_rows(result)):
+        yield f"\nWith 95% intervals{f', for {result.positive}' * bool(result.positive)}:"
+        yield from (f"  {name:<18} {value}" for name, value, _ in rows)
+    if (batch := result.batch) is not None:
+        measure = "R²" if result.classes is None else "balanced accuracy"
+        yield f"\nThat is within the batches of {batch.name}. Beside it, the {measure} is:"
+        for label, value, area in [
+            ("pooled", batch.pooled, batch.pooled_auc),
+            ("on a batch left out", batch.left_out, batch.left_out_auc),
+        ]:
+            if value is not None:
+                yield f"  {label:<20} {value:.2f}" + ("" if area is None else f"  (AUC {area:.2f})")
     if result.confusion is not None:
         counts = pd.DataFrame(result.confusion, result.classes, result.classes)
         yield "\nPredictions for each true class (rows), in %:"

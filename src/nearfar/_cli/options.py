@@ -77,11 +77,19 @@ groups_option = click.option(
     help="The patient or specimen, whose rows stay on one side of every split. Default: repeated "
     "ids and replicates are looked for. 'none': all rows are independent.",
 )
+positive_option = click.option(
+    "--positive", metavar="CLASS", help="The one that sensitivity is for."
+)
+batch_option = click.option(
+    "--batch",
+    metavar="COL",
+    callback=_column_or_none,
+    help="Compare only samples of the same batch. Default: a column that is named like one, or "
+    "that confounds the outcome. 'none': there are no batches.",
+)
 design_options = together(
     groups_option,
-    click.option(
-        "--batch", metavar="COL", callback=_column_or_none, help="Permute and test within these."
-    ),
+    batch_option,
     click.option("--seed", "random_state", type=click.IntRange(min=0), help="Default: 0."),
 )
 metric_options = together(

@@ -8,7 +8,7 @@ import click
 
 import nearfar
 from nearfar._cli import inputs
-from nearfar._cli.options import PATH, given, groups_option, out_folder
+from nearfar._cli.options import PATH, batch_option, given, groups_option, out_folder
 from nearfar._cli.showing import show_private
 from nearfar._core.errors import InputError, counted
 from nearfar._core.files import claim, legible
@@ -29,6 +29,7 @@ from nearfar._methods.registry import GRAPH, REDUCTIONS, method_named
 )
 @click.option("--seed", "random_state", metavar="N", help="The seed of a method's random steps.")
 @groups_option
+@batch_option
 @click.option(
     "--set",
     "settings",

@@ -23,15 +23,27 @@ def show_verdict(diagnosis: nearfar.Diagnosis) -> None:
 
 
 def show_evidence(diagnosis: nearfar.Diagnosis) -> None:
-    from nearfar._report.words import evidence_rows, number, sampling_note
+    from nearfar._report.words import (
+        INFLUENCES,
+        evidence_rows,
+        influence_rows,
+        number,
+        sampling_note,
+    )
 
-    rows = list(evidence_rows(diagnosis))
-    width = max(len(value) for _, value, _ in rows)
     click.secho("\nEvidence", bold=True)
     if note := sampling_note(diagnosis):
         say(note, "  ")
-    for name, value, meaning in rows:
-        say(meaning, f"  {name:<21}{value:<{width}}  ")
+    show_rows(list(evidence_rows(diagnosis)))
+    followed = list(influence_rows(diagnosis))
+    width = max(len(row[0]) for row in followed)
+    click.secho(
+        f"\n{'What the neighbours follow':<{max(width + 2, 27)}} neighbours  beyond     tie",
+        bold=True,
+    )
+    for name, strength, beyond, tie in followed:
+        click.echo(legible(f"  {name:<{max(width, 25)}} {strength:>10}  {beyond:<10} {tie}"))
+    say(INFLUENCES, "  ")
     if diagnosis.metrics:
         measure = diagnosis.signal.measure if diagnosis.signal else ""
         heading = f"{'Metric':<23}contrast  agreement  hubness  {measure:>8}"
@@ -43,6 +55,11 @@ def show_evidence(diagnosis: nearfar.Diagnosis) -> None:
         click.echo(f"  {trial.metric:<21}{contrast:>8}{agreement:>11}{hubness:>9}{score}")
 
 
+def show_rows(rows: Sequence[tuple[str, str, str]], *, err: bool = False) -> None:
+    for name, value, meaning in rows:
+        say(meaning, f"  {name:<21}{value:<{max(len(row[1]) for row in rows)}}  ", err=err)
+
+
 def show_choice(result: nearfar.Analysis) -> None:
     from nearfar._report.words import leading_candidates
 
@@ -51,18 +68,22 @@ def show_choice(result: nearfar.Analysis) -> None:
     click.secho(f"\nCandidates, by held-out {result.measure}", bold=True)
     for entry in shown:
         mark, size = "*" if entry.status == "chosen" else " ", f"{entry.n_dimensions:>6,} dim."
-        click.echo(f"{mark} {entry.name:<{width}}  {entry.score:6{result._goal.form}} {size}")
+        area = "" if entry.auc is None else f" AUC {entry.auc:.3f} "
+        click.echo(f"{mark} {entry.name:<{width}}  {entry.score:6{result._goal.form}} {area}{size}")
     failed = (entry for entry in result.candidates if entry.status == "failed")
     _listed("Failed", (f"{entry.name}: {entry.reason}" for entry in failed))
     click.secho("\nWhat to do", bold=True)
     say(f"{result.recommendation} {result.worth}")
+    if rows := result._goal.rows(result):
+        click.secho("\nHeld out, with 95% intervals", bold=True)
+        show_rows(rows)
     _listed("Take care", (str(f) for f in result.findings if f not in result.diagnosis.findings))
 
 
-def say(text: str, prefix: str = "") -> None:
+def say(text: str, prefix: str = "", *, err: bool = False) -> None:
     width = max(len(prefix) + 30, min(shutil.get_terminal_size((100, 24)).columns, 100))
     indents = {"initial_indent": prefix, "subsequent_indent": " " * len(prefix)}
-    click.echo(textwrap.fill(legible(text), width, break_on_hyphens=False, **indents))  # type: ignore[arg-type]
+    click.echo(textwrap.fill(legible(text), width, break_on_hyphens=False, **indents), err=err)  # type: ignore[arg-type]
 
 
 def show_private(paths: Sequence[Path]) -> None:

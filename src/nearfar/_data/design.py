@@ -31,7 +31,6 @@ MOST_DRAWS = 200
 MOST_FOR_TUNING, TUNING_FOLDS, ENOUGH_HELD_OUT = 18_000, 6, 600
 #: Exchanging two outcomes inside each of this many groups gives a thousand permutations.
 ENOUGH_TO_EXCHANGE = 10
-NO_BATCH = "If that is no batch, give --batch none (batch=False), or name another with --batch COL."
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -52,8 +51,7 @@ class Design(BaseCrossValidator):
     #: What the batches are called: all together, and each by its number.
     batch_title: str = "batch"
     batch_names: tuple[str, ...] = ()
-    #: Why they were taken for batches, if they were not declared.
-    batch_reason: str = ""
+    batch_finding: Finding | None = None
 
     def __len__(self) -> int:
         return len(self.groups)
@@ -103,29 +101,17 @@ class Design(BaseCrossValidator):
         """What a user should know of the rows behind a score."""
         return tuple(filter(None, [self.finding, self.batch_finding]))
 
-    @property
-    def batch_finding(self) -> Finding | None:
-        if self.batches is None or self.outcome is None:
-            return None
-        title = self.batch_title
-        taken = f"{title} was taken as the batch, since {self.batch_reason}. " * bool(
-            self.batch_reason
-        )
-        if self.coincides:
-            return Finding(
-                "confounded",
-                f"{taken}Each {title} holds only one outcome, so this study cannot tell the "
-                "outcome from the batch, and nothing is claimed.",
-                f"Measure samples with different outcomes in one batch. {NO_BATCH}",
-            )
-        within = f"Scores and tests compare only samples of the same {title}."
-        return Finding("batch", f"{taken}{within}", NO_BATCH * bool(taken))
-
     def within(self, values: Array) -> Array:
         """Return (rows, columns) values less the means of their batches."""
         batches = Design(pd.factorize(self.strata)[0])
         steps = values - values[batches.first[batches.groups]]
         return steps - batches.means(steps)[batches.groups]
+
+    @cached_property
+    def shares(self) -> Array:
+        """The classes' shares in each row's batch, to which one average sample is added."""
+        members, sizes = self.labelled.columns, np.bincount(self.strata)[self.strata, None]
+        return (sizes * (members - self.within(members)) + members.mean(axis=0)) / (sizes + 1)
 
     def pooled(self) -> "Design":
         return replace(self, batches=None)
@@ -257,6 +243,9 @@ class Design(BaseCrossValidator):
         require_memory(16 * count * len(self), f"A test with {count:,} shuffles", "Ask for fewer")
         if not self.grouped and self.batches is None:
             return rng.permuted(np.tile(np.arange(len(self)), (count, 1)), axis=1)
+        if not self.grouped:
+            keys, places = self.strata + rng.random((count, len(self))), np.argsort(self.strata)
+            return np.argsort(keys, axis=1)[:, np.argsort(places)]
         cells = self.cells
         mixed = np.bincount(self.groups[np.unique(cells, return_index=True)[1]]) > 1
         if 0 < mixed.sum() < ENOUGH_TO_EXCHANGE:  # A few large groups, such as sites.

@@ -30,6 +30,7 @@ class Meaning:
     scale: str | None = None
     named: bool = False
     targets: tuple[str, ...] = ()
+    positive: str | None = None
 
     def require_layer(self, given: "Meaning") -> None:
         """Refuse data from a file's first matrix, where another was meant."""

@@ -15,6 +15,7 @@ from nearfar._compute.stored import Stored
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.records import Finding
 from nearfar._core.types import Array, Matrix
+from nearfar._data.batches import with_batches
 from nearfar._data.closeness import (
     ALL_UP_TO,
     Gaps,
@@ -56,11 +57,18 @@ class Column(NamedTuple):
 
 
 def find_design(data: Dataset, outcome: Outcome | None) -> Design:
-    """Return the design of complete data. Copies of a row always belong to its group."""
+    """Return the design of complete data: its groups, batches and covariates."""
+    _declared(data, "batch")
+    design = with_batches(_with_groups(data, outcome), data, ID)
+    if outcome is None or (known := data.covariates) is None:
+        return design
+    return replace(design, covariates=coded(known, coding_of(known)))
+
+
+def _with_groups(data: Dataset, outcome: Outcome | None) -> Design:
+    """Copies of a row always belong to its group."""
     n, distinct = len(data.samples), nearly_distinct_rows(data.X)
-    design = Design(np.arange(n), outcome, _declared(data, "batch"), copy_of=distinct.inverse)
-    if outcome is not None and (known := data.covariates) is not None:
-        design = replace(design, covariates=coded(known, coding_of(known)))
+    design = Design(np.arange(n), outcome, copy_of=distinct.inverse)
     if data.roles.groups is False:
         return design
     copies = _copies(data.X, distinct)
@@ -146,7 +154,7 @@ def _columns(data: Dataset, outcome: Outcome | None) -> Iterator[Column]:
     sources: list[tuple[str, Any, Any, int]] = [
         (f"their {name}", values.astype(str).where(values.notna()), ID.fullmatch(str(name)), most)
         for name, values in known.items()
-        if name != data.roles.batch
+        if name not in (data.roles.batch, *data.roles.covariates)
     ]
     if index.dtype.kind not in "iu":
         stems = pd.Index([COUNTER.sub("", name) for name in data.sample_names])

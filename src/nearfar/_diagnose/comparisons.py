@@ -58,5 +58,5 @@ def metric_trials(sample: Sample, design: Design, k: int, seed: int) -> Iterator
             Reach.of(distances).relative_contrast(),
             float(agreements(parts, own, rng).mean()),
             skewness(k_occurrences(neighbors[:, :k])),
-            None if outcome is None else score(outcome, every, predict(outcome, neighbors)),
+            None if outcome is None else score(design, every, predict(outcome, neighbors)),
         )

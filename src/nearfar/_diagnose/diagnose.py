@@ -105,6 +105,7 @@ def diagnosis_of(
         dependence,
         signal,
         survey.sample_factor,
+        survey.ruling_batch,
     )
     relative_variance, shuffled_relative_variance = survey.relative_variances()
     hubs, resampled_hubness = survey.hubs(n_neighbors)
@@ -122,6 +123,7 @@ def diagnosis_of(
         dependence=dependence,
         signal=signal,
         sample_factor=survey.sample_factor,
+        influences=survey.influences,
         hubs=hubs,
         intrinsic_dimension=survey.dimension(),
         histogram=contrast.histogram(observed, shuffled),

@@ -8,8 +8,8 @@ from scipy import linalg, special, stats
 
 from nearfar._core.types import Array
 from nearfar._diagnose.agreement import mean_ranks, n_looked_up, summed_keys, without_hubs
-from nearfar._diagnose.dependence import Remainder, dependence, evened
-from nearfar._diagnose.results import Dependence, SampleFactor
+from nearfar._diagnose.dependence import Remainder, evened
+from nearfar._diagnose.results import SampleFactor
 from nearfar._methods.selection.association import ratio
 
 #: With fewer features than this, a row's mean or spread is no factor of its own.
@@ -73,9 +73,6 @@ class Factor:
         rest = Remainder(centred, self.terms).residuals
         spread = rest.std(axis=0)
         return ratio(rest, spread * (spread > 1e-6 * centred.std(axis=0)))
-
-    def dependence(self) -> Dependence | None:
-        return dependence(self.residuals, self.terms)
 
     def measured(
         self, X: Array, probes: Array, power: float, rng: np.random.Generator

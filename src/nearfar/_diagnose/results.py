@@ -49,6 +49,23 @@ class Signal(Record):
     neighbor_z: float
     #: The same score in the features that other samples pick; None unless there is a signal.
     screened_score: float | None
+    #: As for an ``Influence``.
+    strength: float
+    #: Whether the scores and the chance count only what the batches cannot explain.
+    within_batches: bool
+
+
+class Influence(Record):
+    """Something known of the samples. Its p-values allow for the number of such things tried."""
+
+    name: str
+    #: 0 if neighbours are no more alike in it than strangers; up to 1.
+    strength: float
+    #: Whether the data follow it among samples of like outcome.
+    p_value: float
+    #: How far it goes with the outcome, as Cramér's V or a correlation: 0 to 1.
+    tie: float
+    tie_p_value: float
 
 
 class Hubs(Record):
@@ -106,6 +123,7 @@ class Diagnosis(Record):
     relative_contrast, hubness : mean over mean nearest distance; skewness of the k-occurrences
     relative_variance, shuffled_relative_variance : Var(d²)/E[d²]²; with each column shuffled
     sample_factor : how far the distances follow depth or brightness, if there is such a factor
+    influences : what the neighbours follow: each column of the sample table, depth and run order
     findings : each ``Finding`` that distorts the distances
     n_samples, n_groups, n_duplicates : rows, independent samples among them, and copies
     n_queries, intervals : the samples that served as queries; if not all did, 95% intervals
@@ -124,6 +142,7 @@ class Diagnosis(Record):
     dependence: Dependence | None = field(repr=False)
     signal: Signal | None = field(repr=False)
     sample_factor: SampleFactor | None = field(repr=False)
+    influences: tuple[Influence, ...] = field(repr=False)
     hubs: Hubs = field(repr=False)
     intrinsic_dimension: IntrinsicDimension = field(repr=False)
     histogram: Histogram = field(repr=False)

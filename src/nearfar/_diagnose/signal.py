@@ -17,6 +17,7 @@ from nearfar._compute.threads import thread_map
 from nearfar._core.types import Array, Matrix
 from nearfar._data.design import Design
 from nearfar._data.outcome import Outcome
+from nearfar._diagnose.influences import strength
 from nearfar._diagnose.results import Signal
 
 N_PERMUTATIONS = 999
@@ -46,12 +47,18 @@ def predict(outcome: Outcome, neighbors: Array) -> Array:
     return count_votes(outcome.codes[voters], outcome.codes.max() + 1).argmax(axis=1)
 
 
-def score(outcome: Outcome, queries: Array, predicted: Array) -> float:
-    """Return the accuracy, or the mean R² of the targets."""
+def score(design: Design, queries: Array, predicted: Array) -> float:
+    """Return the accuracy, or the mean R² of the targets; that within batches, if there are any."""
+    outcome = design.labelled
     if not outcome.numeric:
         return float(np.mean(outcome.codes[queries] == predicted))
-    errors = np.mean((outcome.columns[queries] - predicted) ** 2, axis=0)
-    spread = outcome.columns.var(axis=0)
+    errors, spread = (
+        outcome.columns[queries] - predicted,
+        design.within(outcome.columns).var(axis=0),
+    )
+    errors = np.mean(
+        (errors if design.batches is None else design.take(queries).within(errors)) ** 2, axis=0
+    )
     return float(1 - np.mean(errors[spread > 0] / spread[spread > 0])) if spread.any() else 0.0
 
 
@@ -64,7 +71,7 @@ def screened_score(ranks: Matrix, design: Design, rng: np.random.Generator) -> f
     columns, trains = outcome.columns, [np.flatnonzero(folds != f) for f in range(folds.max() + 1)]
     weights = np.zeros((len(trains), *columns.shape))
     for fold, train in enumerate(trains):
-        weights[fold, train] = _unit_columns(columns[train])
+        weights[fold, train] = _unit_columns(design.take(train).within(columns[train]))
     weights = weights.transpose(0, 2, 1).reshape(-1, len(design))
 
     def merits(values: Array, *_: slice) -> Array:
@@ -84,23 +91,29 @@ def screened_score(ranks: Matrix, design: Design, rng: np.random.Generator) -> f
             )[1]
             predicted[held] += columns[train[nearest]].mean(axis=1) / len(SCREEN_SIZES)
     return score(
-        outcome, np.arange(len(design)), predicted if outcome.numeric else predicted.argmax(axis=1)
+        design, np.arange(len(design)), predicted if outcome.numeric else predicted.argmax(axis=1)
     )
 
 
 def signal(
-    design: Design, p_value: float, queries: Array, predicted: Array, screened: float | None
+    design: Design, p_value: float, queries: Array, neighbors: Array, screened: float | None
 ) -> Signal:
     outcome, asking = design.labelled, design.take(queries)
-    chance = 0.0 if outcome.numeric else np.bincount(outcome.codes).max() / len(outcome.y)
+    predicted, chance = predict(outcome, neighbors), 0.0
+    if not outcome.numeric:  # Guessing gives each batch its own largest class.
+        shares = outcome.columns - design.within(outcome.columns)
+        chance = shares.max(axis=1).mean()
     truth = asking.labelled.columns
     guess = predicted if outcome.numeric else np.eye(truth.shape[1])[predicted]
     # Their correlation, in standard errors under no association.
-    a, b = _unit_columns(truth), _unit_columns(guess)
+    a, b = _unit_columns(asking.within(truth)), _unit_columns(asking.within(guess))
     variance = np.sum((a.T @ a) * (b.T @ b)) / max(asking.effective_size(a * b) - 1, 1)
     z = float(np.sum(a * b) / np.sqrt(variance)) if variance > 0 else 0.0
     measure = "R²" if outcome.numeric else "accuracy"
-    return Signal(p_value, measure, score(outcome, queries, predicted), float(chance), z, screened)
+    known = stats.rankdata(outcome.columns, axis=0) if outcome.numeric else outcome.columns
+    alike, within = strength(known, queries, neighbors), design.batches is not None
+    found = score(design, queries, predicted)
+    return Signal(p_value, measure, found, float(chance), z, screened, alike, within)
 
 
 def permutation_p_value(ranks: Matrix, design: Design, rng: np.random.Generator) -> float:
@@ -111,15 +124,20 @@ def permutation_p_value(ranks: Matrix, design: Design, rng: np.random.Generator)
     it is found the same way for every permutation, so the test is exact.
     """
     outcome = design.labelled
+    if design.coincides:
+        return 1.0
     # The squared products of these columns with a centred feature sum to its score.
     basis = outcome.columns
     basis = centred_ranks(basis) if outcome.numeric else basis[:, basis.any(axis=0)]
     by_class = not outcome.numeric and basis.shape[1] > 2
     basis = (basis if by_class or outcome.numeric else basis[:, :1]).astype(np.float32)
     orders = np.vstack([np.arange(len(design)), design.permutations(N_PERMUTATIONS, rng)])
-    slabs = each_slab(
-        lambda own, *_: _statistics(own, basis, orders, not by_class), ranks, by_columns=True
-    )
+
+    def of_slab(own: Array, *_: slice) -> Array:
+        own = own if design.batches is None else design.within(own).astype(np.float32)
+        return _statistics(own, basis, orders, not by_class)
+
+    slabs = each_slab(of_slab, ranks, by_columns=True)
     found = reduce(lambda a, b: np.c_[np.maximum(a[:, 0], b[:, 0]), a[:, 1:] + b[:, 1:]], slabs)
     # Rounding lets permutations that give the same labels tie, and ties count against a signal.
     places = stats.rankdata(-np.log(found + 1e-30).round(4), method="max", axis=0)

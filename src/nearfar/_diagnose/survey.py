@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import stats
 
+from nearfar._compute.blocks import centred_product
 from nearfar._compute.device import Device
 from nearfar._compute.distinct import Distinct, distinct_rows
 from nearfar._compute.metrics import Metric, Points, row_norms
@@ -23,24 +24,26 @@ from nearfar._core.seeds import sample_indices
 from nearfar._core.types import Array, InMemory, Matrix, is_sparse
 from nearfar._data.dataset import Dataset
 from nearfar._data.design import Design
-from nearfar._diagnose import contrast, findings, signal
+from nearfar._data.following import Following, Variable, variables
+from nearfar._diagnose import contrast, findings, influences, signal
 from nearfar._diagnose.agreement import agreements, keys_by_part
 from nearfar._diagnose.comparisons import contrast_curve, metric_trials
 from nearfar._diagnose.dependence import dependence
 from nearfar._diagnose.dimension import IntrinsicDimension, intrinsic_dimension
-from nearfar._diagnose.factor import Factor
+from nearfar._diagnose.factor import FEWEST_FOR_FACTOR, Factor
 from nearfar._diagnose.findings import Naming
 from nearfar._diagnose.results import (
     ContrastCurve,
     Dependence,
     Hubs,
+    Influence,
     Interval,
     MetricTrial,
     SampleFactor,
     Signal,
 )
 from nearfar._diagnose.sample import Sample
-from nearfar._diagnose.verdict import CERTAIN, LEVEL
+from nearfar._diagnose.verdict import CERTAIN, LEVEL, RULING_BATCH
 from nearfar._methods.selection.significance import p_values
 from nearfar._methods.selection.units import Units
 
@@ -69,7 +72,7 @@ class Survey:
         self, data: Dataset, design: Design, metric: Metric, device: Device, rng: Generator
     ) -> None:
         self.metric, self.has_features = metric, metric.name != "precomputed"
-        self.device, self.seed, X = device, int(rng.integers(2**62)), data.X
+        self.device, self.seed, X, self.data = device, int(rng.integers(2**62)), data.X, data
         self.row_names, self.column_names = map(Naming, data.given_names, ("row", "column"))
         if isinstance(X, Stored) and metric.angular:
             row_norms(X, metric)  # Refuses a row with no direction.
@@ -136,10 +139,40 @@ class Survey:
         rows = self.sampled.independent_rows()
         if not self.has_features or len(rows) < FEWEST_SAMPLES:
             return None
-        if self._factor:
-            return self._factor.take(rows).dependence()
-        return dependence(
-            signal.centred_ranks(self._features[rows]) if self.sampled.grouped else self._ranks
+        factor, terms = self._factor and self._factor.take(rows), np.ones((len(rows), 1))
+        if self.ruling_batch:
+            terms = Variable("", self.sampled.strata[rows], ()).columns
+            terms = np.c_[terms[:, : len(rows) // 4], np.ones(len(rows))]
+        if factor:
+            return dependence(factor.residuals, np.c_[terms[:, :-1], factor.terms])
+        ranks = signal.centred_ranks(self._features[rows]) if self.sampled.grouped else self._ranks
+        return dependence(ranks, terms)
+
+    @cached_property
+    def influences(self) -> tuple[Influence, ...]:
+        known = [one.take(self.rows.first) for one in variables(self.data)]
+        if self.has_features and self.X.shape[1] >= FEWEST_FOR_FACTOR:
+            depth = centred_product(
+                self.X, np.zeros(self.X.shape[1]), np.ones((self.X.shape[1], 1))
+            )
+            scale = np.abs(self.sample.X).mean() * self.X.shape[1]
+            if np.ptp(depth) > 1e-6 * scale:  # Else the samples were scaled, and this is rounding.
+                known.append(Variable.ranked(influences.DEPTH, depth[:, 0]))
+        known.append(Variable.ranked(influences.ORDER, np.arange(self.n)))
+        tests = Following(self.sampled.pooled(), lambda rows: self._features[rows])
+        found = influences.influences(known, tests, self.sample.rows, self.queries, self._neighbors)
+        return tuple(sorted(found, key=lambda one: -one.strength))
+
+    @cached_property
+    def ruling_batch(self) -> str | None:
+        """The batch's name, if the neighbours follow it closely, and more than the outcome."""
+        if (batches := self.design.batches) is None:
+            return None
+        alike = partial(influences.strength, queries=self.queries, neighbors=self._neighbors)
+        outcome = self.design.outcome
+        least = max(RULING_BATCH, alike(outcome.columns) - 1e-9 if outcome else 0)
+        return (
+            self.design.batch_title if alike(Variable("", batches, ()).columns) >= least else None
         )
 
     @cached_property
@@ -155,12 +188,14 @@ class Survey:
             return None
         p, screened, rng = np.nan, None, self._rng("signal")
         if self.has_features:
-            ranks = signal.centred_ranks(self._factor.residuals) if self._factor else self._ranks
-            whole = self._all_features(EUCLIDEAN)
-            tested = ranks if whole is None else rewritten(signal.centred_ranks, whole)
+            if (whole := self._all_features(EUCLIDEAN)) is not None:
+                tested = rewritten(signal.centred_ranks, whole)
+            else:
+                factor = self._factor
+                tested = signal.centred_ranks(factor.residuals) if factor else self._ranks
             if (p := signal.permutation_p_value(tested, self.sampled, rng)) <= LEVEL:
                 screened = signal.screened_score(tested, self.sampled, rng)
-        return signal.signal(self.design, p, self.queries, self._predicted, screened)
+        return signal.signal(self.design, p, self.queries, self._neighbors, screened)
 
     def hubs(self, n_neighbors: int) -> tuple[Hubs, list[float]]:
         """Return the hubs; and their skewness in resamples, if they were counted on a sample."""
@@ -202,6 +237,9 @@ class Survey:
     def findings(self, hubs: Hubs) -> Iterator[Finding]:
         if self.design.grouped and self.design.finding:
             yield self.design.finding
+        yield from filter(None, [self.design.batch_finding])
+        declared = {*self.data.roles.covariates, self.data.roles.groups or ""}
+        yield from influences.confounders(self.influences, self.design, declared)
         yield from findings.duplicate_rows(self.rows, self.row_names)
         if self.has_features:
             squares, values = column_moments(self.X).squares, self._features
@@ -228,8 +266,8 @@ class Survey:
             scale = self._sampled_rv / (reach.relative_variance() or 1)
             estimates["relative_variance"] = lambda q: scale * reach.take(q).relative_variance()
         if outcome:
-            predicted = self._predicted
-            estimates["neighbor_score"] = lambda q: signal.score(outcome, queries[q], predicted[q])
+            predicted, score = signal.predict(outcome, self._neighbors), signal.score
+            estimates["neighbor_score"] = lambda q: score(self.design, queries[q], predicted[q])
         rng = self._rng("intervals")
         resamples = list(self.design.take(queries).resamples(N_RESAMPLES, rng))
         found = {name: list(map(estimate, resamples)) for name, estimate in estimates.items()}
@@ -281,11 +319,9 @@ class Survey:
         return agreements(parts, groups[self.probes, None] == groups, self._rng("halvings"))
 
     @cached_property
-    def _predicted(self) -> Array:
-        """The queries' outcomes, as their neighbours predict them."""
+    def _neighbors(self) -> Array:
         k = min(signal.N_VOTERS, self.design.n_outside)
-        neighbors = self.design.neighbors(self.X, self.queries, k, self.metric, self.device)[1]
-        return signal.predict(self.design.labelled, neighbors)
+        return self.design.neighbors(self.X, self.queries, k, self.metric, self.device)[1]
 
     @cached_property
     def _sampled_rv(self) -> float:

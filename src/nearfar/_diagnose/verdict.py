@@ -30,6 +30,8 @@ CERTAIN = 0.003
 #: Neighbours miss a signal if they gain less than this share of what screened neighbours gain over
 #: guessing, and trail those by this much.
 LEAST_OF_SCREENED, LEAST_LEAD = 1 / 3, 0.03
+#: A batch rules the neighbours if they follow it at least halfway from chance to always.
+RULING_BATCH = 0.5
 
 
 def has_few_dimensions(X: Array, distances: Array, metric: Metric) -> bool:
@@ -74,8 +76,14 @@ def judge(
     dependence: Dependence | None,
     signal: Signal | None,
     factor: SampleFactor | None,
+    batch: str | None = None,
 ) -> tuple[str, str]:
-    """Return the verdict and its explanation. ``n_compared`` samples gave the agreement."""
+    """Return the verdict and its explanation. ``n_compared`` samples gave the agreement.
+
+    ``batch`` names one that rules the neighbours; the tests are then of what lies beside it.
+    """
+    if batch:
+        return _beside_a_batch(batch, _structure(False, dependence, signal), _prediction(signal))
     # A handful of samples can agree by chance, but then their features do not move together.
     dependent = dependence is not None and dependence.p_value <= LEVEL
     beyond_chance = agreement > AGREEMENT_BY_CHANCE / np.sqrt(n_compared)
@@ -130,6 +138,18 @@ def judge(
     )
 
 
+def _beside_a_batch(batch: str, structure: str, prediction: str) -> tuple[str, str]:
+    if not structure:
+        return "noise-like", (
+            f"The nearest neighbours only follow the batch ({batch}).{prediction} Within batches "
+            "no test found structure, which is not proof that there is none."
+        )
+    return "diluted", (
+        f"The nearest neighbours cannot be trusted as the data stand: they follow the batch "
+        f"({batch}). Within batches: {structure[0].lower()}{structure[1:]}{prediction}"
+    )
+
+
 def _is_missed(signal: Signal) -> bool:
     """Tell whether there is a signal that the neighbours ignore, or get only by screening."""
     if signal.p_value <= CERTAIN and signal.neighbor_z < 1.64:
@@ -161,10 +181,12 @@ def _prediction(signal: Signal | None) -> str:
     screened = signal.screened_score
     better = screened is not None and screened >= signal.neighbor_score + LEAST_LEAD
     if signal.measure == "accuracy":
+        whose = "each batch's" if signal.within_batches else "the"
         after = f", and {screened:.0%} after screening the features" if better else ""
         return (
             f" A sample's neighbours give its label {signal.neighbor_score:.0%} of the time"
-            f"{after}; guessing the largest class gives {signal.chance:.0%}."
+            f"{after}; guessing {whose} largest class gives {signal.chance:.0%}."
         )
     after = f", and {screened:.2f} after screening the features" if better else ""
-    return f" A sample's neighbours predict its target with R² {signal.neighbor_score:.2f}{after}."
+    figure = f"R² {signal.neighbor_score:.2f}{' within batches' * signal.within_batches}"
+    return f" A sample's neighbours predict its outcome with {figure}{after}."

@@ -26,7 +26,14 @@ from nearfar._goals.table import goal_class
 from nearfar._io.for_model import remember
 from nearfar._io.model import TRAINING
 from nearfar._io.shared_model import write_shared
-from nearfar._io.writing import sample_table, write_coordinates, write_sparse, write_text
+from nearfar._io.writing import (
+    sample_table,
+    write_coordinates,
+    write_sparse,
+    write_table,
+    write_text,
+)
+from nearfar._methods.combined import opened
 from nearfar._methods.fitting import names_after, steps_of
 from nearfar._methods.registry import stored_name
 from nearfar._report.sharing import Sharing, without_folders
@@ -35,9 +42,18 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 #: Of summary.json. Fields may be added within a format; none is removed or changes its meaning.
-SUMMARY_FORMAT = 1
+SUMMARY_FORMAT = 2
 SUMMARY = "summary.json"
-OUTPUTS = (REPORT, SUMMARY, MODEL, TRAINING, "reduced.csv", "reduced.npy", "reduced.npz")
+OUTPUTS: tuple[str, ...] = (
+    REPORT,
+    SUMMARY,
+    MODEL,
+    TRAINING,
+    "reduced.csv",
+    "reduced.npy",
+    "reduced.npz",
+)
+OUTPUTS += ("predictions.csv", "panel.csv")
 LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba")
 #: Sparse data that stays unreduced is written as reduced.npz, if it has more values than this.
 MOST_MADE_DENSE = 10**7
@@ -68,7 +84,7 @@ class Analysis(Choice):
     _run: dict[str, Any] = field(metadata=BULKY, repr=False)
 
     def __post_init__(self) -> None:
-        remember(self.model, self.data)
+        remember(self.model, self.data, getattr(self.details, "positive", None))
 
     @property
     def recommendation(self) -> str:
@@ -110,6 +126,7 @@ class Analysis(Choice):
     ) -> list[Path]:
         """Write report.html, summary.json, the reduced data and model.nearfar: all, or none.
 
+        A predictor adds predictions.csv, and with ``max_features`` panel.csv.
         They replace what an earlier call wrote there; any other file only with ``overwrite``. With
         ``anonymous`` the report and the summary call the samples "sample 1", "sample 2", ….
         A model that needs its training samples has them in training-data.nearfar. One that holds a
@@ -125,6 +142,8 @@ class Analysis(Choice):
             elif not isinstance(Y, Stored) or Y.density is None:  # Else it is the input itself.
                 names = None if self.data.from_array else self._names
                 write_coordinates(scratch, Y, self.data, names, self._goal.columns(self))
+            for name, table in self._goal.tables(self).items():
+                write_table(scratch / name, table)
             if self._can_store_model():
                 write_shared(self.model, scratch, self.data, Y)
             return [Path(folder) / name for name in OUTPUTS if (scratch / name).exists()]
@@ -139,7 +158,7 @@ class Analysis(Choice):
 
     def _can_store_model(self) -> bool:
         try:
-            for step in steps_of(self.model):
+            for step in opened(steps_of(self.model)):
                 stored_name(step)
         except InputError as error:
             warnings.warn(f"{MODEL} was not written. {error}", stacklevel=3)

@@ -17,6 +17,7 @@ from nearfar._core.errors import InputError, require_choice
 from nearfar._core.records import Finding
 from nearfar._core.seeds import generator
 from nearfar._core.types import MatrixLike, Seed
+from nearfar._data.joining import KINDS
 from nearfar._data.replicates import find_design
 from nearfar._diagnose.diagnose import diagnosis_of
 from nearfar._goals.analysis import Analysis, run_record
@@ -42,9 +43,14 @@ def analyze(
     p: float = 2,
     groups: Any = None,
     batch: Any = None,
+    covariates: Any = None,
     preprocessing: Sequence[Any] = (),
     candidates: Mapping[str, Any] | Sequence[Any] = (),
     autoencoder: bool = False,
+    max_features: int | None = None,
+    positive: Any = None,
+    sensitivity: float | None = None,
+    specificity: float | None = None,
     recall: float = 0.9,
     n_neighbors: int = 10,
     n_components: int = 2,
@@ -71,11 +77,16 @@ def analyze(
     groups : one value a row, a column's name, or False
         A group, such as a patient, is never on both sides of a split. By default repeated ids and
         replicates are looked for; False says that all rows are independent.
-    batch : the same, for the batches within which permutations stay
+    batch : the same; scores and tests then compare only samples of the same batch
+        By default a column is taken that is named like one, or that confounds the outcome.
+    covariates : a DataFrame, or columns' names; the details then give what the features add
     preprocessing : unfitted steps from ``nearfar.preprocessing``
         They are fitted inside each split, and stored in the model.
     candidates : scikit-learn transformers, classifiers or regressors to try too; a list or a dict
     autoencoder : whether to try one; it needs the extra ``neural``
+    max_features : the most features that the model may read
+    positive : the class that sensitivity is for; by default the second of two
+    sensitivity, specificity : one of them, to set the threshold; else the classes weigh equally
     recall, n_neighbors : for "search", the share of so many true neighbours to keep
     n_components : for "visualize", 2 or 3
     n_clusters : for "cluster"; by default it is chosen
@@ -98,11 +109,17 @@ def analyze(
     own = _named(candidates)
     require_choice("goal", goal, [*GOALS, None])
     role = GOALS[goal].predicts if goal else None
-    named = {name: given[name] for name in ("groups", "batch", "sample_names", "feature_names")}
-    data = as_dataset(X, y, numeric=role == "target" if role else None, metric=metric, **named)
+    roles = "groups", "batch", "covariates", "sample_names", "feature_names"
+    data = as_dataset(X, y, numeric=KINDS.get(role), metric=metric, **{r: given[r] for r in roles})
     goal = goal or default_goal(data.outcome_role)
     if (role := GOALS[goal].predicts) and data.y is None:
         raise InputError(f"The goal {goal!r} needs {ROLES[role]} (y, --{role}). Or choose another.")
+
+    if not role and (data.roles.covariates or max_features):
+        option = "max_features" if max_features else "covariates"
+        raise InputError(f"{option} is for a goal that predicts an outcome, and not for {goal!r}.")
+    if max_features and data.pairwise:
+        raise InputError("A table of distances has no features for max_features to choose from.")
 
     kind, distance = goal_class(goal), metric_of(data, metric, p)
     raw = data if kind.streams and not data.pairwise else replace(data, X=in_memory(data.X))
@@ -119,7 +136,8 @@ def analyze(
     task = Task(
         raw, rows, design, ready.X, preprocessing, diagnosis, distance, seed, deadline, original
     )
-    task.cautions.extend(finding for finding in design.findings if finding.kind != "duplicate_rows")
+    silent = ("duplicate_rows",) if role else ("duplicate_rows", "batch", "confounded")
+    task.cautions.extend(finding for finding in design.findings if finding.kind not in silent)
     goal_on, task = partial(kind, options=options, own=own), task.take(kept)
     with warnings.catch_warnings(), plain_output():
         warnings.simplefilter("ignore", UserWarning)  # Only the winner's concern the user.

@@ -1,25 +1,36 @@
 """The goal ``classify``: the pipeline that best predicts the labels."""
 
+from dataclasses import field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import special
 
-from nearfar._core.records import Record
+from nearfar._core.errors import InputError, examples
+from nearfar._core.records import BULKY, Record
 from nearfar._core.types import Array
 from nearfar._data.dataset import Dataset
 from nearfar._goals.goal import Choice
-from nearfar._goals.supervised import Supervised, explained_by, feature_table
+from nearfar._goals.supervised import Predictive, Supervised, explained_by
+from nearfar._methods.fitting import all_ours
 from nearfar._methods.linear.fisher_lda import FisherLDA
+from nearfar._methods.linear.penalized import MOST_SAMPLES, KernelClassifier, PenalizedClassifier
 from nearfar._methods.linear.screened_lda import ScreenedLDA
+from nearfar._prove.batches import less_cut
 from nearfar._prove.contest import Candidate
-from nearfar._prove.features import Feature, leading_features
-from nearfar._prove.guessing import BEATS_GUESSING
-from nearfar._prove.intervals import wilson
-from nearfar._prove.nested import Prediction, Trial
-from nearfar._prove.scoring import balanced_error, confusions, gains
-from nearfar._report.panels import Panel, Table
+from nearfar._prove.figures import ClassFigures, class_figures, positive_code, reliability, roc
+from nearfar._prove.links import Threshold
+from nearfar._prove.nested import HOLD_OUT_FROM, Trial
+from nearfar._prove.scoring import balanced_error
+from nearfar._report.panels import Lines, Panel, Table
+from nearfar._report.words import class_rows
 
 MOST_CLASSES_LISTED = 30
+#: Samples squared times classes, up to which the methods that compare all pairs take seconds in
+#: cross-validation. A single split can afford twenty times as much.
+MOST_PAIRS = 2.5e6
+ONTO = "onto the directions that best separate the classes (Fisher's linear discriminant)"
 
 
 class ClassError(Record):
@@ -30,76 +41,184 @@ class ClassError(Record):
     mistaken_for: str | None
 
 
-class Classification(Record):
+class Classification(Predictive, ClassFigures):
+    #: Of all samples together; and the mean of the classes' error rates.
     error: float
-    #: The mean of the classes' error rates.
     balanced_error: float
-    beats_guessing: bool
     classes: Array
-    #: Held-out samples by true class (rows) and predicted class, averaged over the rounds.
+    #: Held-out samples by true class (rows) and predicted class.
     confusion: Array
     by_class: tuple[ClassError, ...]
-    features: tuple[Feature, ...]
+    #: The points of the ROC curves by name, and of the calibration curve.
+    _roc: dict[str, tuple[Array, Array]] = field(metadata=BULKY, repr=False)
+    _reliability: tuple[Array, Array] | None = field(metadata=BULKY, repr=False)
 
 
 class Classify(Supervised):
-    measure, ties = "accuracy", "one standard error of the best accuracy"
+    measure = "balanced accuracy"
+    ties = "one standard error of the best mean of AUC and balanced accuracy"
 
     def models(self) -> list[Candidate]:
-        onto = "onto the directions that best separate the classes (Fisher's linear discriminant)"
-        screened = ScreenedLDA(random_state=self.task.seed)
+        screened, (logistic, svm, pls, rbf) = ScreenedLDA(random_state=self.task.seed), self._peers
         return [
-            Candidate("Screened LDA", (screened,), f"screen the features, and project them {onto}"),
-            Candidate("LDA, all features", (FisherLDA(),), f"project all features {onto}"),
+            Candidate("Screened LDA", (screened,), f"screen the features, and project them {ONTO}"),
+            logistic,
+            Candidate("LDA, all features", (FisherLDA(),), f"project all features {ONTO}"),
+            svm,
+            pls,
+            rbf,
         ]
 
-    def figures(self, prediction: Prediction, trial: Trial, p_value: float) -> dict[str, Any]:
-        outcome, classes = prediction.outcome.take(trial.tested), prediction.outcome.classes
-        assert classes is not None
-        right = gains(outcome, slice(None), trial.predicted).mean(axis=0)
-        n = prediction.design.take(trial.tested).effective_size(right)
-        score, chance = float(right.mean()), float(prediction.outcome.columns.mean(axis=0).max())
-        every = np.ones(trial.predicted.shape, dtype=bool)
-        confusion = confusions(outcome.codes, every, trial.predicted, len(classes)).mean(axis=0)
+    def panel_models(self) -> list[Candidate]:
+        return [Candidate("LDA", (FisherLDA(),), f"project them {ONTO}"), self._peers[0]]
+
+    @cached_property
+    def _peers(self) -> list[Candidate]:
+        seed, n, k = self.task.seed, len(self.task), len(self._classes)
+        ways = {
+            "logistic": ("Logistic regression", "logistic regression under a ridge penalty"),
+            "svm": ("Linear SVM", "a linear support vector machine"),
+            "pls": ("PLS-DA", "partial least squares (PLS-DA)"),
+            None: ("RBF SVM", "a support vector machine with the RBF kernel"),
+        }
+        once = self.task.design.n_groups >= HOLD_OUT_FROM
+        slow = n > MOST_SAMPLES or n**2 * (k if k > 2 else 1) > MOST_PAIRS * (20 if once else 1)
+        return [
+            Candidate(name, (step,), f"predict with {words}").unless(
+                slow, "It compares all pairs of samples for each class, and there are too many."
+            )
+            for model, (name, words) in ways.items()
+            for step in [
+                PenalizedClassifier(model, random_state=seed)
+                if model
+                else KernelClassifier(random_state=seed)
+            ]
+        ]
+
+    @cached_property
+    def _classes(self) -> Array:
+        return np.asarray(self.task.design.labelled.classes)
+
+    def threshold(self) -> Threshold | None:
+        options, classes = self.options, self._classes
+        positive = positive_code(classes, options.positive)
+        if (wanted := options.sensitivity or options.specificity) is None:
+            return None
+        if len(classes) != 2:
+            raise InputError(
+                f"A threshold parts two classes, and there are {len(classes)}. Use --where."
+            )
+        if options.positive is None and str(classes[1]).lower() not in ("1", "1.0", "true"):
+            raise InputError(
+                f"Say which class is the positive one, with --positive: {examples(classes)}."
+            )
+        return Threshold(int((positive == 1) == bool(options.sensitivity)), wanted)
+
+    def per_sample(self, outputs: Array, decided: Array) -> dict[str, Array]:
+        each = zip(self._classes, self._probabilities(outputs).T, strict=True)
+        named = {"prediction": self._classes[decided.argmax(axis=1)]}
+        return named | {f"probability_{name}": own for name, own in each}
+
+    def details(self, trial: Trial, **shared: Any) -> Classification:
+        design, classes, merits = (
+            self.task.design.take(trial.tested),
+            self._classes,
+            trial.mean("outputs"),
+        )
+        named = np.eye(len(classes))[less_cut(merits, trial.mean("cut")).argmax(axis=1)]
+        # Another library's model keeps its own probabilities, which are not these.
+        known = design.covariates is not None or all_ours(trial.winner.steps[-1:])
+        chances = self._probabilities(merits) if known else None
+        positive = positive_code(classes, self.options.positive)
+        figures = class_figures(design, named, merits, chances, positive, trial.widening)
+        if not shared["beats_guessing"] and "auc" in figures and not self._ranks():
+            low, high = figures["auc_interval"]
+            figures["auc_interval"] = min(low, 0.5), max(high, 0.5)
+        confusion = design.labelled.columns.T @ named
         wrong = confusion - np.diag(np.diag(confusion))
         by_class = tuple(
             ClassError(str(name), round(size), row.sum() / size, _likeliest(classes, row))
             for name, size, row in zip(classes, confusion.sum(axis=1), wrong, strict=True)
             if size
         )
-        errors = 1 - score, balanced_error(confusion)
-        beats = score > chance and p_value <= BEATS_GUESSING
-        features = leading_features(prediction, trial.winner)
-        details = Classification(*errors, beats, classes, confusion, by_class, features)
-        interval = wilson(score, n / trial.widening**2)
-        return {"score": score, "interval": interval, "baseline": chance, "details": details}
+        curves = {"the model": merits}
+        curves |= {} if design.covariates is None else {"covariates alone": trial.mean("alone")}
+        return Classification(
+            error=1 - figures["accuracy"],
+            balanced_error=balanced_error(confusion),
+            classes=classes,
+            confusion=confusion,
+            by_class=by_class,
+            _roc={}
+            if positive is None or design.coincides
+            else {name: roc(design, own, positive) for name, own in curves.items()},
+            _reliability=None if chances is None else reliability(design, chances, positive),
+            **figures,
+            **shared,
+        )
+
+    def _ranks(self) -> bool:
+        return any(finding.kind == "ranks" for finding in self.task.cautions)
+
+    def _probabilities(self, merits: Array) -> Array:
+        shares = self.task.design.labelled.columns.mean(axis=0)
+        return special.softmax(merits + np.log(shares), axis=1)
 
     @staticmethod
     def worth(choice: Choice) -> str:
-        (low, high), unreduced = choice.interval, choice.unreduced_score
-        span = f"{choice.score:.0%} of held-out samples correctly "
-        span += f"(95% interval {low:.0%} to {high:.0%})"
-        if not choice.details.beats_guessing:
+        (low, high), unreduced, found = choice.interval, choice.unreduced_score, choice.details
+        span = f"{choice.score:.0%} of held-out samples correctly, weighting classes equally"
+        span += f" (95% interval {low:.0%} to {high:.0%})"
+        if not found.beats_guessing:
             return (
                 f"Nothing beats guessing by more than {explained_by(choice)} would: the best "
-                f"labels {span}, and always guessing the largest class gets {choice.baseline:.0%}"
+                f"labels {span}, and guessing gets {choice.baseline:.0%}"
             )
         beside = "" if unreduced is None else f"{unreduced:.0%} with the data as it stands and "
-        return f"This labels {span}, against {beside}{choice.baseline:.0%} by guessing"
+        area = "AUC {:.2f}, {:.2f} to {:.2f}".format(found.auc, *found.auc_interval)
+        return f"This labels {span}, against {beside}{choice.baseline:.0%} by guessing ({area})"
 
     @staticmethod
-    def panels(choice: Choice, data: Dataset) -> dict[str, Panel]:
+    def rows(choice: Choice) -> list[tuple[str, str, str]]:
+        return list(class_rows(choice.details))
+
+    @classmethod
+    def panels(cls, choice: Choice, data: Dataset) -> dict[str, Panel]:
         found: Classification = choice.details
         listed = found.by_class if len(found.classes) <= MOST_CLASSES_LISTED else ()
-        errors = Table(
+        shown: dict[str, Panel] = {"reduced": choice._views[0]}
+        square, name = {"xlim": (-0.02, 1.02), "ylim": (-0.02, 1.02)}, found.positive
+        if found._roc:
+            within = ", within batches" * (found.batch is not None)
+            shown["roc"] = Lines(
+                f"ROC curve for {name}",
+                f"What each threshold gives on held-out samples{within}. Guessing is the diagonal.",
+                found._roc,
+                {"xlabel": "False positives (1 − specificity)", "ylabel": "Sensitivity", **square},
+                "line",
+                diagonal=True,
+                shares="xy",
+            )
+        if found._reliability is not None:
+            what = name or "a class"
+            shown["calibration"] = Lines(
+                "Calibration",
+                f"Held-out samples, in bins of their probability of {what}. Probabilities that can "
+                "be believed lie near the diagonal; they assume classes as common as in this study.",
+                {"held out": found._reliability},
+                {"xlabel": "Probability given", "ylabel": "Share for which it was true", **square},
+                "points",
+                diagonal=True,
+                shares="xy",
+            )
+        shown["errors"] = Table(
             "Errors by class",
-            f"The error is {found.error:.1%} overall, and {found.balanced_error:.1%} with all "
-            f"classes weighted equally. Guessing errs on {1 - choice.baseline:.1%}.",
+            f"Over all samples the error is {found.error:.1%}, and {found.balanced_error:.1%} with "
+            "all classes weighted equally. predictions.csv has each sample's.",
             {"Class": "", "Held out": ",", "Wrong": ".0%", "Most often taken for": ""},
             [(row.name, row.n_samples, row.error, row.mistaken_for or "–") for row in listed],
         )
-        features = feature_table(found.features)
-        return {"reduced": choice._views[0], "features": features, "errors": errors}
+        return shown | cls.shared_panels(choice)
 
 
 def _likeliest(classes: Array, counts: Array) -> str | None:

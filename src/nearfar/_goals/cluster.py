@@ -171,8 +171,8 @@ class Cluster(Goal):
             f"(stability {figures})."
         )
 
-    @staticmethod
-    def panels(choice: Choice, data: Dataset) -> dict[str, Panel]:
+    @classmethod
+    def panels(cls, choice: Choice, data: Dataset) -> dict[str, Panel]:
         found, view = choice.details, choice._views[0]
         axes = {"ylim": (-0.05, 1.05), "xticks": found.curve_clusters}
         stability = Curves(

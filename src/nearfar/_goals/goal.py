@@ -7,6 +7,7 @@ from dataclasses import field
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from nearfar._core.records import BULKY, Finding, Record
@@ -70,8 +71,8 @@ class Goal(ABC):
     def words(choice: Choice) -> tuple[str, str]:
         """Return what to do, and what that is worth."""
 
-    @staticmethod
-    def panels(choice: Choice, data: Dataset) -> dict[str, Panel]:
+    @classmethod
+    def panels(cls, choice: Choice, data: Dataset) -> dict[str, Panel]:
         """Return its pictures and tables, by name."""
         return {"reduced": choice._views[0]}
 
@@ -80,10 +81,25 @@ class Goal(ABC):
         """Return what it finds for each sample, beside the coordinates."""
         return {}
 
-    def contest(self, *candidates: Candidate) -> Contest:
-        """Start a contest of these candidates and the user's own."""
+    @staticmethod
+    def rows(choice: Choice) -> list[tuple[str, str, str]]:
+        """Return further figures: each one's name, its value, and what it means."""
+        return []
+
+    @staticmethod
+    def tables(choice: Choice) -> dict[str, pd.DataFrame]:
+        """Return the tables to be written beside the report, by file name."""
+        return {}
+
+    def contest(self, *candidates: Candidate, before: tuple[Any, ...] = ()) -> Contest:
+        """Start a contest of these candidates and the user's own, which a panel may come before."""
         own = (
-            Candidate(name, (*steps_of(seeded(step, self.task.rng(3))),), f"use {name}")
+            Candidate(
+                name,
+                (*before, *steps_of(seeded(step, self.task.rng(3)))),
+                f"use {name}",
+                panel=bool(before),
+            )
             for name, step in self.own.items()
         )
         return Contest([*candidates, *own], self.task.deadline)

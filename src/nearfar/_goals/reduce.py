@@ -33,9 +33,11 @@ from nearfar._methods.fitting import (
     plain_output,
     through_steps,
 )
+from nearfar._methods.linear.classifier import Deciding
 from nearfar._methods.registry import GRAPH, REDUCTIONS, Method, method_named
 from nearfar._methods.steps import assemble_model
-from nearfar._prove.guessing import GUESSING, beats_guessing, make_honest, ranks_better
+from nearfar._prove.guessing import GUESSING, give_up, standing
+from nearfar._prove.links import tempering
 from nearfar._prove.quality import EmbeddingQuality, embedding_quality
 from nearfar._prove.refits import blind_splits, placed_blind, refits
 from nearfar._prove.stage import Stage
@@ -96,6 +98,7 @@ def reduce(
     method: str,
     dims: int | None = None,
     groups: Any = None,
+    batch: Any = None,
     preprocessing: Sequence[Any] = (),
     settings: Mapping[str, Any] | None = None,
     **named: Any,
@@ -107,7 +110,7 @@ def reduce(
 
     Parameters
     ----------
-    X, y, groups, preprocessing : as for ``analyze``
+    X, y, groups, batch, preprocessing : as for ``analyze``
     method : a name of docs/reduce.md, such as "pca", "isomap", "screening" or "screened-lda"
     dims : the dimensions to keep, by default 2; for "screening", the features
     settings, named : any parameters of the method's estimator; all take ``random_state``
@@ -121,7 +124,7 @@ def reduce(
     kind, settings = method_named(method, REDUCTIONS), {**(settings or {}), **named}
     model, notes = _estimator(kind, dims, settings), []
     numeric = kind.needs == ("target",) if len(kind.needs) == 1 and y is not None else None
-    data = as_dataset(X, y, numeric=numeric, groups=groups)
+    data = as_dataset(X, y, numeric=numeric, groups=groups, batch=batch)
     kind.require_outcome(data.outcome_role)
     if data.pairwise and kind.takes_distances and "metric" not in settings:
         model.set_params(metric="precomputed")
@@ -143,6 +146,7 @@ def reduce(
     kept = list(names_after([model], ready.feature_names, Y)) if "features" in kind.gives else None
     pipeline = assemble_model(steps, [model], data.X, data.feature_names)
     if design and kind.needs and "predictions" in kind.gives:
+        pipeline[-2].note_samples(known.X, design.first)
         Y, beats = _proved(pipeline, ready, design, Y)
         notes += [GUESSING] * (not beats)
     return Reduction(kind.name, Y, quality, tuple(dict.fromkeys(notes)), pipeline, data, kept)
@@ -186,8 +190,13 @@ def _proved(model: Pipeline, data: Dataset, design: Design, Y: Matrix) -> tuple[
             "Each sample must be placed by a fit that did not see its label, and too few samples "
             f"or groups are left for that. Use an unsupervised method, such as pca. ({error})"
         ) from error
-    beats = beats_guessing(design, fits, rng) or ranks_better(design, fits, rng)
-    make_honest(model, beats, design, fits, Y.shape[1])
+    held = design.take(np.concatenate([fit.held for fit in fits]))
+    outputs = np.vstack([fit.outputs for fit in fits])
+    if not (beats := standing(held, outputs, rng).useful):
+        give_up(model, design, Y.shape[1])
+    elif isinstance(last, Deciding):
+        # Its decisions stay the estimator's own, so its merits already hold the classes' shares.
+        last._temper(tempering(held, outputs))
     return placed_blind(Y if beats else through_steps([last], data.X), rows, fits, last), beats
 
 

@@ -6,28 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from nearfar._core.records import BULKY, Record
+from nearfar._core.records import BULKY
 from nearfar._core.types import Array
 from nearfar._data.dataset import Dataset
 from nearfar._goals.goal import Choice
-from nearfar._goals.supervised import Supervised, explained_by, feature_table
+from nearfar._goals.supervised import Predictive, Supervised, explained_by
 from nearfar._methods.linear.screened_regressor import ScreenedRegressor
+from nearfar._methods.selection.association import ratio
 from nearfar._prove.contest import Candidate
-from nearfar._prove.features import Feature, leading_features
-from nearfar._prove.guessing import BEATS_GUESSING
-from nearfar._prove.intervals import r2_with_interval
-from nearfar._prove.nested import Prediction, Trial
+from nearfar._prove.measures import deviations
+from nearfar._prove.nested import Trial
 from nearfar._report.panels import Panel, Predictions
 
 MOST_TARGETS_DRAWN = 6
 
 
-class Regression(Record):
+class Regression(Predictive):
     #: Of each target, held out.
     r2: Array
     rmse: Array
-    beats_guessing: bool
-    features: tuple[Feature, ...]
     #: The rows that were held out, their targets and their predictions, (rows, targets).
     rows: Array = field(metadata=BULKY, repr=False)
     observed: Array = field(metadata=BULKY, repr=False)
@@ -35,7 +32,8 @@ class Regression(Record):
 
 
 class Regress(Supervised):
-    measure, form, ties = "R²", ".2f", "two paired standard errors of the best R²"
+    measure, form, brief = "R²", ".2f", ".2f"
+    ties = "two paired standard errors of the best R²"
 
     def models(self) -> list[Candidate]:
         ridge = partial(ScreenedRegressor, random_state=self.task.seed)
@@ -50,17 +48,26 @@ class Regress(Supervised):
             screened.unless(few, "There are fewer features than samples."),
         ]
 
-    def figures(self, prediction: Prediction, trial: Trial, p_value: float) -> dict[str, Any]:
-        targets, design = prediction.outcome.columns, prediction.design.take(trial.tested)
-        observed = targets[trial.tested]
-        errors = np.mean((trial.predicted - observed) ** 2, axis=0)
-        r2, (low, high) = r2_with_interval(errors, observed, design, trial.widening)
-        rmse, rows = np.sqrt(errors.mean(axis=0)), self.task.rows[trial.tested]
-        features = leading_features(prediction, trial.winner)
-        score = float(r2.mean())
-        beats = score > 0 and p_value <= BEATS_GUESSING
-        found = Regression(r2, rmse, beats, features, rows, observed, trial.predicted[0])
-        return {"score": score, "interval": (low, high), "baseline": 0.0, "details": found}
+    def panel_models(self) -> list[Candidate]:
+        ridge = ScreenedRegressor("all", random_state=self.task.seed)
+        return [Candidate("ridge", (ridge,), "predict with ridge regression")]
+
+    def per_sample(self, outputs: Array, decided: Array) -> dict[str, Array]:
+        numbers = [""] if outputs.shape[1] == 1 else range(1, outputs.shape[1] + 1)
+        return {f"prediction{n}": own for n, own in zip(numbers, outputs.T, strict=True)}
+
+    def details(self, trial: Trial, **shared: Any) -> Regression:
+        design, predicted = self.task.design.take(trial.tested), trial.mean("outputs")
+        errors, targets = deviations(design, predicted)
+        observed, spread = design.labelled.columns, np.sum(targets**2, axis=0)
+        return Regression(
+            r2=ratio(spread - np.sum(errors**2, axis=0), spread),
+            rmse=np.sqrt(np.mean((predicted - observed) ** 2, axis=0)),
+            rows=self.task.rows[trial.tested],
+            observed=observed,
+            predicted=predicted,
+            **shared,
+        )
 
     @staticmethod
     def worth(choice: Choice) -> str:
@@ -74,8 +81,8 @@ class Regress(Supervised):
         explained = f"{choice.score:.0%} of the variation in held-out samples"
         return f"This explains {explained} ({figure}){beside}"
 
-    @staticmethod
-    def panels(choice: Choice, data: Dataset) -> dict[str, Panel]:
+    @classmethod
+    def panels(cls, choice: Choice, data: Dataset) -> dict[str, Panel]:
         found: Regression = choice.details
         drawn: dict[str, Panel] = {
             f"predictions{at + 1}": Predictions(
@@ -88,4 +95,4 @@ class Regress(Supervised):
             )
             for at, name in enumerate(data.y_names[:MOST_TARGETS_DRAWN])
         }
-        return drawn | {"features": feature_table(found.features)}
+        return drawn | cls.shared_panels(choice)

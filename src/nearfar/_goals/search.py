@@ -148,8 +148,8 @@ class Search(Goal):
             f"instead of {size_in_words(found.bytes_before)}."
         )
 
-    @staticmethod
-    def panels(choice: Choice, data: Dataset) -> dict[str, Panel]:
+    @classmethod
+    def panels(cls, choice: Choice, data: Dataset) -> dict[str, Panel]:
         found: Retrieval = choice.details
         reranked = f"re-ranking {found.rerank_candidates} candidates"
         recall = Curves(

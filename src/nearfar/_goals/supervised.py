@@ -1,23 +1,32 @@
 """What the goals that predict have in common."""
 
 from abc import abstractmethod
-from dataclasses import replace
+from dataclasses import KW_ONLY, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import sparse
+import pandas as pd
+from sklearn.pipeline import Pipeline
 
-from nearfar._compute.validation import value_range
+from nearfar._core.errors import counted, examples
+from nearfar._core.records import BULKY, Record
+from nearfar._core.types import Array, Matrix
+from nearfar._data.covariates import coding_of
 from nearfar._goals.goal import NOTHING, Choice, Goal, sentence
+from nearfar._goals.panel import FeaturePanel, panel_candidates, panel_curve, panel_of
+from nearfar._goals.preparations import adjustments, derivatives, transformations
 from nearfar._goals.views import held_out_view
+from nearfar._io.writing import sample_table
 from nearfar._methods.selection import Screening
-from nearfar._prove.contest import Candidate
-from nearfar._prove.features import Feature
-from nearfar._prove.guessing import GUESSING, against_guessing, make_honest, ranks_better
+from nearfar._prove.batches import BatchScores, batch_scores, left_out_outputs, less_cut
+from nearfar._prove.contest import Candidate, Contest
+from nearfar._prove.features import Feature, leading_features
+from nearfar._prove.guessing import GUESSING, Standing, finish, give_up, standing
+from nearfar._prove.intervals import Interval
+from nearfar._prove.links import Threshold
 from nearfar._prove.nested import Prediction, Trial
-from nearfar._prove.refits import blind_splits, placed_blind, projects, refits
-from nearfar._report.panels import Table
-from nearfar.preprocessing import Log, StandardizeFeatures, StandardizeSamples
+from nearfar._prove.refits import Refit, blind_splits, placed_blind, projects, refits
+from nearfar._report.panels import Panel, Table
 
 RANKS = (
     "The score does not beat guessing, but the model does rank held-out samples better than "
@@ -26,118 +35,306 @@ RANKS = (
 VOTE = ", and predict from the nearest neighbours"
 
 
+class Predictive(Record):
+    """The details of every goal that predicts.
+
+    Attributes
+    ----------
+    beats_guessing, features : whether it does; the features that matter most
+    predictions : a row for each held-out sample, with its fold in the first round
+    batch : the ``BatchScores``, if there is a batch
+    covariates, gain_measure, covariates_alone : their names; a measure, and what they get in it
+    gain, gain_interval : what the features add to that, on the same folds
+    panel : with ``max_features``, a ``FeaturePanel``
+    """
+
+    beats_guessing: bool
+    features: tuple[Feature, ...]
+    predictions: pd.DataFrame = field(metadata=BULKY, repr=False)
+    batch: BatchScores | None = field(repr=False)
+    panel: FeaturePanel | None = field(repr=False)
+    _: KW_ONLY
+    covariates: tuple[str, ...] = field(default=(), repr=False)
+    gain_measure: str | None = field(default=None, repr=False)
+    covariates_alone: float | None = field(default=None, repr=False)
+    gain: float | None = field(default=None, repr=False)
+    gain_interval: Interval | None = field(default=None, repr=False)
+
+
 class Supervised(Goal):
     """A goal's linear models compete with the reductions that neighbours predict from."""
 
     #: Which candidates count as tied with the best.
     ties: ClassVar[str]
+    #: How its score is printed in a sentence.
+    brief: ClassVar[str] = ".0%"
 
     @abstractmethod
-    def models(self) -> list[Candidate]: ...
+    def models(self) -> list[Candidate]:
+        """The first is the default. The first two are also tried after a batch adjustment."""
 
     @abstractmethod
-    def figures(self, prediction: Prediction, trial: Trial, p_value: float) -> dict[str, Any]:
-        """Return the score, its interval, the baseline, and details with ``beats_guessing``."""
+    def panel_models(self) -> list[Candidate]:
+        """Return linear models for features that were selected already."""
+
+    @abstractmethod
+    def per_sample(self, outputs: Array, decided: Array) -> dict[str, Array]:
+        """Return the columns of the table of held-out predictions."""
+
+    @abstractmethod
+    def details(self, trial: Trial, **shared: Any) -> Predictive: ...
 
     @staticmethod
     @abstractmethod
     def worth(choice: Choice) -> str: ...
 
+    def threshold(self) -> Threshold | None:
+        return None
+
     def run(self) -> Choice:
-        task, contest = self.task, self.contest(*self._shortlist(len(self.task) // 2))
-        prediction = Prediction(task, contest)
+        task, contest = self.task, self._contest()
+        prediction = Prediction(task, contest, self.threshold())
         trial = prediction.run()
-        p_value = against_guessing(task.design.take(trial.tested), trial.predicted, task.rng(4))
-        winner, figures = trial.winner, self.figures(prediction, trial, p_value)
+        tested, outputs = task.design.take(trial.tested), trial.mean("outputs")
+        decided = less_cut(outputs, trial.mean("cut"))
+        score, stands = (
+            prediction.scoring.score(tested, decided),
+            standing(tested, outputs, task.rng(4)),
+        )
+        interval = prediction.scoring.interval(tested, decided, trial.widening)
+        if (
+            not stands.beats_guessing
+        ):  # The user may get the guess, so its worth is in the interval.
+            interval = min(interval[0], score.chance), max(interval[1], score.chance)
+        model, embedding, fits = self._model(prediction, trial, stands)
+        details = self.details(
+            trial,
+            beats_guessing=stands.beats_guessing,
+            features=leading_features(prediction, trial.winner),
+            predictions=self._table(trial, self.per_sample(outputs, decided)),
+            batch=batch_scores(tested, decided, outputs, left_out_outputs(prediction, trial)),
+            panel=panel_of(prediction, trial, model) if trial.winner.panel else None,
+            **self._gain(prediction, trial),
+        )
+        return self.choice(
+            contest,
+            trial.winner,
+            score=score.value,
+            interval=interval,
+            baseline=score.chance,
+            details=details,
+            unreduced_score=trial.unreduced_score,
+            methods=self._methods(contest, trial),
+            model=model,
+            embedding=embedding,
+            _views=(held_out_view(fits, task.rows, turn=stands.useful),),
+        )
+
+    @classmethod
+    def words(cls, choice: Choice) -> tuple[str, str]:
+        found, unreduced, kinds = choice.details, choice.unreduced_score, _kinds(choice)
+        if "confounded" in kinds:
+            pooled = f"The {cls.measure} of {found.batch.pooled:{cls.brief}} over all samples"
+            return (
+                "Do not rely on any predictor from this study.",
+                f"It cannot tell the outcome from {found.batch.name}. {pooled} may be only that.",
+            )
+        worth, advice = cls.worth(choice), sentence(choice._winner.advice)
+        if "ranks" in kinds:
+            advice = sentence(f"only to rank samples, {choice._winner.advice}")
+        elif not found.beats_guessing:
+            advice = "Do not rely on any of the reductions or predictors tried."
+        elif found.covariates and found.gain_interval[0] <= 0:
+            advice = (
+                f"Predict from {examples(found.covariates)}: no gain from the features is shown."
+            )
+        elif choice._winner.steps and unreduced is not None and choice.score <= unreduced:
+            worth += "; so reducing gives smaller data, not better predictions"
+        return advice, " ".join(filter(None, [f"{worth}.", cls._beside(found), _gain(found)]))
+
+    @staticmethod
+    def tables(choice: Choice) -> dict[str, pd.DataFrame]:
+        found: Predictive = choice.details
+        panel = (
+            {}
+            if found.panel is None or found.panel.table is None
+            else {"panel.csv": found.panel.table}
+        )
+        return {"predictions.csv": found.predictions} | panel
+
+    @classmethod
+    def shared_panels(cls, choice: Choice) -> dict[str, Panel]:
+        found: Predictive = choice.details
+        shown: dict[str, Panel] = {"features": _feature_table(found.features)}
+        if found.panel is not None:
+            shown |= panel_curve(found.panel, cls.measure, choice.baseline, cls.form.endswith("%"))
+        if (batch := found.batch) is not None:
+            ways = "Within batches", "Pooled over the batches", "A batch left out whole"
+            scores = choice.score, batch.pooled, batch.left_out
+            areas = getattr(found, "auc", None), batch.pooled_auc, batch.left_out_auc
+            shown["batch"] = Table(
+                f"With and without the batch ({batch.name})",
+                "Quote the first. A pooled score above it was earned by recognising the batch. The "
+                "last is what to expect of a new batch.",
+                {"Samples compared": "", sentence(cls.measure)[:-1]: cls.form}
+                | ({} if areas[1] is None else {"AUC": ".2f"}),
+                list(zip(ways, scores, areas, strict=True)),
+            )
+            shown["contrasts"] = Table(
+                "What the design can compare",
+                "Two classes can be compared only in a batch that holds both. The last column is "
+                "the share of the evidence that the batches leave.",
+                {"Classes": "", "Batches with both": "", "Evidence": ".0%"},
+                [
+                    (f"{c.first}, {c.second}", examples(c.batches) or "none", c.efficiency)
+                    for c in batch.contrasts[:45]
+                ],
+            )
+        return shown
+
+    @classmethod
+    def _beside(cls, found: Predictive) -> str:
+        if (batch := found.batch) is None:
+            return ""
+        new = (
+            batch.left_out is not None
+            and f", and on a batch left out whole {batch.left_out:{cls.brief}}"
+        )
+        pooled = f"pooled over them it would be {batch.pooled:{cls.brief}}"
+        return f"That {cls.measure} is within the batches of {batch.name}; {pooled}{new or ''}."
+
+    def _contest(self) -> Contest:
+        task, models, size = self.task, self.models(), self.options.max_features
+        nothing = replace(NOTHING, advice=NOTHING.advice + VOTE)
+        if size is not None and size < task.data.X.shape[1]:
+            whole = [replace(c, reference=True) for c in (nothing, models[0])]
+            panels = panel_candidates(task, size, self.panel_models())
+            firsts = [c for c in transformations(task) if c.by_feature]
+            prepared = [c.after(first) for first in firsts for c in (*panels, whole[1])]
+            first, *rest = panels
+            return self.contest(whole[0], first, *rest, whole[1], *prepared, before=first.steps[:1])
+        n_train = len(task) // 2
+        screens = [
+            Candidate(
+                f"Screening, {k} features",
+                (Screening(k, response=task.response),),
+                f"keep the {k} best features",
+            )
+            for k in (10, 50)
+            if 2 * k <= task.n_features
+        ]
+        components = self.principal_components(n_train, (2, 10, 30, 100))
+        voting = (*screens, *components, self.random_projection(100))
+        *reductions, random = (replace(c, advice=c.advice + VOTE) for c in voting)
+        plain, firsts = [nothing, *models, *reductions], transformations(task)
+        tried = [(first, plain) for first in firsts]
+        tried += [(first, models) for first in derivatives(task)]
+        tried += [(first, models[:2]) for first in adjustments(task, firsts)]
+        prepared = [c.after(first) for first, own in tried for c in own if not c.skipped]
+        return self.contest(*plain, *prepared, random, self.autoencoder(30, n_train))
+
+    def _model(
+        self, prediction: Prediction, trial: Trial, stands: Standing
+    ) -> tuple[Pipeline, Matrix, list[Refit]]:
+        """Return the winner fitted to all samples, the reduced data, and the winner's refits."""
+        task, known = self.task, self.task.data.covariates
         final = task.take(task.design.learnable(np.arange(len(task))))
-        whole = prediction.completed(winner, len(final))
+        whole = prediction.completed(trial.winner, len(final))
         model, reduced = final.fit(whole)
+        if stands.useful:
+            coding = None if known is None else coding_of(known.iloc[task.data.labelled_rows])
+            finish(
+                model,
+                trial.link,
+                final.design,
+                coding,
+                (task.design.take(trial.tested), trial.mean("outputs")),
+            )
+        else:
+            give_up(model, task.design, reduced.shape[1])
+        if not stands.useful:
+            self.caution("chance", f"{GUESSING} The listed features may reflect chance alone.")
+        elif not stands.beats_guessing:
+            self.caution("ranks", RANKS)
         fits = refits(whole.all_steps, task.stage, task.design, trial.splits)
-        beats = figures["details"].beats_guessing
-        useful = beats or ranks_better(task.design, fits, task.rng(6))
-        make_honest(model, useful, task.design, fits, reduced.shape[1])
         embedding = self.embedding(model)
         if projects(whole.all_steps):
             splits = None if len(fits) > 1 else blind_splits(task.design, task.rng(5))
             blind = refits(whole.all_steps, task.stage, task.design, splits) if splits else fits
             embedding = placed_blind(embedding, task.rows, blind, model[-1])[task.original]
-        n_compared = sum(entry.score is not None for entry in contest.entries.values())
-        together = ", keeping each group of samples on one side" * task.design.grouped
-        if not useful:
-            self.caution("chance", f"{GUESSING} The listed features may reflect chance alone.")
-        elif not beats:
-            self.caution("ranks", RANKS)
-        if not beats:  # The user may get the guess, so its worth must be in the interval.
-            ends = *figures["interval"], figures["baseline"]
-            figures["interval"] = min(ends), max(ends)
-        return self.choice(
-            contest,
-            winner,
-            unreduced_score=trial.unreduced_score,
-            methods=(
-                f"We compared {n_compared} pipelines, with every step fitted on training samples "
-                f"only, by {trial.protocol}{together}. Among candidates within {self.ties}, one "
-                "whose model needs no training samples was preferred, then the fewest dimensions. "
-                f"The chosen pipeline, refitted on all samples, was to {winner.advice}."
-            ),
-            model=model,
-            embedding=embedding,
-            _views=(held_out_view(fits, task.rows, turn=useful),),
-            **figures,
+        return model, embedding, fits
+
+    def _table(self, trial: Trial, columns: dict[str, Array]) -> pd.DataFrame:
+        """Copies of a row have its prediction."""
+        task, design, folds = self.task, self.task.design, np.zeros(len(self.task), dtype=int)
+        for number, fold in enumerate(trial.rounds[0], start=1):
+            folds[fold.held] = number
+        if design.batches is not None:
+            columns["batch"] = np.array(design.batch_names)[design.batches[trial.tested]]
+        columns["fold"] = folds[trial.tested]
+        at = pd.Index(task.rows[trial.tested]).get_indexer(task.original)
+        rows, own = np.flatnonzero(at >= 0), {name: v[at[at >= 0]] for name, v in columns.items()}
+        return sample_table(task.data, rows, own, None, None)
+
+    def _gain(self, prediction: Prediction, trial: Trial) -> dict[str, Any]:
+        data, tested = self.task.data, self.task.design.take(trial.tested)
+        if not data.roles.covariates:
+            return {}
+        labelled = data.samples[data.y_names].notna().all(axis=1).sum()
+        if lacking := labelled - len(data.labelled_rows):
+            self.caution(
+                "covariates", f"Left out {counted(lacking, 'sample')} lacking a covariate."
+            )
+        both, alone = (
+            prediction.scoring.gain(tested, trial.mean(of)) for of in ("outputs", "alone")
         )
+        gain = both.minus(alone)
+        return {
+            "covariates": data.roles.covariates,
+            "gain_measure": prediction.scoring.gain_name,
+            "covariates_alone": alone.value,
+            "gain": gain.value,
+            "gain_interval": gain.either_way(trial.widening),
+        }
 
-    @classmethod
-    def words(cls, choice: Choice) -> tuple[str, str]:
-        worth, unreduced = cls.worth(choice), choice.unreduced_score
-        if any(finding.kind == "ranks" for finding in choice.findings):
-            advice = f"only to rank samples, {choice._winner.advice}"
-            return sentence(advice), f"{worth}."
-        if not choice.details.beats_guessing:
-            return "Do not rely on any of the reductions or predictors tried.", f"{worth}."
-        if choice._winner.steps and unreduced is not None and choice.score <= unreduced:
-            worth += "; so reducing gives smaller data, not better predictions"
-        return sentence(choice._winner.advice), f"{worth}."
-
-    def _shortlist(self, n_train: int) -> list[Candidate]:
-        kind = "numeric" if self.task.data.roles.targets else "classes"
-        steps = {k: Screening(k, response=kind) for k in (10, 50) if 2 * k <= self.task.n_features}
-        screens = [
-            Candidate(f"Screening, {k} features", (step,), f"keep the {k} best features")
-            for k, step in steps.items()
-        ]
-        components = self.principal_components(n_train, (2, 10, 30, 100))
-        voting = (NOTHING, *screens, *components, self.random_projection(100))
-        nothing, *reductions, random = (replace(c, advice=c.advice + VOTE) for c in voting)
-        basic = [replace(c, basic=True) for c in (nothing, *self.models(), *reductions)]
-        usable = [c for c in basic if not c.skipped]
-        prepared = [c.after(first) for first in self._preparations() for c in usable]
-        return [*basic, *prepared, random, self.autoencoder(30, n_train)]
-
-    def _preparations(self) -> list[Candidate]:
-        """Return the transformations that the diagnosis suggests."""
-        found = {finding.kind for finding in self.task.diagnosis.findings}
-        done = {type(step) for step in self.task.first_steps}
-        can_centre = not sparse.issparse(self.task.prepared)  # Centring would make it dense.
-        by_sample = can_centre and StandardizeSamples not in done and "sample_factor" in found
-        options, rows, columns = [], StandardizeSamples(), StandardizeFeatures()
-        if "unlogged_values" in found and done.isdisjoint({Log, StandardizeSamples}):
-            log = Log(floor=1) if value_range(self.task.prepared)[0] < 0 else Log()
-            both = "take logs and standardise each sample"
-            options.append(Candidate("Log", (log,), "take logs"))
-            options += [Candidate("Log, standardised samples", (log, rows), both)] * by_sample
-        elif by_sample:
-            options.append(Candidate("Standardised samples", (rows,), "standardise each sample"))
-        if can_centre and "dominant_columns" in found and len(options) < 2:
-            advice = "standardise each feature"
-            options.append(Candidate("Standardised features", (columns,), advice))
-        return options
+    def _methods(self, contest: Contest, trial: Trial) -> str:
+        design, known = self.task.design, self.task.data.roles.covariates
+        n_compared = sum(entry.score is not None for entry in contest.entries.values())
+        together = ", keeping each group of samples on one side" * design.grouped
+        within = f" Scores and tests compared only samples of the same {design.batch_title}."
+        joined = (
+            f" The covariates ({examples(known, 20)}) entered an unpenalised regression, alone and "
+            "together with the features' cross-validated score, on the same folds."
+        )
+        return (
+            f"We compared {n_compared} pipelines, with every step fitted on training samples "
+            f"only, by {trial.protocol}{together}. Among candidates within {self.ties}, one "
+            "whose model needs no training samples was preferred, then the fewest dimensions. "
+            f"The chosen pipeline, refitted on all samples, was to {trial.winner.advice}."
+            f"{within * (design.batches is not None)}{joined * bool(known)}"
+        )
 
 
 def explained_by(choice: Choice) -> str:
-    return "chance and the batch" if any(f.kind == "batch" for f in choice.findings) else "chance"
+    return "chance and the batch" if "batch" in _kinds(choice) else "chance"
 
 
-def feature_table(features: tuple[Feature, ...]) -> Table:
+def _kinds(choice: Choice) -> set[str]:
+    return {finding.kind for finding in choice.findings}
+
+
+def _gain(found: Predictive) -> str:
+    if found.gain_interval is None:
+        return ""
+    low, high = found.gain_interval
+    return (
+        f"Alone, the covariates ({examples(found.covariates)}) reach {found.gain_measure} "
+        f"{found.covariates_alone:.2f}. The features add {found.gain:+.2f} (95% interval "
+        f"{low:+.2f} to {high:+.2f}){', which may be nothing' * (low <= 0)}."
+    )
+
+
+def _feature_table(features: tuple[Feature, ...]) -> Table:
     return Table(
         "The features that matter most",
         f"Stability is how often a feature stays among the top {len(features)} when a third of the "

@@ -16,8 +16,8 @@ class Listing(NamedTuple):
 
 #: Each is the class of its name, in the module of its name.
 GOALS = {
-    "classify": Listing("label"),
-    "regress": Listing("target"),
+    "classify": Listing("label", ("max_features", "positive", "sensitivity", "specificity")),
+    "regress": Listing("target", ("max_features",)),
     "visualize": Listing(None, ("n_neighbors", "n_components")),
     "search": Listing(None, ("recall", "n_neighbors")),
     "cluster": Listing(None, ("n_clusters",)),
@@ -32,6 +32,10 @@ def _option(flag: str, kind: type, text: str) -> Any:
 class Options:
     """The options of ``analyze`` that goals read, each with its flag."""
 
+    max_features: int | None = _option("--max-features", int, "Find a panel of at most so many.")
+    positive: str | int | None = _option("--positive", str, "The class that sensitivity is for.")
+    sensitivity: float | None = _option("--sensitivity", float, "Set the threshold for this share.")
+    specificity: float | None = _option("--specificity", float, "The same, for the other class.")
     recall: float = _option("--recall", float, "The share of neighbours to keep. Default: 0.9.")
     n_neighbors: int = _option("--neighbors", int, "How many neighbours count. Default: 10.")
     n_components: int = _option("--dims", int, "The map's dimensions, 2 or 3. Default: 2.")
@@ -49,6 +53,14 @@ class Options:
             raise InputError(f"time_budget must be a positive number of seconds; got {budget!r}.")
         require_count("n_neighbors", self.n_neighbors)
         require_choice("n_components", require_count("n_components", self.n_components), (2, 3))
+        if self.max_features is not None:
+            require_count("max_features", self.max_features)
+        wanted = [rate for rate in (self.sensitivity, self.specificity) if rate is not None]
+        if len(wanted) > 1 or not all(isinstance(rate, Real) and 0 < rate < 1 for rate in wanted):
+            raise InputError(
+                "Give either sensitivity or specificity, as a share between 0 and 1 such as 0.9; "
+                f"got {' and '.join(map(repr, wanted))}."
+            )
         if self.n_clusters is not None:
             require_count("n_clusters", self.n_clusters, 2)
 

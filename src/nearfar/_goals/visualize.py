@@ -151,8 +151,8 @@ class Visualize(Goal):
             worth += f"; t-SNE gives the better picture ({tsne:.0%}) but cannot place new samples"
         return sentence(f"to draw the samples, {choice._winner.advice}"), f"{worth}."
 
-    @staticmethod
-    def panels(choice: Choice, data: Dataset) -> dict[str, Panel]:
+    @classmethod
+    def panels(cls, choice: Choice, data: Dataset) -> dict[str, Panel]:
         return dict(zip(("reduced", "tsne"), choice._views, strict=False))
 
     def _shortlist(self, n_train: int) -> list[Candidate]:

@@ -27,7 +27,7 @@ BY_POSITION = "Matched the features by position, as the model or the file has no
 CORNER = 32, 20_000
 
 
-def remember(model: Any, data: Dataset) -> None:
+def remember(model: Any, data: Dataset, positive: str | None = None) -> None:
     """Have a command's model keep what the values of its training data stood for."""
     if isinstance(first := steps_of(model)[0], MatchFeatures) and first.meaning_ is None:
         read = meaning_of(data) or Meaning()
@@ -37,6 +37,7 @@ def remember(model: Any, data: Dataset) -> None:
             scale=_scale(data),
             named=data.given_names[1] is not None,
             targets=data.roles.targets,
+            positive=positive,
         )
         guard(steps_of(model))
 
@@ -49,6 +50,10 @@ def feature_names(model: Any) -> list[str] | None:
     if not hasattr(first := steps_of(model)[0], "n_features_in_"):
         raise InputError("The first argument must be a fitted model, or the path of a saved one.")
     return list(getattr(first, "feature_names_in_", ())) or None
+
+
+def covariate_names(model: Any) -> list[str]:
+    return list(getattr(steps_of(model)[-1], "coding_", ()))
 
 
 def n_filled(model: Any) -> int:
@@ -78,6 +83,7 @@ def read_for_model(source: Any, arguments: dict[str, Any], model: Any, as_is: bo
         "diagonal": trained.diagonal,
     }
     facts["n_filled"] = n_filled(model)
+    facts |= {} if "covariates" in arguments else {"covariates": covariate_names(model)}
     try:
         data = read_with_names(source, arguments | own | facts, names)
     except AbsentError as error:
@@ -123,15 +129,20 @@ def conformed(data: Dataset, model: Any, *, was_read: bool) -> Dataset:
 
 def matched(data: Dataset, model: Any, as_is: bool) -> Dataset:
     """Match by name; or by position, with a note, where the model or the data has no names."""
-    names, count = feature_names(model), steps_of(model)[0].n_features_in_
-    wanted, present = numbered("x", range(count)) if names is None else names, data.feature_names
+    names, first = feature_names(model), steps_of(model)[0]
+    wanted, present = (
+        numbered("x", range(first.n_features_in_)) if names is None else names,
+        data.feature_names,
+    )
     nameless = names is None or (_is_numbered(names) and not remembered(model).named)
     if nameless and _is_numbered(present):
         # Only a model that kept its meaning knows that x0, x1, … were not its columns' headings.
-        same = names is not None and not getattr(steps_of(model)[0], "meaning_", None)
+        same = names is not None and not getattr(first, "meaning_", None)
         return _by_position(data, wanted, quietly=same or data.given_names[1] is None)
     if data.given_names[1] is None or names is None or _is_counting(present, wanted):
-        return _by_position(data, wanted, quietly=False)
+        if len(present) == getattr(first, "width_", None):  # A panel, among all the features.
+            data = data.with_features(data.X[:, first.positions_], wanted)
+        return _by_position(data, wanted, quietly=data.from_array and not remembered(model).named)
     if (nameless or as_is) and (match(wanted, present).at < 0).all():
         return _by_position(data, wanted, quietly=False)
     order, notes = match_features(wanted, present)

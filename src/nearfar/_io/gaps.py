@@ -14,6 +14,7 @@ from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.types import Array, Matrix, is_sparse
 from nearfar._data.meaning import Meaning
 from nearfar._io.values import without_codes
+from nearfar._methods.combined import opened
 from nearfar._methods.steps import MatchFeatures, OffDataCheck
 from nearfar.preprocessing import Impute
 
@@ -58,7 +59,7 @@ def feature_shares(steps: list[Any]) -> Array:
     spread, and a projection by the variance that it keeps of it. To any other method, the features
     that reach it count by variance.
     """
-    count = steps[0].n_features_in_
+    count, steps = steps[0].n_features_in_, opened(steps)
     columns, spread = np.arange(count), np.ones(count)
     for step, then in zip_longest(steps, steps[1:]):
         if isinstance(step, OffDataCheck):

@@ -26,6 +26,7 @@ from nearfar._core.types import Array
 from nearfar._data.meaning import Meaning
 from nearfar._io.gaps import guard
 from nearfar._io.model_shapes import require_chain, require_shapes
+from nearfar._methods.combined import opened
 from nearfar._methods.fitting import steps_of
 from nearfar._methods.registry import stored_class, stored_name
 
@@ -60,7 +61,7 @@ def save(model: Any, path: PathLike) -> None:
 
 
 def write_model(model: Any, path: Path) -> None:
-    for step in steps_of(model):
+    for step in opened(steps_of(model)):
         name = stored_name(step)
         if not hasattr(step, "n_features_in_"):
             raise InputError(f"This {name} is not fitted yet. Call fit before saving it.")
@@ -246,6 +247,15 @@ def _from_format_1(kind: str, state: dict[str, Any]) -> dict[str, Any]:
         state["p_values_"] = special.fdtrc(*state.pop("dof_"), state.pop("f_statistics_"))
     elif kind == "MedianOfRatios":
         state |= {"median_weight_": 1.0, "expected_": None, "weights_": None}
+    elif kind == "MatchFeatures":
+        state |= {"positions_": None, "width_": None}
+    elif kind == "OffDataCheck":
+        state |= {"sketches_": None, "repeat_radius_": 0.0}
+    elif kind == "NeighborVote":
+        votes = None if state["classes_"] is None else np.bincount(state["outcomes_"])
+        state["priors_"] = None if votes is None else votes / votes.sum()
+    if "priors_" in state:
+        state["handicaps_"] = None if state["priors_"] is None else 0 * state["priors_"]
     return state
 
 

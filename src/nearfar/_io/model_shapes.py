@@ -14,7 +14,7 @@ SHAPES = {
     name: shape
     for shape, names in {
         "m": "feature_names_in_ mean_ scale_ weights_ medians_ reference_ noise_variance_ support_ "
-        "scores_ p_values_ expected_ mean scale low high",
+        "scores_ p_values_ positions_ expected_ mean scale low high",
         "km": "components_",
         "k": "singular_values_ explained_variance_ explained_variance_ratio_ code_spread_ "
         "kurtosis_ held_out_kurtosis_",
@@ -22,7 +22,14 @@ SHAPES = {
         "k|": "offset_ n_features_",
         ".|": "answer_",
         "m.": "scalings_",
-        "c": "classes_ priors_",
+        "c": "classes_ priors_ handicaps_",
+        "kn": "duals_",
+        "qm": "shifts_ detectors_",
+        "bm": "stretches_",
+        "b": "shares_",
+        "o": "slopes_ intercepts_",
+        ".o": "covariate_weights_",
+        "..": "sketches_",
         "c|": "answer_",
         "nm": "samples_",
         "n": "distinct_ scales_ growth_",
@@ -52,8 +59,22 @@ MAY_BE_ABSENT = (
     "held_out_kurtosis_",
     "expected_",
     "weights_",
+    "priors_",
+    "handicaps_",
+    "positions_",
+    "sketches_",
 )
-NUMBERS = ("radius_", "reach_", "copy_radius_", "limit_", "n_neighbors_", "n_candidates_", "size_")
+NUMBERS = (
+    "radius_",
+    "reach_",
+    "copy_radius_",
+    "limit_",
+    "n_neighbors_",
+    "n_candidates_",
+    "size_",
+    "gamma_",
+    "repeat_radius_",
+)
 
 
 def require_shapes(step: Any, state: dict[str, Any]) -> None:
@@ -88,7 +109,11 @@ def require_shapes(step: Any, state: dict[str, Any]) -> None:
         at, end = state[name], sizes.get(positions[name], np.inf)
         if at.dtype.kind not in "iu" or not ((at >= 0) & (at < end)).all():
             raise ValueError(f"{kind}'s {name} holds positions that do not exist")
-    if "priors_" in state and sizes.get("k") != (1 if sizes["c"] == 2 else sizes["c"]):
+    if (
+        "priors_" in state
+        and "offset_" in state
+        and sizes.get("k") != (1 if sizes["c"] == 2 else sizes["c"])
+    ):
         raise ValueError(f"{kind}'s coef_ does not fit its {sizes['c']} classes")
     if "N" in sizes and sizes["N"] != sizes["n"] + state["n_duplicates_"]:
         raise ValueError(f"{kind}'s arrays differ in their number of samples")

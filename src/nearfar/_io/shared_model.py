@@ -10,6 +10,7 @@ from nearfar._core.receipts import MODEL
 from nearfar._core.types import Matrix
 from nearfar._data.dataset import Dataset
 from nearfar._io.model import TRAINING, write_model, write_pointer
+from nearfar._methods.combined import opened
 from nearfar._methods.estimator import keeps_samples
 from nearfar._methods.fitting import steps_of
 from nearfar._methods.linear.pca import PCA
@@ -21,7 +22,7 @@ ROUNDING = 1e-6
 def write_shared(model: Any, folder: Path, data: Dataset, reduced: Matrix) -> None:
     """Write model.nearfar. A model that holds samples goes into a second file, which that names."""
     # The features of a table of distances are the samples, by name.
-    if data.pairwise or any(_holds_samples(step, reduced) for step in steps_of(model)):
+    if data.pairwise or any(_holds_samples(step, reduced) for step in opened(steps_of(model))):
         write_model(model, folder / TRAINING)
         write_pointer(model, folder / MODEL, folder / TRAINING)
     else:
@@ -35,7 +36,8 @@ def _holds_samples(step: Any, reduced: Matrix) -> bool:
         return n_axes <= axes.n_components_ < axes.n_features_in_
     if not keeps_samples(step):
         return False
-    if (classes := getattr(step, "classes_", None)) is None or len(classes) < len(step.outcomes_):
+    classes = getattr(step, "classes_", None)
+    if classes is None or not hasattr(step, "outcomes_") or len(classes) < len(step.outcomes_):
         return True
     # A vote with one point a class has the centres of clusters. A lone sample is its own.
     distances = kneighbors(reduced, 1, queries=step.samples_)[0][:, 0]

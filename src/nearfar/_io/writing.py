@@ -105,7 +105,7 @@ def write_coordinates(
 
 def sample_table(
     dataset: Dataset,
-    rows: slice,
+    rows: slice | Array,
     results: dict[str, Array],
     Y: Matrix | None,
     names: Sequence[str] | None,

@@ -61,7 +61,7 @@ _OF_PAIRS: dict[str, Any] = {"gives": GRAPH, "takes_distances": True}
 _LDA, _LLE = f"{LINEAR}.fisher_lda.FisherLDA", f"{MANIFOLD}.locally_linear.LocallyLinearEmbedding"
 _REGRESSOR = f"{LINEAR}.screened_regressor.ScreenedRegressor"
 _PREPROCESSING: tuple[str, ...] = ("DropMissing", "Impute", "Log", "MedianOfRatios", "UnitLength")
-_PREPROCESSING += ("StandardizeFeatures", "StandardizeSamples")
+_PREPROCESSING += ("SavitzkyGolay", "StandardizeFeatures", "StandardizeSamples")
 
 METHODS = (
     Method(f"{LINEAR}.pca.PCA", "pca"),
@@ -83,12 +83,19 @@ METHODS = (
     Method(_LDA, "lda fisher-lda", LABEL, BOTH),
     Method(_LDA, "diagonal-lda", LABEL, BOTH, {"shrinkage": 1}),
     Method(f"{LINEAR}.bayesian_logistic.BayesianLogisticRegression", "blogreg", LABEL, PREDICTS),
+    *(
+        Method(f"{LINEAR}.penalized.PenalizedClassifier", name, LABEL, BOTH, {"model": model})
+        for name, model in (("logistic", "logistic"), ("linear-svm", "svm"), ("pls-da", "pls"))
+    ),
+    Method(f"{LINEAR}.penalized.KernelClassifier", "rbf-svm", LABEL, BOTH),
     Method("sklearn.svm.SVC", "svm", LABEL, PREDICTS, {"kernel": "linear"}, True),
     *(
         Method(_REGRESSOR, m, TARGET, BOTH, {"model": m})
         for m in ("ridge", "lasso", "pls", "blend")
     ),
     *(Method(f".preprocessing.{name}") for name in _PREPROCESSING),
+    Method(f"{LINEAR}.adjustment.Adjustment"),
+    Method("._methods.combined.Combined"),
     *(Method(f"._methods.steps.{name}") for name in ("MatchFeatures", "OffDataCheck")),
     *(
         Method(f"{LINEAR}.neighbor_vote.{name}")

@@ -1,20 +1,25 @@
 """The pipeline that users get, and the two steps that it has beside theirs."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils import Tags
 
-from nearfar._compute.blocks import radii
+from nearfar._compute.blocks import centred_product, radii
 from nearfar._compute.moments import column_moments
 from nearfar._compute.sources import is_anndata
-from nearfar._compute.validation import Names
+from nearfar._compute.stored import in_memory
+from nearfar._compute.validation import Names, as_matrix, dense, names_of
 from nearfar._core.numbered import Numbered
 from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._data.dataset import Dataset
+from nearfar._data.design import Design
 from nearfar._data.meaning import Meaning, meaning_of
 from nearfar._methods.estimator import Estimator
 from nearfar._methods.fitting import names_after
@@ -23,11 +28,20 @@ from nearfar._methods.fitting import names_after
 #: samples' 99th percentile. docs/model-format.md gives the share of held-out samples flagged.
 MARGIN = 1.5
 PERCENTILE = 99
+#: A training sample is known again by up to so many sums of its features, at most a third of them.
+#: That is done for up to so many samples.
+MOST_SUMS, MOST_SKETCHED = 8, 100_000
 
 
 class MatchFeatures(OneToOneFeatureMixin, TransformerMixin, Estimator):
-    """Put the named columns of new data in the order of the training data."""
+    """Put the named columns of new data in the order of the training data.
 
+    A panel's also takes unnamed data of the full ``width_``, at its ``positions_``.
+    """
+
+    _saved = ("positions_", "width_")
+    positions_: Array | None
+    width_: int | None
     _streams = True
     #: Set for a command's model, and stored beside it.
     meaning_: Meaning | None = None
@@ -41,13 +55,16 @@ class MatchFeatures(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     def fit(self, X: MatrixLike, y: Any = None) -> Self:
         self._fit_input(X, min_samples=1, finite=False)
-        self.meaning_ = self.admit_ = None
+        self.meaning_ = self.admit_ = self.positions_ = self.width_ = None
         return self
 
     def transform(self, X: MatrixLike) -> Matrix:
         given = Meaning() if is_anndata(X) else meaning_of(X) if isinstance(X, Dataset) else None
         if self.meaning_ and given:
             self.meaning_.require_layer(given)
+        if self.positions_ is not None and names_of(X)[1] is None:
+            X = as_matrix(X, finite=False, stored=True)
+            X = in_memory(X[:, self.positions_]) if X.shape[1] == self.width_ else X
         matrix = self._new_input(X, finite=False)
         return self.admit_(matrix, given or Meaning()) if self.admit_ else matrix
 
@@ -59,7 +76,7 @@ class OffDataCheck(OneToOneFeatureMixin, TransformerMixin, Estimator):
     a feature that hardly varied cannot decide alone.
     """
 
-    _saved = ("mean_", "weights_", "radius_")
+    _saved = ("mean_", "weights_", "radius_", "sketches_", "repeat_radius_")
     _streams = True
 
     def fit(self, X: MatrixLike, y: Any = None) -> Self:
@@ -71,7 +88,31 @@ class OffDataCheck(OneToOneFeatureMixin, TransformerMixin, Estimator):
         # A training sample is n/(n - 1) times as far from the mean of the others as from this one.
         left_out = self._distances(matrix) * matrix.shape[0] / (matrix.shape[0] - 1)
         self.radius_ = MARGIN * float(np.percentile(left_out, PERCENTILE))
+        self.sketches_: Array | None = None
+        self.repeat_radius_ = 0.0
         return self
+
+    def note_samples(self, X: Matrix, independent: Array) -> None:
+        """Keep enough of the training samples to know them again, and too little to restore them.
+
+        Of new samples, one in a thousand at most comes within the radius by chance.
+        """
+        if X.shape[1] < 3 or not 2 < len(independent) <= X.shape[0] <= MOST_SKETCHED:
+            return
+        sketches = self._sketches(X)
+        gaps = KDTree(sketches[independent]).query(sketches[independent[:2000]], 2)[0][:, 1]
+        self.repeat_radius_ = float(np.quantile(gaps, 0.1) * 0.01 ** (1 / min(len(sketches.T), 2)))
+        self.sketches_ = sketches[np.argsort(sketches[:, 0])].astype(np.float32)
+
+    def repeats(self, X: MatrixLike) -> Array:
+        """Flag the samples that were among the training samples, up to rounding."""
+        matrix = self._new_input(X)
+        if self.sketches_ is None:
+            return np.zeros(matrix.shape[0], dtype=bool)
+        near = KDTree(self.sketches_).query(
+            self._sketches(matrix), distance_upper_bound=self.repeat_radius_
+        )
+        return near[0] < self.repeat_radius_
 
     def transform(self, X: MatrixLike) -> Matrix:
         return self._new_input(X)
@@ -86,22 +127,36 @@ class OffDataCheck(OneToOneFeatureMixin, TransformerMixin, Estimator):
         varied = padded[padded > least]
         return padded - min(least, np.median(varied if varied.size else padded) / 2)
 
+    def _sketches(self, X: Matrix) -> Array:
+        """Each feature goes into one of the sums, with a sign that its position fixes."""
+        at, count = np.arange(X.shape[1]), min(MOST_SUMS, X.shape[1] // 3)
+        signs = np.where((at * at % 65521 * 40503) % 65536 < 32768, 1.0, -1.0)
+        sums = sparse.csr_array((signs * np.sqrt(self.weights_), (at, at % count)))
+        return dense(centred_product(X, self.mean_, sums))
+
     def _distances(self, X: Matrix) -> Array:
         return radii(X, self.mean_, np.sqrt(self.weights_))
 
 
 def assemble_model(
-    preparing: Sequence[Any], steps: Sequence[Any], X: Matrix, feature_names: Names
+    preparing: Sequence[Any],
+    steps: Sequence[Any],
+    X: Matrix,
+    feature_names: Names,
+    design: Design | None = None,
 ) -> Pipeline:
     """Join fitted steps into a pipeline that matches features by name and flags odd samples.
 
     ``X`` is the raw training data. The check for odd samples sees it after the ``preparing`` steps,
-    so that a difference which those remove, such as sequencing depth, flags nothing.
+    so that a difference which those remove, such as sequencing depth, flags nothing. A predictor,
+    fitted under a ``design`` with an outcome, can tell its training samples again.
     """
     match = MatchFeatures().fit(X)
     for step in (match, *preparing):
         X = step.transform(X)
     preparing = [*preparing, OffDataCheck().fit(X)]
+    if design is not None and design.outcome is not None:
+        preparing[-1].note_samples(X, design.first)
     if feature_names is not None and not isinstance(feature_names, Numbered):
         match.feature_names_in_ = np.array([str(name) for name in feature_names], dtype=object)
         if steps and hasattr(steps[0], "feature_weights"):
@@ -111,3 +166,28 @@ def assemble_model(
                 if isinstance(step, Estimator):
                     step.feature_names_in_ = np.asarray(names, dtype=object)
     return make_pipeline(match, *preparing, *steps)
+
+
+def panel_model(
+    preparing: Sequence[Any],
+    steps: Sequence[Any],
+    X: Matrix,
+    feature_names: Sequence[str],
+    design: Design,
+) -> Pipeline:
+    """The same, where the first of ``steps`` selects features. If each is prepared on its own, the
+    model then reads no others."""
+    if not all(getattr(step, "_by_feature", False) for step in preparing):
+        return assemble_model(preparing, steps, X, feature_names, design)
+    columns, narrowed = steps[0].get_support(indices=True), list[Any]()
+    for step in reversed(preparing):
+        narrowed.insert(0, own := copy(step))
+        own.n_features_in_ = len(columns)
+        if hasattr(step, "kept_"):
+            columns, own.kept_ = step.kept_[columns], np.arange(len(columns))
+        for name in {name for name in step._saved if np.ndim(getattr(step, name))} - {"kept_"}:
+            setattr(own, name, getattr(step, name)[columns])
+    names = [feature_names[at] for at in columns]
+    model = assemble_model(narrowed, steps[1:], X[:, columns], names, design)
+    model[0].positions_, model[0].width_ = columns, X.shape[1]
+    return model

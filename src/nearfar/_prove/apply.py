@@ -15,17 +15,17 @@ import pandas as pd
 from nearfar._compute.slabs import each_slab
 from nearfar._compute.sources import is_anndata
 from nearfar._compute.stored import Stored
-from nearfar._compute.validation import dense
+from nearfar._compute.validation import as_frame, dense
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.files import PathLike, claim, staged_file
-from nearfar._core.records import BULKY, Finding, Record, plain
+from nearfar._core.records import BULKY, Finding
 from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._data.dataset import Dataset
 from nearfar._data.names import match
-from nearfar._data.replicates import find_design
 from nearfar._io.for_model import (
     BY_POSITION,
     conformed,
+    covariate_names,
     feature_names,
     matched,
     n_filled,
@@ -36,14 +36,14 @@ from nearfar._io.formats import files_read
 from nearfar._io.gaps import MOST_IMPUTED, feature_shares, fills_gaps, imputed_share
 from nearfar._io.inputs import as_dataset
 from nearfar._io.model import files_of, load
-from nearfar._io.table import as_texts
 from nearfar._io.writing import sample_table, write_array, write_tables
 from nearfar._methods.fitting import names_after, plain_output, require_unlogged, steps_of
 from nearfar._methods.steps import MatchFeatures
-from nearfar._prove.evaluate import with_gaps_filled
-from nearfar._prove.fitness import require_resemblance
-from nearfar._prove.intervals import Interval, r2_with_interval, wilson
-from nearfar._prove.scoring import auc
+from nearfar._prove.batches import BatchScores
+from nearfar._prove.cohort import Cohort
+from nearfar._prove.figures import ClassFigures
+from nearfar._prove.fitness import require_resemblance, shifted_scale
+from nearfar._prove.intervals import Interval
 
 #: What targets are called that came without names.
 UNNAMED = re.compile(r"target( \d+)?")
@@ -52,6 +52,7 @@ IMPUTED = (
     "They count in no score. Measure the features that they lack.",
 )
 OFF_DATA = "Off the training data", "Do not trust their results; if most are, check the units."
+IN_TRAINING = "Among the training samples", "They count in no score, nor do their replicates."
 GUESSES = Finding(
     "chance",
     "This model did no better than guessing on held-out samples, so its predictions and "
@@ -60,7 +61,7 @@ GUESSES = Finding(
 )
 
 
-class Application(Record):
+class Application(ClassFigures):
     """What ``apply`` returns.
 
     Attributes
@@ -68,9 +69,12 @@ class Application(Record):
     table : a row a sample: its name, any given outcome, ``prediction``, ``probability_CLASS``,
         ``off_data``, and the coordinates (unless these went to ``out``). If the model fills gaps,
         ``imputed`` is the share of its weight that rests on them; above a half there is no result.
-    score, interval, auc : the accuracy or R² on the samples with an outcome; else None
-    findings : samples that lie off the training data or got no result, replicates among those
-        scored, and whether the model only guesses
+    score, interval, measure : as from ``analyze``, on the samples with an outcome; else None
+        Those that were among the training samples are marked ``in_training``, and do not count.
+    auc, sensitivity, specificity, … : for classes, as in ``analyze``'s details
+    batch : the ``BatchScores``, if these samples have batches
+    findings : samples that lie off the training data or got no result, a shifted scale, replicates
+        among those scored, and whether the model only guesses
     notes : how the data was read, and its features matched
     """
 
@@ -79,7 +83,8 @@ class Application(Record):
     notes: tuple[str, ...] = field(repr=False)
     score: float | None = None
     interval: Interval | None = None
-    auc: float | None = None
+    measure: str | None = field(default=None, repr=False)
+    batch: BatchScores | None = field(default=None, repr=False)
 
 
 @plain_output()
@@ -89,6 +94,9 @@ def apply(
     y: Any = None,
     *,
     groups: Any = None,
+    batch: Any = None,
+    covariates: Any = None,
+    positive: Any = None,
     out: PathLike | TextIO | None = None,
     overwrite: bool = False,
     as_is: bool = False,
@@ -102,7 +110,9 @@ def apply(
     ----------
     model : a fitted estimator or pipeline, or the path of a model.nearfar
     X : as for ``analyze``, or a path, whose layout the model's feature names then settle
-    y, groups : as for ``analyze``, to score the predictions; several targets are matched by name
+    y, groups, batch, positive : as for ``analyze``, to score the predictions
+        Several targets are matched by name.
+    covariates : a DataFrame, if the model has covariates that are no columns of ``X``
     out : a .csv, .tsv or .npy file, or a stream, written as the rows are read
     overwrite : whether ``out`` may replace a file that this function did not write for this input
     as_is : take the values and columns as they come, however the training data was read
@@ -131,7 +141,11 @@ def apply(
     numeric = getattr(steps[-1], "classes_", None) is None if predicts and y is not None else None
     kept = () if as_is else ("missing_value", "below_limit", "limits")
     cells = {name: getattr(trained, name) for name in kept} | {"n_filled": n_filled(model)}
-    given = as_dataset(X, y, numeric=numeric, groups=groups, model_features=names, reading=cells)
+    if covariates is None and covariate_names(model):
+        covariates = _present(X, covariate_names(model))
+    roles = {"groups": groups, "batch": batch, "covariates": covariates}
+    given = as_dataset(X, y, numeric=numeric, model_features=names, reading=cells, **roles)
+    given = given if covariate_names(model) else given.with_columns({}, covariates=())
     if not as_is:
         given = conformed(given, model, was_read=isinstance(X, Dataset))
         require_unlogged(given, steps)
@@ -143,22 +157,40 @@ def apply(
         except InputError as error:
             raise InputError(f"{error} For a model, that is chosen when it is fitted.") from error
 
-    if BY_POSITION in data.notes and given.given_names[1] and not as_is:
+    if (
+        BY_POSITION in data.notes
+        and given.given_names[1]
+        and not as_is
+        and given.X.shape == data.X.shape
+    ):
         require_resemblance(steps, data.with_features(data.X, given.feature_names))
 
     table, found = _results(steps, data, out)
     unanswered = found.get("imputed", pd.Series(0.0, found.index)).to_numpy() > MOST_IMPUTED
     odd = found.get("off_data", pd.Series(False, found.index)).to_numpy() & ~unanswered
+    seen = found.get("in_training", pd.Series(False, found.index)).to_numpy()
     findings = (
         *[GUESSES] * bool(getattr(steps[-1], "guesses_", False)),
         *_flagged("imputed", unanswered, data, *IMPUTED),
         *_flagged("off_data", odd, data, *OFF_DATA),
+        *shifted_scale(steps, data),
+        *_flagged("in_training", seen, data, *IN_TRAINING),
     )
     result = Application(table, findings, data.notes)
     scored = data.labelled_rows[~unanswered[data.labelled_rows]]
     if data.y is None or not predicts or not len(scored):
         return result
-    return _scored(result, data.take(scored), found.iloc[scored], steps[-1], outputs)
+    named = trained.positive if positive is None else positive
+    cohort = Cohort.of(data.take(scored), found.iloc[scored], seen[scored])
+    figures = cohort.figures(steps[-1], outputs, named) if cohort else {}
+    return replace(result, **figures | {"findings": findings + figures.get("findings", ())})
+
+
+def _present(X: Any, names: list[str]) -> list[str]:
+    """Return the columns of a table, or of its sample table, that have these names."""
+    known = X.samples if isinstance(X, Dataset) else X.obs if is_anndata(X) else as_frame(X)
+    columns = [] if known is None else [str(name) for name in known.columns]
+    return [columns[at] for at in match(names, columns).at if at >= 0]
 
 
 def _is_path(given: Any) -> TypeGuard[PathLike]:
@@ -189,7 +221,7 @@ def _results(
     results: list[dict[str, Array]] = []
 
     def parts() -> Iterator[Any]:
-        for part in _parts(steps, data.X, data.feature_names):
+        for part in _parts(steps, data):
             results.append(part[1])
             yield part
 
@@ -211,22 +243,26 @@ def _flagged(kind: str, which: Array, data: Dataset, what: str, advice: str) -> 
     return [Finding(kind, f"{what}: {count}.", advice, len(names), (*names[:20],))] * bool(names)
 
 
-def _parts(steps: list[Any], X: Matrix, features: list[str]) -> Iterator[Any]:
+def _parts(steps: list[Any], data: Dataset) -> Iterator[Any]:
     """Yield some rows at a time, with their results, coordinates, and names for those if they are
     still features. The steps read wide data by columns instead."""
     shares = feature_shares(steps) if fills_gaps(steps) else None
+    X, features, known = data.X, data.feature_names, data.covariates
 
     def part(X: Matrix, rows: slice, _: slice) -> tuple[Any, ...]:
         imputed = None if shares is None else imputed_share(X, shares)
         columns, flags, last = dict[str, Array](), [], steps[-1]
+        given, seen = {} if known is None else {"covariates": known.iloc[rows]}, None
         for step in steps:
             flags += [step.off_data(X)] if hasattr(step, "off_data") else []
+            if data.y is not None and getattr(step, "sketches_", None) is not None:
+                seen = step.repeats(X)
             if step is last and hasattr(step, "predict"):
-                values = np.asarray(step.predict(X)).reshape(X.shape[0], -1).T
+                values = np.asarray(step.predict(X, **given)).reshape(X.shape[0], -1).T
                 numbers = [""] if len(values) == 1 else range(1, len(values) + 1)
                 columns = {f"prediction{n}": v for n, v in zip(numbers, values, strict=True)}
             if step is last and hasattr(step, "predict_proba"):
-                each = zip(step.classes_, step.predict_proba(X).T, strict=True)
+                each = zip(step.classes_, step.predict_proba(X, **given).T, strict=True)
                 columns |= {f"probability_{name}": p for name, p in each}
             X = step.transform(X) if hasattr(step, "transform") else X
         names = list(names_after(steps, features, X))
@@ -238,6 +274,7 @@ def _parts(steps: list[Any], X: Matrix, features: list[str]) -> Iterator[Any]:
             coordinates = None if coordinates is None else _blanked(coordinates, unanswered)
             columns["imputed"], flags = imputed, [*flags, unanswered]
         columns |= {"off_data": np.any(flags, axis=0)} if flags else {}
+        columns |= {} if seen is None else {"in_training": seen}
         return rows, columns, coordinates, names if set(names) <= set(features) else None
 
     if isinstance(X, Stored) and X.wide:
@@ -258,32 +295,3 @@ def _required(coordinates: Matrix | None) -> Array:
     if coordinates is None:
         raise InputError("This model gives predictions but no coordinates. Use --out NAME.csv.")
     return dense(coordinates)
-
-
-def _scored(
-    result: Application, data: Dataset, found: pd.DataFrame, last: Any, outputs: Array | None
-) -> Application:
-    """Add the worth of the predictions on labelled data; the interval counts groups."""
-    y, predicted = np.asarray(data.y), found.filter(regex=r"^prediction\d*$").to_numpy()
-    predicted = predicted if outputs is None else predicted[:, outputs]
-    design = find_design(with_gaps_filled(data), data.outcome_if_usable())
-    result = replace(result, findings=result.findings + design.findings)
-    if (classes := getattr(last, "classes_", None)) is None:
-        if not data.roles.targets or design.outcome is None or y.size != predicted.size:
-            return result
-        y = design.outcome.columns
-        r2, interval = r2_with_interval((predicted - y) ** 2, y, design)
-        return replace(result, score=float(r2.mean()), interval=interval)
-    names, given = as_texts(classes).tolist(), as_texts(y).tolist()
-    at = match(given, names).at
-    if not (truth := (at[:, None] == np.arange(len(names))).astype(float)).any():
-        return result  # Other classes than the model's, as beside its clusters.
-    if new := sorted({name for name, place in zip(given, at, strict=True) if place < 0}):
-        unknown = f"The model knows no class {examples(new)}, so those samples count as errors."
-        finding = Finding("new_classes", unknown, f"Its classes are {examples(names)}.")
-        result = replace(result, findings=(*result.findings, finding))
-    right = (at == match(as_texts(predicted[:, 0]).tolist(), names).at).astype(float)
-    ranking = found.filter(regex="^probability_").to_numpy()[None]
-    area = auc(truth, np.ones((1, len(y)), dtype=bool), ranking)[0] if ranking.size else np.nan
-    interval = wilson(right.mean(), design.effective_size(right))
-    return replace(result, score=float(right.mean()), interval=interval, auc=plain(area))

@@ -28,8 +28,12 @@ class Candidate:
     preparation: tuple[Any, ...] = ()
     #: Why it is not worth trying on this data, if it is not.
     skipped: str = ""
-    #: Whether it is tried under every preparation, and so can show which of them is best.
-    basic: bool = False
+    #: Whether it is only scored for comparison, and cannot win.
+    reference: bool = False
+    #: Whether its first step selects the only features that its model is to read.
+    panel: bool = False
+    #: Whether it treats each feature on its own, and so can come before such a panel.
+    by_feature: bool = False
     #: Whether it stands for doing nothing.
     unreduced: bool = False
     #: Whether its first k outputs are its fit of size k, so that one fit serves every size.
@@ -52,7 +56,7 @@ class Candidate:
 
     def after(self, first: "Candidate") -> "Candidate":
         name, advice = f"{first.name} + {self.name}", f"{first.advice}, then {self.advice}"
-        return replace(self, name=name, advice=advice, preparation=first.steps, unreduced=False)
+        return replace(self, name=name, advice=advice, preparation=first.all_steps, unreduced=False)
 
     def unless(self, condition: bool, reason: str) -> "Candidate":
         return replace(self, skipped=reason) if condition and not self.skipped else self
@@ -70,6 +74,7 @@ class CandidateScore(Record):
     reason : why it was dropped, was skipped or failed
     method : what ``reduce`` and ``evaluate`` call its last step, if they know it
     unreduced : whether it stands for doing nothing
+    auc : for classes
     """
 
     name: str
@@ -80,6 +85,7 @@ class CandidateScore(Record):
     reason: str = field(default="", repr=False)
     method: str | None = field(default=None, repr=False)
     unreduced: bool = field(default=False, repr=False)
+    auc: float | None = field(default=None, repr=False)
 
 
 class Contest:
@@ -146,28 +152,34 @@ class Contest:
         """Return the smallest of the candidates within ``tolerance`` of the best; then the first.
 
         Those whose model needs training rows give way to any that needs none. Then the preparation
-        is settled, by the mean score of all candidates that use it: one candidate's score on few
-        samples is too noisy to show whether taking logs helps.
+        is settled, by the mean score of the steps that were tried after each: one candidate's score
+        on few samples is too noisy to show whether taking logs helps.
         """
         running = self.survivors()
         scores = scores or {c: self.entries[c].score or 0.0 for c in running}
-        tied = [c for c in running if scores[c] >= max(scores.values()) - tolerance]
+        top = max(scores[c] for c in running)
+        tied = [c for c in running if scores[c] >= top - tolerance]
         tied = [c for c in tied if not needs_rows(c)] or tied
-        merits = {
-            own.preparation: np.mean(
-                [scores[c] for c in running if c.preparation == own.preparation and c.basic]
-                or [scores[own]]
-            )
+        tried = {
+            own.preparation: {
+                c.steps: scores[c] for c in running if c.preparation == own.preparation
+            }
             for own in tied
+        }
+        common = set.intersection(*map(set, tried.values()))
+        merits = {
+            first: np.mean([own[s] for s in own if s in common or not common])
+            for first, own in tried.items()
         }
         enough = max(merits.values()) - tolerance / 4
         preparation = min((steps for steps, merit in merits.items() if merit >= enough), key=len)
         return min((c for c in tied if c.preparation == preparation), key=self.size)
 
     def survivors(self) -> list[Candidate]:
-        if not self.running:
+        """Return those that can win."""
+        if not (eligible := [c for c in self.running if not c.reference]):
             raise InputError(f"No candidate could be fitted. {self.first_failure()}")
-        return self.running
+        return eligible
 
     def first_failure(self) -> str:
         failed = (entry for entry in self.entries.values() if entry.status == "failed")

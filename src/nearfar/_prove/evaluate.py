@@ -1,7 +1,7 @@
 """Repeated splits, with every fitted step inside them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -22,6 +22,8 @@ from nearfar._data.dataset import Dataset
 from nearfar._data.design import LEAST_IN_TRAINING, Design
 from nearfar._data.replicates import find_design
 from nearfar._io.inputs import as_dataset, as_given
+from nearfar._io.writing import sample_table
+from nearfar._methods.combined import finite
 from nearfar._methods.estimator import Estimator
 from nearfar._methods.fitting import (
     all_ours,
@@ -34,17 +36,18 @@ from nearfar._methods.fitting import (
 )
 from nearfar._methods.registry import PREDICTORS, method_named
 from nearfar._methods.selection import Screening
-from nearfar._prove.intervals import overlap_interval, rmse_interval, wilson
+from nearfar._prove.figures import positive_code
+from nearfar._prove.intervals import overlap_interval
 from nearfar._prove.results import Evaluation
 from nearfar._prove.scoring import (
-    ClassScores,
     Scores,
     TargetScores,
+    chances_of,
     evidence,
-    predictions,
     score_classes,
     score_targets,
 )
+from nearfar._prove.summaries import beside_batches, summary
 from nearfar.preprocessing import Impute, StandardizeFeatures
 
 Result = TypeVar("Result")
@@ -67,6 +70,7 @@ def evaluate(
     batch: Any = None,
     preprocessing: Sequence[Any] = (),
     keep: int | str | None = None,
+    positive: Any = None,
     n_permutations: int = 0,
     random_state: Seed = 0,
 ) -> Evaluation:
@@ -80,8 +84,9 @@ def evaluate(
     Parameters
     ----------
     estimator : any scikit-learn classifier or regressor; or a method's name, such as "ridge"
-    X, y, groups, batch, preprocessing : as for ``analyze``
-        Samples whose y is None or NaN are left out, and counted.
+    X, y, groups, batch, preprocessing, positive : as for ``analyze``
+        Samples whose y is None or NaN are left out, and counted. With a batch, the error is the
+        balanced one within batches, or for a target that after their means are taken out.
     n_splits, test_size : how many splits; the share held out, or a count, of the groups
     keep : with a method's name, the features to screen to first, as for ``Screening``
     n_permutations : label shuffles for ``p_value``; 99 can show a p-value of 0.01
@@ -105,8 +110,13 @@ def evaluate(
         require_unlogged(whole, steps)
     else:  # Other estimators may want text, missing values or column names.
         whole, given = as_given(X, y, numeric=numeric, groups=groups, batch=batch)
+    if whole.roles.covariates:
+        raise InputError(
+            "evaluate scores the features alone. For what they add to covariates, use analyze."
+        )
     data, design = labelled_design(whole, steps[0])
     outcome = design.labelled
+    code = None if outcome.classes is None else positive_code(outcome.classes, positive)
     values = data.X if given is None else _rows(given, whole.labelled_rows)
     if not getattr(steps[0], "_streams", False):
         values = in_memory(values)
@@ -115,9 +125,11 @@ def evaluate(
     model = steps_of(seeded(make_pipeline(*steps), rng))
     scores = _score(model, values, design, test_sets, partial(track, description="Splits"))
 
+    def score(design: Design, test_sets: Array) -> Scores:
+        return _score(model, values, design, test_sets, lambda parts, total: parts)
+
     def loss(design: Design) -> float:
-        few = design.test_sets(SPLITS_PER_PERMUTATION, test_size, rng)
-        return _score(model, values, design, few, lambda parts, total: parts).loss()
+        return score(design, design.test_sets(SPLITS_PER_PERMUTATION, test_size, rng)).loss()
 
     p_value = None
     if n_permutations:
@@ -129,14 +141,10 @@ def evaluate(
     errors = read_only(scores.error)
     low, high = overlap_interval(errors, test_sets)
     times = test_sets.sum(axis=0)
-    tested = design.take(times > 0)
-    if isinstance(scores, TargetScores):  # A few large errors skew the splits' errors.
-        squares = np.einsum("sn,sn,s->n", scores.shares, scores.shares, errors**2)
-        least, most = rmse_interval(squares[times > 0] / times[times > 0], tested)
-        low, high = np.fmin(low, least), np.fmax(high, most)
-    else:  # A model that made no errors in 30 samples cannot claim the interval 0 to 0.
-        least, most = wilson(errors.mean(), tested.n_groups)
-        low, high = np.fmin(low, least), min(np.fmax(high, most), 1)
+    figures, columns, (least, most) = summary(scores, design, times, code)
+    # A model that made no errors in 30 samples cannot claim the interval 0 to 0.
+    low, high = np.fmin(low, least), np.fmax(high, most)
+    high = high if isinstance(scores, TargetScores) else min(high, 1)
     lower, median, upper = np.percentile(errors, [25, 50, 75]).tolist()
     return Evaluation(
         mean=float(errors.mean()),
@@ -154,7 +162,9 @@ def evaluate(
         test_sets=read_only(test_sets),
         sample_names=data.sample_names,
         classes=outcome.classes,
-        **scores.summary(),
+        predictions=sample_table(data, np.flatnonzero(times), columns, None, None),
+        batch=beside_batches(scores, design, partial(score, design)),
+        **figures,
     )
 
 
@@ -210,28 +220,29 @@ def _score(
     steps: list[Any], X: Any, design: Design, test_sets: Array, show: Callable[..., Iterator[Any]]
 ) -> Scores:
     """Score many splits at once where the estimator offers that and is sure; else one by one."""
-    one, codes = partial(_score_split, steps, X, design), design.codes
+    predict = partial(_predict_split, steps, X, design)
     alone = len(steps) == 1 and isinstance(steps[0], Estimator)
-    many = steps[0]._many_splits(X, design.outcome, test_sets) if alone else None
-    if many is None:
-        parts = list(show(map_splits(one, steps, X, test_sets), total=len(test_sets)))
-        return type(parts[0]).joined(parts)
+    many: Any = steps[0]._many_splits(X, design.outcome, test_sets) if alone else None
+    scorer: Callable[..., Scores] = score_targets if design.labelled.numeric else score_classes
 
-    def several(run: slice) -> ClassScores:
-        *predicted, sure = many.predict(test_sets[run])
-        scores = score_classes(codes, test_sets[run], *predicted)
+    def one(tested: Array) -> Scores:
+        return scorer(design, tested[None], *(part[None] for part in predict(tested)))
+
+    def several(run: slice) -> Scores:
+        predicted, ranking, sure = many.predict(test_sets[run])
         for index in np.flatnonzero(~sure):
-            again = one(test_sets[run][index])
-            for field in fields(scores):
-                getattr(scores, field.name)[index] = getattr(again, field.name)[0]
-        return scores
+            predicted[index], ranking[index], _ = predict(test_sets[run][index])
+        return score_classes(design, test_sets[run], predicted, ranking, chances_of(ranking))
 
+    if many is None:
+        return Scores.joined(show(map_splits(one, steps, X, test_sets), total=len(test_sets)))
     runs = many.runs(len(test_sets))
-    return ClassScores.joined(list(show(spread_imap(several, runs), total=len(runs))))
+    return Scores.joined(show(spread_imap(several, runs), total=len(runs)))
 
 
-def _score_split(steps: list[Any], X: Any, design: Design, tested: Array) -> Scores:
-    outcome, trained, known = design.labelled, np.flatnonzero(~tested), design.take(~tested)
+def _predict_split(steps: list[Any], X: Any, design: Design, tested: Array) -> list[Array]:
+    """Return the predictions, with zeros for the training rows; for classes, also the evidence."""
+    classes, trained, known = design.labelled.classes, np.flatnonzero(~tested), design.take(~tested)
     train, test = _rows(X, trained), _rows(X, np.flatnonzero(tested))
     if hasattr(steps[0], "__sklearn_tags__") and get_tags(steps[0]).input_tags.pairwise:
         train, test = (_rows(part.T, trained).T for part in (train, test))
@@ -241,15 +252,14 @@ def _score_split(steps: list[Any], X: Any, design: Design, tested: Array) -> Sco
     model = fitted(steps[-1], train, known, transform=False)[0]
 
     def spread(values: Array) -> Array:
-        whole = np.zeros((1, len(tested), *values.shape[1:]), dtype=values.dtype)
-        whole[0, tested] = values
+        whole = np.zeros((len(tested), *values.shape[1:]), dtype=values.dtype)
+        whole[tested] = values
         return whole
 
-    predicted = predictions(model, test, outcome)
-    if outcome.classes is None:
-        return score_targets(outcome.columns, tested[None], spread(predicted))
-    ranking = evidence(model, test, predicted, len(outcome.classes))
-    return score_classes(outcome.codes, tested[None], spread(predicted), spread(ranking))
+    if classes is None:
+        return [spread(finite(model.predict(test)).reshape(tested.sum(), -1))]
+    predicted = np.searchsorted(classes, np.ravel(model.predict(test)))
+    return [spread(part) for part in (predicted, *evidence(model, test, predicted, len(classes)))]
 
 
 def _rows(X: Any, rows: Array) -> Any:

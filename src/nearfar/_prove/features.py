@@ -30,19 +30,20 @@ def leading_features(prediction: Prediction, winner: Candidate) -> tuple[Feature
     task, design, rng = prediction.task, prediction.design, prediction.task.rng(1)
     preparing, X = fit_steps((*task.first_steps, *winner.preparation), task.values(), design)
     linear = bool(winner.steps) and hasattr(winner.steps[0], "feature_weights")
-    kind = "numeric" if prediction.outcome.numeric else "classes"
-    ranker = winner.steps[0] if linear else Screening(response=kind)
+    ranker = winner.steps[0] if linear or winner.panel else Screening(response=task.response)
 
     def importances(rows: Array) -> Array:
         rows = design.learnable(rows)
         model = fitted(ranker, X[rows], design.take(rows), transform=False)[0]
         if not linear:
-            return np.minimum(np.abs(model.scores_), np.finfo(np.float32).max)
+            scores = np.clip(np.abs(model.scores_), 1e-12, np.finfo(np.float32).max)
+            return scores * (model.get_support() if winner.panel else model.scores_ != 0)
         spread = np.sqrt(column_moments(X[rows]).variance())
         return np.linalg.norm(np.atleast_2d(model.coef_), axis=0) * spread
 
     def listed(scores: Array) -> Array:
-        most = min(N_LISTED, max(1, len(scores) // 2), np.count_nonzero(scores))
+        most = len(scores) if winner.panel else min(N_LISTED, max(1, len(scores) // 2))
+        most = min(most, int(np.count_nonzero(scores)))
         return np.argsort(-scores, kind="stable")[:most]
 
     def refitted(rows: Array) -> Array:

@@ -1,5 +1,6 @@
-"""Whether new samples that are matched to a model by position have the right columns."""
+"""Whether new samples fit a model: the right columns, on the right scale."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,13 @@ import numpy as np
 from nearfar._compute.moments import column_moments
 from nearfar._compute.stored import in_memory
 from nearfar._core.errors import InputError, examples
+from nearfar._core.records import Finding
+from nearfar._core.types import Array, Matrix
 from nearfar._data.dataset import Dataset
 from nearfar._data.meaning import AS_IS
 from nearfar._io.gaps import kept_by
 from nearfar._methods.fitting import through_steps
+from nearfar._methods.selection.association import ratio
 from nearfar._methods.steps import OffDataCheck
 
 #: Columns are judged on about this many values, from at least a few rows.
@@ -20,14 +24,16 @@ MOST_VALUES, FEW_ROWS = 10**7, 10
 NOTABLE, FAR, VERY_FAR = 0.1, 1.0, 50.0
 #: A notable shift is a shuffle if the means hardly correlate, and sorting fits so much better.
 LOW_CORRELATION, BETTER = 0.3, 4.0
+#: A cohort's scale has shifted if its typical feature's mean has moved by so many standard
+#: deviations, beyond chance, or its spread has changed by this factor.
+SHIFTED, STRETCHED = 0.5, 1.5
 
 
 def require_resemblance(steps: list[Any], data: Dataset) -> None:
     """Refuse columns, matched by position, whose means are not where the training data's were."""
     checks = [at for at, step in enumerate(steps) if isinstance(step, OffDataCheck)]
     centred = [at for at, step in enumerate(steps) if getattr(step, "mean_", None) is not None]
-    at = next(iter(checks or centred), None)
-    rows = in_memory(data.X[: max(FEW_ROWS, MOST_VALUES // data.X.shape[1])])
+    at, rows = next(iter(checks or centred), None), _some_rows(data)
     if at is None or not (checks or rows.shape[0] >= FEW_ROWS):
         return
     X = through_steps(steps[:at], rows)
@@ -53,3 +59,33 @@ def require_resemblance(steps: list[Any], data: Dataset) -> None:
             f"{examples(names[np.argsort(-shifts)[:3]])}. Put them in the order and units of the "
             f"training data, or fit the model on a table with names. {AS_IS}"
         )
+
+
+def shifted_scale(steps: list[Any], data: Dataset) -> Iterator[Finding]:
+    """Compare a cohort's features with the training data's, after the model's normalisation."""
+    at = next((at for at, step in enumerate(steps) if isinstance(step, OffDataCheck)), None)
+    if at is None or (n := (rows := _some_rows(data)).shape[0]) < FEW_ROWS:
+        return
+    moments, trained = column_moments(through_steps(steps[:at], rows)), steps[at].variances()
+    # The median feature of sparse data says nothing, so each counts by the variance it has had.
+    weights = trained * steps[at].weights_ + 1e-12
+
+    def typical(values: Array) -> float:
+        return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
+
+    shift = typical(ratio(np.abs(moments.mean - steps[at].mean_), np.sqrt(trained)))
+    stretch = typical(np.sqrt(ratio(moments.variance() * n / (n - 1), trained)))
+    chance = 1 / np.sqrt(n)
+    if shift > SHIFTED + chance or abs(np.log(max(stretch, 1e-9))) > np.log(STRETCHED) + chance:
+        yield Finding(
+            "shifted_scale",
+            f"These samples are on another scale than the training data: a typical feature's mean "
+            f"has moved by {shift:.1f} standard deviations, and its spread is {stretch:.1f} times "
+            "as large. A new batch or platform does that, and so can another mix of classes.",
+            "Their order (the AUC) suffers least from it; thresholds, probabilities and predicted "
+            "values may be off. Normalise both cohorts alike.",
+        )
+
+
+def _some_rows(data: Dataset) -> Matrix:
+    return in_memory(data.X[: max(FEW_ROWS, MOST_VALUES // data.X.shape[1])])

@@ -1,24 +1,28 @@
 """Choose among predictors, and score the choice on samples that had no part in it."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations_with_replacement
 
 import numpy as np
-from sklearn.base import is_classifier, is_regressor
-from sklearn.model_selection import PredefinedSplit
+from sklearn.base import is_classifier
 
 from nearfar._compute.threads import thread_map
 from nearfar._core.errors import InputError
 from nearfar._core.seeds import sample_indices
 from nearfar._core.types import Array
-from nearfar._data.design import FEWEST_GROUPS, Design
+from nearfar._data.design import FEWEST_GROUPS, LEAST_IN_TRAINING, Design
+from nearfar._methods.combined import Link, outputs_of
 from nearfar._methods.fitting import all_ours, blamed_on
-from nearfar._methods.linear.neighbor_vote import NeighborVote
+from nearfar._methods.linear.classifier import Deciding
+from nearfar._methods.linear.neighbor_vote import MOST_SURE, NeighborVote
 from nearfar._prove.contest import Candidate, Contest
-from nearfar._prove.intervals import SHARED_TRAINING, mean_and_error
-from nearfar._prove.scoring import gains, predictions
+from nearfar._prove.intervals import SHARED_TRAINING
+from nearfar._prove.kinds import scoring_of
+from nearfar._prove.links import Threshold, link_of
+from nearfar._prove.measures import auc
 from nearfar._prove.stage import Stage
 from nearfar._prove.task import Task
 
@@ -27,7 +31,7 @@ FEWEST_SAMPLES = 10
 #: of the data, up to ``MOST_HELD`` samples.
 HOLD_OUT_FROM, MOST_HELD = 1000, 5000
 #: Multiplications of one fit, N·m·min(N, m), up to which so many folds and rounds take seconds.
-PLANS = ((1e7, 8, 2), (7e7, 6, 2), (3e8, 6, 1), (np.inf, 5, 1))
+PLANS = ((7e7, 6, 2), (3e8, 6, 1), (np.inf, 5, 1))
 #: The tuned regressions for one target take about this many times as long as the classifiers.
 TARGET_COST = 5
 #: With over three times this many training samples, this many are tried first. A candidate that
@@ -36,32 +40,67 @@ FIRST_TRIAL, DROP_MARGIN = 4000, 0.08
 #: An R² ties with the best unless it trails by so many standard errors of their difference, which
 #: counts within these bounds. With a fixed 0.02, chasing chance leads lost 0.04 on 71 samples.
 R2_TIE_Z, R2_TIE_BOUNDS = 2.0, (0.005, 0.1)
+Outputs = dict[Candidate, Array]
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Rows that were held out, and what was decided without them."""
+
+    train: Array
+    held: Array
+    chosen: Candidate
+    #: Their final outputs; and those from the covariates alone, if there are any.
+    outputs: Array
+    alone: Array | None
+    cut: float
 
 
 @dataclass(frozen=True)
 class Trial:
-    """``predicted[r]`` holds round r's predictions, as codes or targets, for rows ``tested``."""
+    """The folds of each round hold out each of the rows ``tested`` once."""
 
     winner: Candidate
+    #: What finishes the winner, when that is fitted to all rows.
+    link: Link
     tested: Array
-    predicted: Array
+    rounds: list[list[Fold]]
+    #: Each candidate's own held-out outputs, for the rows ``compared``.
+    compared: Array
+    outputs: Outputs
     unreduced_score: float | None
-    #: Training and held-out rows that between them hold out each tested row.
-    splits: list[tuple[Array, Array]]
     protocol: str
 
     @property
     def widening(self) -> float:
-        """How much wider its interval is than one from a separate test set."""
-        return SHARED_TRAINING if len(self.splits) > 1 else 1.0
+        """How much wider its intervals are than those from a separate test set."""
+        return SHARED_TRAINING if len(self.rounds[0]) > 1 else 1.0
+
+    @property
+    def splits(self) -> list[tuple[Array, Array]]:
+        return [(fold.train, fold.held) for fold in self.rounds[0]]
+
+    def mean(self, part: str) -> Array:
+        """Return the tested rows' "outputs", "alone" or "cut", averaged over the rounds."""
+        return mean_over_rounds([[(f.held, getattr(f, part)) for f in own] for own in self.rounds])
+
+
+def mean_over_rounds(rounds: list[list[tuple[Array, Array | float]]]) -> Array:
+    """Line up the values that folds give for their rows."""
+
+    def lined_up(folds: list[tuple[Array, Array | float]]) -> Array:
+        parts = [np.broadcast_to(own, (len(rows), *np.shape(own)[1:])) for rows, own in folds]
+        return np.concatenate(parts)[np.argsort(np.concatenate([rows for rows, _ in folds]))]
+
+    return np.mean(list(map(lined_up, rounds)), axis=0)
 
 
 class Prediction:
-    """The contest of a task that has labels or targets."""
+    """The contest of a task that has an outcome."""
 
-    def __init__(self, task: Task, contest: Contest) -> None:
-        self.task, self.contest, self.design = task, contest, task.design
-        self.outcome = task.design.labelled
+    def __init__(self, task: Task, contest: Contest, wanted: Threshold | None = None) -> None:
+        self.task, self.contest, self.design, self.wanted = task, contest, task.design, wanted
+        self.outcome, self.scoring = task.design.labelled, scoring_of(task.design.labelled)
         if len(task) < FEWEST_SAMPLES or self.design.n_groups < FEWEST_GROUPS:
             raise self.design.refusal(
                 f"Held-out scores need at least {FEWEST_SAMPLES} distinct samples with a label, in "
@@ -75,90 +114,139 @@ class Prediction:
     def completed(self, candidate: Candidate, n_train: int) -> Candidate:
         """End a candidate in a vote of neighbours, unless its own last step predicts."""
         last, numeric = candidate.steps[-1] if candidate.steps else None, self.outcome.numeric
-        predicts = is_regressor if numeric else is_classifier
-        if hasattr(last, "__sklearn_tags__") and predicts(last):
-            return candidate
+        if hasattr(last, "predict") and hasattr(last, "__sklearn_tags__"):
+            clusters = last.__sklearn_tags__().estimator_type == "clusterer"  # type: ignore[union-attr]
+            if is_classifier(last) != numeric and not clusters:
+                return candidate
         if last is not None and not hasattr(last, "transform"):
             raise InputError(f"It predicts no {'numbers' if numeric else 'classes'}.")
         options = {} if candidate.steps else self.task.metric.options
         k = 5 if n_train >= 25 else 3 if n_train >= 12 else 1
-        vote = NeighborVote(k, numeric=numeric, **options)
+        vote = NeighborVote(k, numeric=numeric, sureness=None if numeric else MOST_SURE, **options)
         return replace(candidate, steps=(*candidate.steps, vote))
 
-    def _predict(self, stage: Stage, candidate: Candidate) -> tuple[Array, int]:
-        """Return the predictions for the held-out rows, and the number of dimensions."""
+    def predict(self, stage: Stage, candidate: Candidate) -> tuple[Array, int]:
+        """Return the outputs for the held-out rows, and the number of dimensions."""
         *reducing, predictor = self.completed(candidate, stage.train.shape[0]).all_steps
         before = stage.through(reducing)
         last = before.then(predictor)
+        if isinstance(last.step, Deciding) and not self.outcome.numeric:
+            last.step._balance()
         with blamed_on(predictor):
-            return predictions(last.step, before.held, self.outcome), last.train.shape[1]
+            return outputs_of(last.step, before.held, self.outcome.classes), last.train.shape[1]
 
-    def _choose(self, earned: dict[Candidate, Array], design: Design) -> Candidate:
-        """Return the simplest of those that tie with the best, given each sample's gains."""
+    def choose(self, outputs: Outputs, design: Design) -> Candidate:
+        """Return the simplest of those that tie with the best, given their held-out outputs."""
         running = self.contest.survivors()
-        best = max((earned[c] for c in running), key=np.mean)
-
-        def needs_rows(candidate: Candidate) -> bool:
-            return self.completed(candidate, len(self.task)).needs_rows()
-
-        if not self.outcome.numeric:
-            scores = {c: float(earned[c].mean()) for c in running}
-            return self.contest.best(mean_and_error(best, design)[1], scores, needs_rows)
+        merits = {c: self.scoring.merit(design, self.joined(design, outputs[c])) for c in running}
+        best = max(merits.values(), key=lambda merit: merit.value)
 
         def ties(candidate: Candidate) -> bool:
-            behind, error = mean_and_error(best - earned[candidate], design)
-            return bool(behind <= np.clip(R2_TIE_Z * error, *R2_TIE_BOUNDS))
+            behind = best.minus(merits[candidate])
+            return bool(behind.value <= np.clip(R2_TIE_Z * behind.error, *R2_TIE_BOUNDS))
 
-        tied = filter(ties, running)
-        return min(tied, key=lambda c: (needs_rows(c), self.contest.size(c), len(c.preparation)))
+        if self.scoring.is_share:
+            values = {c: merit.value for c, merit in merits.items()}
+            return self.contest.best(best.error, values, self._needs_rows)
+        tied, size = filter(ties, running), self.contest.size
+        return min(tied, key=lambda c: (self._needs_rows(c), size(c), len(c.preparation)))
+
+    def link(self, design: Design, outputs: Array) -> Link:
+        return link_of(self.scoring.regression, design, outputs, self.wanted)
+
+    def joined(self, design: Design, outputs: Array) -> Array:
+        """Return outputs with the covariates, if any, fitted on the same rows."""
+        known = design.covariates
+        return outputs if known is None else self.link(design, outputs)(outputs, known)
+
+    def fold(
+        self, train: Array, held: Array, chosen: Candidate, outputs: Array, *inner: Array
+    ) -> Fold:
+        """Finish the outputs for ``held`` by ``inner``: other rows, and their held-out outputs."""
+        design, known = self.design.take(inner[0]), self.design.take(held).covariates
+        link, alone = self.link(design, inner[1]), None
+        if known is not None:
+            alone = link_of(self.scoring.regression, design, None)(0 * outputs, known)
+        return Fold(train, held, chosen, link(outputs, known), alone, link.cut)
+
+    def _needs_rows(self, candidate: Candidate) -> bool:
+        return self.completed(candidate, len(self.task)).needs_rows()
+
+    def _record(self, candidate: Candidate, design: Design, outputs: Array) -> None:
+        outputs = self.joined(design, outputs)
+        score = self.scoring.score(design, outputs)
+        area = None if self.outcome.numeric else auc(design, outputs).value
+        self.contest.record(candidate, (score.value, score.error), auc=area)
 
     def _nested(self) -> Trial:
         """Cross-validate the whole choice: each fold is scored by the winner on the other folds."""
         contest, outcome, n, m = self.contest, self.outcome, len(self.task), self.task.n_features
-        cost = n * m * min(n, m) * (TARGET_COST * outcome.y[0].size if outcome.numeric else 1)
+        cost = n * m * min(n, m) * (TARGET_COST * len(outcome.columns.T) if outcome.numeric else 1)
         n_folds, n_rounds = next(plan[1:] for plan in PLANS if cost <= plan[0])
         n_folds, rng, every = min(n_folds, self.design.n_groups), self.task.rng(), np.arange(n)
         rounds = [self.design.folds(n_folds, rng) for _ in range(n_rounds)]
-        tables: dict[Candidate, Array] = {}
+        nests = all(map(self._can_learn, self._pairs_out(rounds)))
+        if not nests and (self.wanted or self.design.covariates is not None):
+            raise self.design.refusal(
+                "Covariates and thresholds are fitted inside the splits, which needs at least 4 "
+                "independent samples of each class. Leave them out."
+            )
+        tables: Outputs = {}
         for family in contest.families():
-            tables |= self._leave_two_out(family, rounds)
+            tables |= self._leave_two_out(family, rounds, nests)
 
-        overall = {}
-        for c in contest.running:
-            own = [gains(outcome, every, tables[c][r, f, every]) for r, f in enumerate(rounds)]
-            overall[c] = np.mean(own, axis=0)
-            contest.record(c, mean_and_error(overall[c], self.design))
-        winner = self._choose(overall, self.design)
-        predicted = np.empty_like(tables[winner][:, 0])
-        for r, folds in enumerate(rounds):
-            for fold in range(n_folds):
-                rest = every[folds != fold]
-                known = outcome.take(rest)
-                inner = {c: gains(known, slice(None), tables[c][r, fold, rest]) for c in overall}
-                chosen = self._choose(inner, self.design.take(rest))
-                predicted[r, folds == fold] = tables[chosen][r, fold, folds == fold]
-        splits = [
-            (self.design.learnable(train), held)
-            for train, held in PredefinedSplit(rounds[0]).split()
-        ]
+        own = {c: [tables[c][r, f, every] for r, f in enumerate(rounds)] for c in contest.running}
+        overall = {c: np.mean(outputs, axis=0) for c, outputs in own.items()}
+        for c in overall:
+            self._record(c, self.design, overall[c])
+        default = contest.best(np.inf, None, self._needs_rows)
+        winner = self.choose(overall, self.design) if nests else default
+
+        def fold(r: int, f: int) -> Fold:
+            rest, held = every[rounds[r] != f], every[rounds[r] == f]
+            # Without inner fits there is no choice. The other folds then only temper the odds.
+            inner = {c: (tables[c][r, f] if nests else own[c][r])[rest] for c in overall}
+            c = self.choose(inner, self.design.take(rest)) if nests else default
+            return self.fold(self.design.learnable(rest), held, c, own[c][r][held], rest, inner[c])
+
+        twice = " (twice)" * (n_rounds == 2)
         protocol = (
-            f"nested {n_folds}-fold cross-validation{' (twice)' if n_rounds == 2 else ''}: each "
-            "fold was predicted by the candidate that did best in cross-validation on the others"
+            f"nested {n_folds}-fold cross-validation{twice}: each fold was predicted by the "
+            "candidate that did best in cross-validation on the others"
+            if nests
+            else f"{n_folds}-fold cross-validation{twice}; as a class was too rare to choose by, "
+            "the first candidate was taken"
         )
-        unreduced = contest.entries[contest.unreduced].score
-        return Trial(winner, every, predicted, unreduced, splits, protocol)
+        return Trial(
+            winner,
+            self.link(self.design, overall[winner]),
+            every,
+            [[fold(r, f) for f in range(n_folds)] for r in range(n_rounds)],
+            every,
+            overall,
+            contest.entries[contest.unreduced].score,
+            protocol,
+        )
 
-    def _leave_two_out(
-        self, family: list[Candidate], rounds: list[Array]
-    ) -> dict[Candidate, Array]:
+    def _pairs_out(self, rounds: list[Array]) -> Iterator[Array]:
+        for folds in rounds:
+            for pair in combinations_with_replacement(range(folds.max() + 1), 2):
+                yield ~np.isin(folds, pair)
+
+    def _can_learn(self, train: Array) -> bool:
+        enough = np.bincount(self.design.codes[train]) >= LEAST_IN_TRAINING
+        return self.outcome.numeric or enough.sum() > 1
+
+    def _leave_two_out(self, family: list[Candidate], rounds: list[Array], nests: bool) -> Outputs:
         """Return ``table[round, fold, row]``, predicted without that fold and the row's own.
 
         The fit without folds i and j is an inner fit for both, which halves the cost of nesting.
         """
         n_folds = rounds[0].max() + 1
-        like = self.outcome.columns if self.outcome.numeric else self.outcome.codes
-        tables = {c: np.empty((len(rounds), n_folds, *like.shape), like.dtype) for c in family}
-        pairs = list(combinations_with_replacement(range(n_folds), 2))
+        tables = {c: np.zeros((len(rounds), n_folds, *self.outcome.columns.shape)) for c in family}
+        pairs = [
+            p for p in combinations_with_replacement(range(n_folds), 2) if nests or p[0] == p[1]
+        ]
 
         def fit(job: tuple[int, tuple[int, int]]) -> dict[Candidate, int]:
             r, (i, j) = job
@@ -166,7 +254,7 @@ class Prediction:
             held = np.flatnonzero(out)
             stage, sizes = self.task.stage(self.design.learnable(np.flatnonzero(~out)), held), {}
             for c in family:
-                if result := self.contest.attempt(c, partial(self._predict, stage)):
+                if result := self.contest.attempt(c, partial(self.predict, stage)):
                     tables[c][r, i + j - rounds[r][held], held], sizes[c] = result
             return sizes
 
@@ -183,29 +271,38 @@ class Prediction:
         folds = self.design.folds(max(5, len(task) // MOST_HELD), rng)
         test, validation = np.flatnonzero(folds == 0), np.flatnonzero(folds == 1)
         train = self.design.learnable(np.flatnonzero(folds > 1))
-        choosing, earned = self.design.take(validation), {}
+        choosing, outputs = self.design.take(validation), {}
 
         def trial(stage: Stage, c: Candidate) -> None:
-            predicted, size = self._predict(stage, c)
-            earned[c] = gains(self.outcome, validation, predicted)
-            contest.record(c, mean_and_error(earned[c], choosing), n_dimensions=size)
+            outputs[c], size = self.predict(stage, c)
+            self._record(c, choosing, outputs[c])
+            contest.note(c, n_dimensions=size)
 
         if large := len(train) > 3 * FIRST_TRIAL:
             few = self.design.learnable(train[sample_indices(len(train), FIRST_TRIAL, rng)])
             contest.run(partial(trial, task.stage(few, validation)))
-            enough = earned[contest.best(0)].mean() - DROP_MARGIN
-            for c in contest.running:
-                if c is not contest.unreduced and earned[c].mean() < enough:
+            scores = {c: contest.entries[c].score or 0.0 for c in contest.survivors()}
+            for c, score in scores.items():
+                if c is not contest.unreduced and score < max(scores.values()) - DROP_MARGIN:
                     reason = f"Far behind in a first trial on {FIRST_TRIAL:,} training samples."
                     contest.note(c, status="dropped", reason=reason)
         if not large or time.monotonic() < task.deadline:
             contest.run(partial(trial, task.stage(train, validation)))
-        winner, rest = self._choose(earned, choosing), self.design.learnable(np.flatnonzero(folds))
-        stage = task.stage(rest, test)
-        unreduced = gains(self.outcome, test, self._predict(stage, contest.unreduced)[0]).mean()
+        winner, rest = self.choose(outputs, choosing), self.design.learnable(np.flatnonzero(folds))
+        stage, testing = task.stage(rest, test), self.design.take(test)
+        unreduced = self.joined(testing, self.predict(stage, contest.unreduced)[0])
+        tested = self.predict(stage, winner)[0]
         protocol = (
             f"a validation set of {len(validation):,} samples to choose, and a separate test set "
             f"of {len(test):,} to score the choice"
         )
-        predicted = self._predict(stage, winner)[0][None]
-        return Trial(winner, test, predicted, float(unreduced), [(rest, test)], protocol)
+        return Trial(
+            winner,
+            self.link(self.design.take(np.r_[validation, test]), np.r_[outputs[winner], tested]),
+            test,
+            [[self.fold(rest, test, winner, tested, validation, outputs[winner])]],
+            validation,
+            outputs,
+            self.scoring.score(testing, unreduced).value,
+            protocol,
+        )

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from scipy import linalg
-from sklearn.base import is_regressor
+from sklearn.base import is_classifier
 from sklearn.feature_selection import SelectorMixin
 from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import get_tags
@@ -19,11 +19,11 @@ from nearfar._compute.stored import in_memory
 from nearfar._compute.validation import dense
 from nearfar._core.types import Array, Matrix
 from nearfar._data.design import Design
+from nearfar._methods.combined import opened, outputs_of
 from nearfar._methods.fitting import blamed_on
-from nearfar._methods.linear.classifier import LinearClassifier, LinearModel
+from nearfar._methods.linear.classifier import LinearModel
 from nearfar._methods.linear.neighbor_vote import NeighborVote
 from nearfar._methods.linear.pca import PCA
-from nearfar._prove.scoring import predictions
 from nearfar._prove.stage import Stage
 
 N_FOLDS, MOST_FOR_AXES = 5, 10_000
@@ -41,26 +41,19 @@ class Refit:
     known: Array
     new: Array
     width: int
-    predicted: Array
-    #: (rows, classes), with NaN for a class that was too rare to learn; None without classes.
-    log_probabilities: Array | None
+    outputs: Array
 
     @classmethod
     def of(cls, steps: Sequence[Any], stage: Stage, design: Design, *rows: Array) -> "Refit":
-        before, outcome, logs = stage.through(steps[:-1]), design.labelled, None
+        before = stage.through(steps[:-1])
         after = before.then(steps[-1])
-        model, width = after.step, after.train.shape[1]
-        with blamed_on(model):
-            predicted = predictions(model, before.held, outcome)
-        if outcome.classes is not None and isinstance(model, LinearClassifier | NeighborVote):
-            logs = np.full((len(predicted), len(outcome.classes)), np.nan)
-            at = np.isin(outcome.classes, np.asarray(model.classes_))
-            logs[:, at] = model.predict_log_proba(before.held)
+        with blamed_on(after.step):
+            outputs = outputs_of(after.step, before.held, design.labelled.classes)
         parts = after.train, after.held
         known, new = (
             (dense(in_memory(part)) for part in parts) if projects(steps) else flattened(*parts)
         )
-        return cls(rows[0], rows[1], known, new, width, predicted, logs)
+        return cls(rows[0], rows[1], known, new, after.train.shape[1], outputs)
 
 
 def blind_splits(design: Design, rng: np.random.Generator) -> list[tuple[Array, Array]]:
@@ -108,9 +101,9 @@ def placed_blind(Y: Matrix, rows: Array, fits: list[Refit], last: Any) -> Array:
 
     All the labels chose the axes of ``Y``. Where those may be chance, no fit is turned to them.
     """
-    final = dense(in_memory(Y))
+    final, (predictor,) = dense(in_memory(Y)), opened([last])
     own_axes = getattr(last, "guesses_", False) or (
-        isinstance(last, LinearModel) and is_regressor(last)
+        isinstance(predictor, LinearModel) and not is_classifier(predictor)
     )
     placed = final.copy()
     for fit in fits:

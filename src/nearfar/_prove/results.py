@@ -3,11 +3,14 @@
 from dataclasses import field
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from nearfar._core.errors import InputError
 from nearfar._core.records import BULKY, Finding, Record
 from nearfar._core.types import Array
+from nearfar._prove.batches import BatchScores
+from nearfar._prove.figures import ClassFigures
 from nearfar._prove.intervals import overlap_error, overlap_interval
 
 
@@ -25,7 +28,7 @@ class Comparison(Record):
     p_value: float
 
 
-class Evaluation(Record):
+class Evaluation(ClassFigures):
     """Held-out errors: shares misclassified, or for a numeric target roots of mean squares.
 
     Attributes
@@ -34,7 +37,10 @@ class Evaluation(Record):
     baseline, relative_variance, p_value : see docs/evaluation.md
     n_samples, n_groups, n_unlabelled, findings : who took part, and which rows were kept together
     test_sets, sample_names : (splits, samples), True where that sample was held out
-    balanced_error, auc, classes, confusion : for classes, else None; ``r2`` is for a target
+    predictions : a row a sample: what it was most often taken for, or its mean prediction
+    balanced_error, classes, confusion : for classes, else None; ``r2`` is for a target
+    auc, sensitivity, specificity, … : for classes, as in ``analyze``'s details
+    batch : the ``BatchScores``, if there is a batch
     """
 
     mean: float
@@ -51,8 +57,9 @@ class Evaluation(Record):
     errors: Array
     test_sets: Array = field(metadata=BULKY, repr=False)
     sample_names: list[str] = field(metadata=BULKY, repr=False)
+    predictions: pd.DataFrame = field(metadata=BULKY, repr=False)
+    batch: BatchScores | None = field(repr=False)
     balanced_error: float | None = None
-    auc: float | None = None
     classes: Array | None = None
     confusion: Array | None = None
     r2: float | None = None

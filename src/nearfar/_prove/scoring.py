@@ -1,102 +1,102 @@
-"""Scores of held-out predictions, for a batch of splits at once.
+"""Scores of held-out predictions, for many splits at once. Batches are compared only within.
 
 ``tested`` is (splits, samples), and predictions have these two leading axes. What they hold for
 the training samples is ignored.
 """
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
-from typing import Any, Self
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
-from nearfar._core.errors import InputError
 from nearfar._core.types import Array
-from nearfar._data.outcome import Outcome
+from nearfar._data.design import Design
+from nearfar._methods.combined import finite
 from nearfar._methods.selection.association import ratio
+from nearfar._prove.measures import class_weights
+
+SUMMED = {"merge": np.add}
+FIRST = {"merge": lambda old, new: np.where(np.isnan(old), new, old)}
 
 
 @dataclass(frozen=True)
-class Scores(ABC):
-    """The first axis of every field runs over the splits."""
+class Scores:
+    """The first axis of a field runs over the splits, unless it says how they are merged."""
 
     error: Array
     baseline: Array
     relative_variance: Array
 
     @classmethod
-    def joined(cls, parts: list[Self]) -> Self:
-        names = (field.name for field in fields(cls))
-        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
+    def joined(cls, parts: Iterable["Scores"]) -> Any:
+        found: dict[str, Any] = {}
+        for part in parts:
+            for own in fields(part):
+                value, merge = getattr(part, own.name), own.metadata.get("merge")
+                if merge is None:
+                    found.setdefault(own.name, []).append(value)
+                else:
+                    found[own.name] = merge(found[own.name], value) if own.name in found else value
+        return type(part)(
+            *(np.concatenate(v) if isinstance(v, list) else v for v in found.values())
+        )
 
-    @abstractmethod
     def loss(self) -> float:
         """Return the figure by which real labels are compared with shuffled ones."""
-
-    @abstractmethod
-    def summary(self) -> dict[str, Any]:
-        """Return the fields of an evaluation that only this kind of response has."""
+        return float(self.error.mean())
 
 
 @dataclass(frozen=True)
 class ClassScores(Scores):
     confusion: Array
+    #: Within batches, and pooled.
     auc: Array
+    #: How often each sample was given each class, and the sums of its evidence and probabilities.
+    named: Array = field(metadata=SUMMED)
+    evidence: Array = field(metadata=SUMMED)
+    chances: Array = field(metadata=SUMMED)
+    #: Its probabilities when it was first held out; NaN before that, or if the model gives none.
+    first_chances: Array = field(metadata=FIRST)
+    within: bool = field(metadata={"merge": max})
 
     def loss(self) -> float:
-        return balanced_error(self.confusion.sum(axis=0))
-
-    def summary(self) -> dict[str, Any]:
-        defined = self.auc[~np.isnan(self.auc)]
-        area = float(defined.mean()) if len(defined) else None
-        return {"balanced_error": self.loss(), "auc": area, "confusion": self.confusion.sum(axis=0)}
+        return super().loss() if self.within else balanced_error(self.confusion.sum(axis=0))
 
 
 @dataclass(frozen=True)
 class TargetScores(Scores):
-    """Each target's summed squared errors, for the model and for the training mean."""
-
+    #: Summed squared errors of the model and of guessing, (splits, 2, targets); and pooled.
     squares: Array
-    baseline_squares: Array
-    #: Each held-out sample's error as a share of its split's, and zero for the others.
-    shares: Array
+    pooled_squares: Array
+    #: The sums of each sample's predictions, and of its mean squared errors.
+    predicted: Array = field(metadata=SUMMED)
+    lost: Array = field(metadata=SUMMED)
 
-    def loss(self) -> float:
-        baseline = self.baseline_squares.sum(axis=0)
-        return float(np.mean(self.squares.sum(axis=0)[baseline > 0] / baseline[baseline > 0]))
-
-    def summary(self) -> dict[str, Any]:
-        return {"r2": 1 - self.loss()}
+    def loss(self, *, pooled: bool = False) -> float:
+        own, baseline = (self.pooled_squares if pooled else self.squares).sum(axis=0)
+        return float(np.mean(own[baseline > 0] / baseline[baseline > 0])) if baseline.any() else 1.0
 
 
-def predictions(model: Any, X: Any, outcome: Outcome) -> Array:
-    """Return a model's predictions as class codes, or as (samples, targets)."""
-    predicted = np.asarray(model.predict(X))
-    if outcome.classes is None:
-        return _finite(predicted).reshape(len(predicted), -1)
-    return np.searchsorted(outcome.classes, predicted.ravel())
-
-
-def evidence(model: Any, X: Any, predicted: Array, n_classes: int) -> Array:
-    """Return what ranks the samples for each class, or for the second of two."""
+def evidence(model: Any, X: Any, predicted: Array, n_classes: int) -> tuple[Array, Array]:
+    """Return what ranks the samples for each class, or for the second of two; and probabilities."""
+    given = hasattr(model, "predict_proba")
+    chances = (
+        finite(model.predict_proba(X)) if given else np.full((len(predicted), n_classes), np.nan)
+    )
     if n_classes == 2 and hasattr(model, "decision_function"):
-        return _finite(model.decision_function(X)).reshape(-1, 1)
-    found = np.eye(n_classes)[predicted]
-    if hasattr(model, "predict_proba"):
-        found = model.predict_proba(X)
-    elif hasattr(model, "decision_function"):
-        scores = model.decision_function(X)
+        return finite(model.decision_function(X)).reshape(-1, 1), chances
+    found = chances if given else np.eye(n_classes)[predicted]
+    if not given and hasattr(model, "decision_function"):
+        scores = finite(model.decision_function(X))
         found = scores if scores.shape[1] == n_classes else found  # Else it scores pairs of them.
-    return _finite(found[:, 1:] if n_classes == 2 else found)
+    return found[:, 1:] if n_classes == 2 else found, chances
 
 
-def gains(outcome: Outcome, rows: Array | slice, predicted: Array) -> Array:
-    """Return each of some rows' part of the score, whose mean is the accuracy or the mean R²."""
-    if not outcome.numeric:
-        return (predicted == outcome.codes[rows]).astype(np.float64)
-    targets = outcome.columns
-    return 1 - ratio((predicted - targets[rows]) ** 2, targets.var(axis=0)).mean(axis=-1)
+def chances_of(evidence: Array) -> Array:
+    """Return the probabilities, from log odds for two classes, or from themselves for more."""
+    return special.expit(evidence * [-1, 1]) if evidence.shape[-1] == 1 else evidence
 
 
 def confusions(codes: Array, tested: Array, predicted: Array, n_classes: int) -> Array:
@@ -113,56 +113,82 @@ def balanced_error(confusion: Array) -> float:
     return float(1 - np.mean(np.diag(confusion)[tests > 0] / tests[tests > 0]))
 
 
-def score_classes(codes: Array, tested: Array, predicted: Array, evidence: Array) -> ClassScores:
-    """``evidence`` has a last axis of class scores, or of one score for the second of two."""
-    truth = np.eye(codes.max() + 1)[codes]
+def score_classes(
+    design: Design, tested: Array, predicted: Array, evidence: Array, chances: Array
+) -> ClassScores:
+    """``evidence`` has a last axis of class scores, or of one score for the second of two.
+
+    With batches the error is the balanced one within them.
+    """
+    codes, truth = design.codes, design.labelled.columns
     n_splits, confusion = len(tested), confusions(codes, tested, predicted, truth.shape[1])
     counts, n_tested = confusion.sum(axis=2), tested.sum(axis=1)
     majority = np.argmax(truth.sum(axis=0) - counts, axis=1)
+    error = (n_tested - np.trace(confusion, axis1=1, axis2=2)) / n_tested
+    baseline, ranked = (
+        1 - counts[np.arange(n_splits), majority] / n_tested,
+        truth[:, -evidence.shape[2] :],
+    )
+    within = pooled = _auc(ranked, tested, evidence, np.zeros(len(codes)))
+    if design.batches is not None:
+        weights, chance = class_weights(design)
+        total, baseline = tested @ weights, np.full(n_splits, 1 - chance)
+        error = np.where(
+            total > 0, ratio((tested & (predicted != codes)) @ weights, total), baseline
+        )
+        within = _auc(ranked, tested, evidence, design.batches)
+    held, first = tested[..., None], (tested.argmax(axis=0), np.arange(len(codes)))
     return ClassScores(
-        error=(n_tested - np.trace(confusion, axis1=1, axis2=2)) / n_tested,
-        baseline=1 - counts[np.arange(n_splits), majority] / n_tested,
+        error=error,
+        baseline=baseline,
         relative_variance=_class_relative_variance(truth, tested, evidence),
         confusion=confusion,
-        auc=auc(truth[:, -evidence.shape[2] :], tested, evidence),
+        auc=np.c_[within, pooled],
+        named=np.sum(held & (predicted[..., None] == np.arange(truth.shape[1])), axis=0),
+        evidence=np.sum(evidence, axis=0, where=held),
+        chances=np.sum(chances, axis=0, where=held),
+        first_chances=np.where(held.any(axis=0), chances[first], np.nan),
+        within=design.batches is not None,
     )
 
 
-def score_targets(targets: Array, tested: Array, predicted: Array) -> TargetScores:
-    """``targets`` is (samples, targets). Errors are roots of mean squares."""
-    trained = ~tested / np.sum(~tested, axis=1, keepdims=True)
-    squares, baseline = (
-        np.einsum("sn,snt->st", tested, (targets - guess) ** 2)
-        for guess in (predicted, (targets[0] + trained @ (targets - targets[0]))[:, None])
+def score_targets(design: Design, tested: Array, predicted: Array) -> TargetScores:
+    """Of one split. Errors are roots of mean squares; with batches, after their means are out."""
+    (held,), (predicted,), targets = tested, predicted, design.labelled.columns
+    guess = targets[0] + (targets[~held] - targets[0]).mean(axis=0)
+    pooled = [predicted[held] - targets[held], guess - targets[held]]
+    own = pooled if design.batches is None else list(map(design.take(held).within, pooled))
+    squares, lost = np.sum(np.square(own), axis=1), np.zeros(len(held))
+    lost[held], (error, baseline) = (
+        np.mean(own[0] ** 2, axis=1),
+        np.sqrt(squares.mean(axis=1) / held.sum()),
     )
-    error = np.sqrt(squares.mean(axis=1) / tested.sum(axis=1))
-    own = np.sqrt(np.mean((targets - predicted) ** 2, axis=-1)) * tested
     return TargetScores(
-        error=error,
-        shares=ratio(own, error[:, None]).astype(np.float32),
-        baseline=np.sqrt(baseline.mean(axis=1) / tested.sum(axis=1)),
-        relative_variance=_target_relative_variance(targets, tested, predicted),
-        squares=squares,
-        baseline_squares=baseline,
+        error=np.array([error]),
+        baseline=np.array([baseline]),
+        relative_variance=_target_relative_variance(targets, tested, predicted[None]),
+        squares=squares[None],
+        pooled_squares=np.sum(np.square(pooled), axis=1)[None],
+        predicted=predicted,
+        lost=lost,
     )
 
 
-def auc(truth: Array, tested: Array, evidence: Array) -> Array:
+def _auc(truth: Array, tested: Array, evidence: Array, strata: Array) -> Array:
     """Return the mean AUC of each class against the rest; NaN where no class has both sides."""
-    ranks = stats.rankdata(np.where(tested[..., None], evidence, -np.inf), axis=1)
-    ranks -= np.sum(~tested, axis=1)[:, None, None]
-    inside = tested @ truth
-    pairs = inside * (tested.sum(axis=1)[:, None] - inside)
-    won = np.einsum("snk,nk->sk", ranks * tested[..., None], truth) - inside * (inside + 1) / 2
+    won, pairs = np.zeros((2, len(tested), truth.shape[1]))
+    for rows in (strata == stratum for stratum in np.unique(strata)):
+        held = tested[:, rows]
+        ranks = stats.rankdata(np.where(held[..., None], evidence[:, rows], -np.inf), axis=1)
+        ranks -= np.sum(~held, axis=1)[:, None, None]
+        inside = held @ truth[rows]
+        pairs += inside * (held.sum(axis=1)[:, None] - inside)
+        won += (
+            np.einsum("snk,nk->sk", ranks * held[..., None], truth[rows])
+            - inside * (inside + 1) / 2
+        )
     defined = np.count_nonzero(pairs, axis=1)
     return np.where(defined, ratio(ratio(won, pairs).sum(axis=1), defined), np.nan)
-
-
-def _finite(values: Array) -> Array:
-    values = np.asarray(values, dtype=np.float64)
-    if not np.isfinite(values).all():
-        raise InputError("The estimator predicted NaN or infinity. Check it on one split alone.")
-    return values
 
 
 def _class_relative_variance(truth: Array, tested: Array, evidence: Array) -> Array:

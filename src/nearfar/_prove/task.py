@@ -17,7 +17,7 @@ from nearfar._data.dataset import Dataset
 from nearfar._data.design import Design
 from nearfar._diagnose.results import Diagnosis
 from nearfar._methods.fitting import fit_steps
-from nearfar._methods.steps import assemble_model
+from nearfar._methods.steps import assemble_model, panel_model
 from nearfar._prove.contest import Candidate
 from nearfar._prove.stage import Stage
 from nearfar.preprocessing import StandardizeSamples, UnitLength
@@ -54,6 +54,11 @@ class Task:
         return self.prepared.shape[1]
 
     @property
+    def response(self) -> str:
+        """The kind of outcome, as ``Screening`` calls it."""
+        return {"label": "classes", "target": "numeric"}.get(self.data.outcome_role or "", "auto")
+
+    @property
     def first_steps(self) -> tuple[Any, ...]:
         """The user's preprocessing, then what makes Euclidean distance follow their metric."""
         normalising = {"cosine": [UnitLength()], "correlation": [StandardizeSamples()]}
@@ -82,5 +87,5 @@ class Task:
             steps, reduced = fit_steps((*self.first_steps, *winner.all_steps), X, self.design)
         said = (str(w.message) for w in caught if issubclass(w.category, UserWarning))
         self.cautions.extend(Finding("method", text) for text in dict.fromkeys(said))
-        names = self.data.feature_names
-        return assemble_model(steps[:n_preparing], steps[n_preparing:], X, names), reduced
+        parts = steps[:n_preparing], steps[n_preparing:], X, self.data.feature_names, self.design
+        return (panel_model if winner.panel else assemble_model)(*parts), reduced

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from nearfar._report import charts, words
 from nearfar._report.page import render
-from nearfar._report.panels import Curves, Predictions, Scatter, Table
+from nearfar._report.panels import Curves, Lines, Predictions, Scatter, Table
 from nearfar._report.scatter import scatter
 from nearfar._report.style import Plot, styled
 
@@ -38,4 +38,6 @@ def plots(result: Analysis) -> dict[str, Plot]:
             drawn[name] = charts.predictions(panel, data.sample_names)
         elif isinstance(panel, Curves):
             drawn[name] = charts.curves(panel)
+        elif isinstance(panel, Lines):
+            drawn[name] = charts.lines(panel)
     return drawn

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axis import Axis
@@ -15,7 +15,7 @@ from matplotlib.ticker import (
     PercentFormatter,
 )
 
-from nearfar._report.panels import Curves, Predictions
+from nearfar._report.panels import Curves, Lines, Predictions
 from nearfar._report.scatter import MOST_NAMED, point_style
 from nearfar._report.style import BLACK, BLUE, GREY, ORANGE, Plot, new_figure, shortened
 from nearfar._report.words import leading_candidates
@@ -139,6 +139,27 @@ def curves(panel: Curves) -> Plot:
     if panel.shares:
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     figure.legend(loc="outside upper center", ncols=2)
+    return Plot(panel.title, figure, panel.caption)
+
+
+def lines(panel: Lines) -> Plot:
+    figure, axes = new_figure(4.2 if panel.diagonal else 3.3)
+    look: dict[str, Any] = {"points": {"marker": "o"}, "steps": {"drawstyle": "steps-post"}}
+    each = zip(panel.lines.items(), (BLUE, ORANGE, BLACK), ("-", "--", ":"), strict=False)
+    for (label, (x, y)), color, dashes in each:
+        axes.plot(x, y, color=color, linestyle=dashes, label=label, **look.get(panel.style, {}))
+    for draw, at in ((axes.axvline, panel.mark), (axes.axhline, panel.level)):
+        if at is not None:
+            draw(at, color=GREY, linewidth=1)
+    if panel.diagonal:
+        axes.axline((0, 0), slope=1, color=GREY, linewidth=1)
+    axes.set(**panel.axes)
+    if axes.get_xscale() == "log":
+        _plain_log_ticks(axes.xaxis)
+    for name in panel.shares:
+        getattr(axes, f"{name}axis").set_major_formatter(PercentFormatter(1, decimals=0))
+    if len(panel.lines) > 1:
+        figure.legend(loc="outside upper center", ncols=len(panel.lines))
     return Plot(panel.title, figure, panel.caption)
 
 

@@ -43,6 +43,21 @@ class Curves(Panel):
     shares: bool = False
 
 
+class Lines(Panel):
+    """Lines by name, each with its own x and y. ``axes`` goes to matplotlib."""
+
+    lines: dict[str, tuple[Array, Array]]
+    axes: dict[str, Any]
+    #: "line", "points" or "steps".
+    style: str
+    #: Where to draw a horizontal and a vertical line, and whether to draw the diagonal.
+    level: float | None = None
+    mark: float | None = None
+    diagonal: bool = False
+    #: The axes that hold shares: "", "y" or "xy".
+    shares: str = ""
+
+
 class Table(Panel):
     """``columns`` gives each heading its number format, or "" for text."""
 

@@ -12,6 +12,14 @@ if TYPE_CHECKING:
     from nearfar._diagnose.results import Diagnosis
     from nearfar._goals.analysis import Analysis
     from nearfar._prove.contest import CandidateScore
+    from nearfar._prove.figures import ClassFigures
+
+MOST_INFLUENCES = 12
+INFLUENCES = (
+    "Neighbours: 0 if they are no more alike in it than strangers, up to 1. Beyond: whether the "
+    "data follow it among samples of like outcome. Tie: how far it goes with the outcome, 0 to 1. "
+    "The p-values allow for the number of things tried."
+)
 
 
 def number(value: float | None, form: str = ".3g") -> str:
@@ -87,3 +95,37 @@ def evidence_rows(d: Diagnosis) -> Iterator[tuple[str, str, str]]:
         value = figure("neighbor_score", signal.neighbor_score)
         meaning = f"Each sample predicted by its nearest; guessing gives {signal.chance:.2f}."
         yield f"Neighbours' {signal.measure}", value, meaning
+
+
+def influence_rows(d: Diagnosis) -> Iterator[tuple[str, str, str, str]]:
+    """Yield each name, how far the neighbours follow it, the test of that, and its tie."""
+
+    def tested(p_value: float) -> str:
+        return "–" if math.isnan(p_value) else p_in_words(p_value)
+
+    if d.signal:
+        yield "the outcome", number(d.signal.strength, ".2f"), "–", "–"
+    for one in d.influences[:MOST_INFLUENCES]:
+        tie = number(one.tie, ".2f") + f" ({tested(one.tie_p_value)})" * (d.signal is not None)
+        yield one.name, number(one.strength, ".2f"), tested(one.p_value), tie
+
+
+def class_rows(found: ClassFigures) -> Iterator[tuple[str, str, str]]:
+    """Yield each figure's name, its value with its 95% interval, and what it means."""
+    for field, name, form, meaning in (
+        (
+            "auc",
+            "AUC",
+            ".2f",
+            "How often two samples are ranked in the right order; 0.5 is chance.",
+        ),
+        ("balanced_accuracy", "Balanced accuracy", ".0%", "Every class counts equally."),
+        ("sensitivity", "Sensitivity", ".0%", f"Of the samples of {found.positive}, those found."),
+        ("specificity", "Specificity", ".0%", "Of the other samples, those not taken for it."),
+        ("accuracy", "Accuracy", ".0%", "Over all samples, whatever their class or batch."),
+        ("brier", "Brier score", ".3f", "The squared error of the probabilities; 0 is best."),
+        ("calibration_slope", "Calibration slope", ".2f", "1 is right; less is too sure."),
+    ):
+        if (value := getattr(found, field)) is not None:
+            ends = " to ".join(number(end, form) for end in getattr(found, f"{field}_interval"))
+            yield name, f"{number(value, form)} ({ends})", meaning

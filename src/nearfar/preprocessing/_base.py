@@ -18,6 +18,8 @@ class Step(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """A transformer that keeps the features, and by default learns only their names."""
 
     _streams = True
+    #: Whether each feature's result depends on that feature alone.
+    _by_feature = False
 
     def fit(self, X: MatrixLike, y: Any = None) -> Self:
         """Learn from the training samples ``X``, of shape (samples, features)."""

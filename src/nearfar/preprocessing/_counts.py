@@ -44,6 +44,8 @@ class Log(Step):
     [[0.0, 1.0, 3.0]]
     """
 
+    _by_feature = True
+
     def __init__(
         self, *, offset: float | Literal["auto"] = "auto", floor: float | None = None
     ) -> None:
@@ -69,6 +71,13 @@ class Log(Step):
         recorded = getattr(X, "logged", False) is True or "log1p" in getattr(X, "uns", ())
         if recorded and self.offset == "auto" and (dense(unloaded(X.X)[:100]) % 1).any():
             raise _logged_already('the file records it (uns["log1p"]); raw counts may be a --layer')
+
+    def formula(self) -> str:
+        """Return what the fitted step does to a value x, to be repeated by hand."""
+        x = "x" if self.floor is None else f"max(x, {self.floor:g})"
+        if self.offset == "auto" and self.offset_ != 1:
+            return f"log2(1 + {x} / {self.offset_:.10g})"
+        return f"log2({x} + {1 if self.offset == 'auto' else self.offset:g})"
 
     def _learn(self, X: Matrix) -> None:
         if self.offset != "auto":

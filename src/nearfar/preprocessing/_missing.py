@@ -75,6 +75,7 @@ class DropMissing(Impute):
     """
 
     _saved = ("medians_", "kept_")
+    _by_feature = True
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Return the names of the features that are kept."""

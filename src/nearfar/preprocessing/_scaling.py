@@ -55,6 +55,7 @@ class StandardizeFeatures(Step):
     """
 
     _saved = ("mean_", "scale_")
+    _by_feature = True
 
     def _learn(self, X: Matrix) -> None:
         self.mean_, self.scale_ = _mean_and_scale(X)

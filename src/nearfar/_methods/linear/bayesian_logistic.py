@@ -66,10 +66,10 @@ class BayesianLogisticRegression(LinearClassifier):
     def fit(self, X: MatrixLike, y: Any = None) -> Self:
         """Fit to the labels ``y``, or to those of a Dataset."""
         X, y = self._fit_input(X), outcome_of(X, y)
-        self.classes_, codes = encode_labels(y, X.shape[0], min_per_class=2)
+        classes, codes = encode_labels(y, X.shape[0], min_per_class=2)
         sizes, moments = np.bincount(codes), column_moments(X)
         require_variation(moments.squares.any())
-        self.priors_ = class_priors(self.priors, self.classes_, sizes)
+        self._set_classes(classes, class_priors(self.priors, classes, sizes))
         self.mean_, scale = moments.mean, ratio(1.0, np.sqrt(moments.variance()))
         shifts, binary = np.log(self.priors_ * len(codes) / sizes), len(sizes) == 2
         with serial_blas():

@@ -63,16 +63,15 @@ def blend(
     data: Classes, design: Design, shrinkage: float | None, rng: np.random.Generator
 ) -> Blend:
     members = _members(data, shrinkage)
-    scores, codes, optimism = _held_out_scores(data, design, members, rng)
-    weight = design.n_groups / len(design)  # A sample's replicates are no further evidence.
-    alone = calibrate(scores, codes, data.shares, weight)
+    scores, held, optimism = _held_out_scores(data, design, members, rng)
+    alone = calibrate(scores, design, held)
     sizes = np.array([member.size for member in members])
     logs = LEANING_TO_LARGE * np.log(sizes) / np.log(sizes.max() + 1) - TRUST * alone.loss
     votes = np.exp(logs - logs.max())
     votes[votes < LEAST_VOTE] = 0
     votes /= votes.sum()
     averaged = np.tensordot(votes * alone.slope, scores, 1)
-    together = calibrate(averaged[None], codes, data.shares, weight)
+    together = calibrate(averaged[None], design, held)
     factors = votes * alone.slope * together.slope
     voters, weights, mean_shrinkage = np.flatnonzero(votes), np.zeros(data.means.shape), 0.0
     for index, fitted in zip(voters, _fits(data, [members[at] for at in voters]), strict=True):
@@ -97,7 +96,7 @@ def _members(data: Classes, shrinkage: float | None) -> list[Member]:
 def _held_out_scores(
     data: Classes, design: Design, members: list[Member], rng: np.random.Generator
 ) -> tuple[Array, Array, Array]:
-    """Return scores (members, samples, classes), the samples' classes, and the optimism.
+    """Return scores (members, samples, classes), the samples' rows, and the optimism.
 
     A class mean scores higher on its own discriminant than new samples of the class do, by
     ``optimism × (1/n_k - 1/n)``. Left alone, that gives nearly every sample of wide data to the
@@ -108,10 +107,10 @@ def _held_out_scores(
     codes = data.codes[rows]
     folds = [_fold(Classes(X, codes, len(data.sizes), mask), mask, members) for mask in masks]
     scores, own, noise = (np.concatenate(part, axis=-2) for part in zip(*folds, strict=True))
-    codes = np.concatenate([codes[mask] for mask in masks])
-    samples = np.arange(len(codes))
+    held = np.concatenate([np.arange(len(design))[rows][mask] for mask in masks])
+    samples, codes = np.arange(len(held)), data.codes[held]
     optimism = (own - scores)[:, samples, codes].sum(axis=1).clip(0) / noise[samples, codes].sum()
-    return scores - (own - optimism[:, None, None] * noise) / 2, codes, optimism
+    return scores - (own - optimism[:, None, None] * noise) / 2, held, optimism
 
 
 def _fold(train: Classes, held_out: Array, members: list[Member]) -> tuple[Array, ...]:

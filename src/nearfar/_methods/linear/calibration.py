@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from nearfar._core.types import Array
+from nearfar._data.design import Design
 
 #: A sample counts for its own class by (n + ½)/(n + 1), as in Platt's scaling, so that classes
 #: which are separated without error still get finite log odds.
@@ -32,15 +32,19 @@ class Calibration:
 
 def softened_labels(codes: Array, n_classes: int, weight: float) -> Array:
     """Return (samples, classes): how far each sample counts for each class."""
-    doubt = (PSEUDO_COUNT / (weight * np.bincount(codes) + 2 * PSEUDO_COUNT))[codes, None]
+    doubt = (PSEUDO_COUNT / (weight * np.bincount(codes, minlength=n_classes) + 2 * PSEUDO_COUNT))[
+        codes, None
+    ]
     return np.where(codes[:, None] == np.arange(n_classes), 1 - doubt, doubt / (n_classes - 1))
 
 
-def calibrate(scores: Array, codes: Array, shares: Array, weight: float = 1) -> Calibration:
-    """Fit a slope, and a shift toward small or large classes, to (models, samples, classes).
+def calibrate(scores: Array, design: Design, rows: Array) -> Calibration:
+    """Fit a slope, and a shift toward small or large classes, to (models, rows, classes).
 
-    Each sample counts as ``weight`` independent ones.
+    A sample's replicates are no further evidence, and nor is what its batch tells of its class.
     """
+    codes, weight = design.codes[rows], design.n_groups / len(design)
+    shares, known = design.labelled.columns.mean(axis=0), np.log(design.shares[rows])
     scores = scores - scores.mean(axis=2, keepdims=True)
     spread = scores.std(axis=(1, 2))
     spread[spread == 0] = 1
@@ -49,31 +53,45 @@ def calibrate(scores: Array, codes: Array, shares: Array, weight: float = 1) -> 
     # One small regression for each model, on (models, 2, samples, classes) terms.
     terms = np.stack(np.broadcast_arrays(scores / spread[:, None, None], rarity), axis=1)
     labels = softened_labels(codes, n_classes, weight)
+    fitted = fit_softmax(terms, labels, known, PENALTIES, weight)[0]
+    fitted[fitted[:, 0] < LEAST_SLOPE] = LEAST_SLOPE, 0
+    loss = weight * _loss(fitted, terms, labels, known)[0]
+    return Calibration(fitted[:, 0] / spread, fitted[:, 1:] * rarity, loss)
 
-    def loss(fitted: Array) -> tuple[Array, Array]:
-        """Return each model's log loss, and its probabilities."""
-        logits = np.einsum("mt,mtnk->mnk", fitted, terms) + np.log(shares)
-        logs = special.log_softmax(logits, axis=2)
-        return -weight * np.einsum("mnk,nk->m", logs, labels), np.exp(logs)
 
-    def newton_step(fitted: Array, probabilities: Array) -> Array:
-        penalties, weighted = PENALTIES / weight, terms * probabilities[:, None]
-        gradient = np.einsum("mtnk,mnk->mt", terms, probabilities - labels) + fitted * penalties
-        expected = np.einsum("mtnk->mtn", weighted)
-        hessian = np.einsum("msnk,mtnk->mst", weighted, terms) - expected @ expected.mT
-        return np.linalg.solve(hessian + np.diag(penalties), gradient[..., None])[..., 0]
+def fit_softmax(
+    terms: Array, labels: Array, known: Array, penalties: Array, weight: float
+) -> tuple[Array, Array]:
+    """Return the weights of (models, terms, samples, classes) under a ridge, and their Hessians.
 
-    fitted, step = np.zeros((2, len(terms), 2))
+    ``known`` is added to the scores, and each sample counts as ``weight`` independent ones.
+    """
+    penalties, flat = penalties / weight, terms.reshape(*terms.shape[:2], -1)
+    fitted, step = np.zeros((2, *terms.shape[:2]))
     best = np.full(len(terms), np.inf)
     for _ in range(MOST_STEPS):  # Each step is halved for as long as it raises the objective.
         trial = fitted - step
-        losses, probabilities = loss(trial)
-        objective = losses + trial**2 @ PENALTIES / 2
+        losses, probabilities = _loss(trial, terms, labels, known)
+        objective = losses + trial**2 @ penalties / 2
         better = objective <= best + 1e-9
         fitted[better], best[better] = trial[better], objective[better]
-        step = np.where(better[:, None], newton_step(trial, probabilities), step / 2)
+        weighted = terms * probabilities[:, None]
+        gradient = np.einsum("mtnk,mnk->mt", terms, probabilities - labels) + trial * penalties
+        expected = np.einsum("mtnk->mtn", weighted)
+        hessian = weighted.reshape(flat.shape) @ flat.mT - expected @ expected.mT
+        hessian += np.diag(penalties)
+        newton = np.linalg.solve(hessian, gradient[..., None])[..., 0]
+        step = np.where(better[:, None], newton, step / 2)
         if np.abs(step).max() < 1e-4:
             break
-    fitted -= step
-    fitted[fitted[:, 0] < LEAST_SLOPE] = LEAST_SLOPE, 0
-    return Calibration(fitted[:, 0] / spread, fitted[:, 1:] * rarity, loss(fitted)[0])
+    return fitted - step, weight * hessian
+
+
+def _loss(fitted: Array, terms: Array, labels: Array, known: Array) -> tuple[Array, Array]:
+    """Return each model's log loss, and its probabilities."""
+    logits = np.einsum("mt,mtnk->mnk", fitted, terms) + known
+    logits -= logits.max(axis=2, keepdims=True)
+    odds = np.exp(logits)
+    totals = np.einsum("mnk->mn", odds)
+    losses = np.log(totals).sum(axis=1) - np.einsum("mnk,nk->m", logits, labels)
+    return losses, odds / totals[..., None]

@@ -1,5 +1,6 @@
 """What the linear classifiers share: scores, probabilities, and weights by name."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -33,8 +34,15 @@ class LinearModel(Estimator):
         """Whether it gives every sample the same answer."""
         return not self.coef_.any()
 
+    def linear_form(self) -> tuple[Array, Array]:
+        """Return (features, outputs) weights, and the intercepts that go with raw values."""
+        return np.atleast_2d(self.coef_).T.copy(), np.atleast_1d(self.intercept_)
+
     def _give_up(self) -> None:
-        self.coef_ = np.zeros_like(self.coef_)
+        self._rescale(0.0)
+
+    def _rescale(self, factor: float) -> None:
+        self.coef_ = factor * self.coef_
 
     def _output(self, X: MatrixLike) -> Array:
         return self._project(self._new_input(X), np.atleast_2d(self.coef_).T) + self.offset_
@@ -59,21 +67,50 @@ class LinearModel(Estimator):
         return table.iloc[order].rename_axis("feature")
 
 
-class LinearClassifier(ScoredByName, ClassifierMixin, LinearModel):
-    """With two classes ``coef_`` has one row, which gives the log odds of the second."""
+class Deciding:
+    """A classifier that names the class whose log probability most exceeds its ``handicaps_``.
 
-    _saved: ClassVar[tuple[str, ...]] = ("classes_", "priors_", "mean_", "coef_", "offset_")
+    These are zero after ``fit``. The logs of the priors weight all classes equally.
+    """
+
     classes_: Array
     priors_: Array
+    handicaps_: Array
+
+    def predict_log_proba(self, X: MatrixLike) -> Array:
+        raise NotImplementedError
+
+    def _set_classes(self, classes: Array, priors: Array) -> None:
+        self.classes_, self.priors_, self.handicaps_ = classes, priors, np.zeros(len(classes))
+
+    def _balance(self) -> None:
+        self.handicaps_ = np.log(self.priors_)
+
+    def _merits(self, X: MatrixLike) -> Array:
+        """Return (samples, classes) scores, of which the largest decides."""
+        return self.predict_log_proba(X) - self.handicaps_
+
+    def _temper(self, factor: float) -> None:
+        """Multiply the merits, which changes the probabilities and no decision."""
+        raise NotImplementedError
+
+
+class Classifier(ScoredByName, ClassifierMixin, Deciding, Estimator):
+    """``_output`` gives a score for each class, or with two classes the log odds of the second."""
+
+    _saved: ClassVar[tuple[str, ...]] = ("classes_", "priors_", "handicaps_", "offset_")
+    offset_: Array
+    _output: Callable[[MatrixLike], Array]
+    _rescale: Callable[[float], None]
 
     def decision_function(self, X: MatrixLike) -> Array:
-        """Return scores of shape (samples, classes), or log odds (samples,) for two classes."""
-        scores = self._output(X)
+        """Return (samples, classes) scores, the largest of which decides; for two, (samples,)."""
+        scores = self._output(X) - self._as_output(self.handicaps_)
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: MatrixLike) -> Array:
-        """Return the most probable class of each sample."""
-        best = self._class_scores(X).argmax(axis=1)
+        """Return each sample's class: the most probable, unless ``analyze`` weighted them."""
+        best = self._merits(X).argmax(axis=1)
         return self.classes_[best]
 
     def predict_proba(self, X: MatrixLike) -> Array:
@@ -83,14 +120,32 @@ class LinearClassifier(ScoredByName, ClassifierMixin, LinearModel):
     def predict_log_proba(self, X: MatrixLike) -> Array:
         return special.log_softmax(self._class_scores(X), axis=1)
 
-    def _give_up(self) -> None:
-        super()._give_up()
-        logs = np.log(self.priors_)
-        self.offset_ = np.diff(logs) if len(logs) == 2 else logs
+    def _temper(self, factor: float) -> None:
+        self._rescale(factor)
+        self.offset_ = factor * self.offset_ + (1 - factor) * self._as_output(self.handicaps_)
 
     def _class_scores(self, X: MatrixLike) -> Array:
         scores = self._output(X)
-        return np.column_stack([np.zeros(len(scores)), scores]) if len(self.coef_) == 1 else scores
+        return np.c_[np.zeros(len(scores)), scores] if len(self.classes_) == 2 else scores
+
+    def _as_output(self, by_class: Array) -> Array:
+        return np.diff(by_class) if len(by_class) == 2 else by_class
+
+
+class LinearClassifier(LinearModel, Classifier):
+    """With two classes ``coef_`` has one row, which gives the log odds of the second."""
+
+    _saved: ClassVar[tuple[str, ...]] = (*Classifier._saved, "mean_", "coef_")
+
+    def linear_form(self) -> tuple[Array, Array]:
+        """Return the weights and intercepts of ``decision_function``."""
+        weights, intercepts = super().linear_form()
+        return weights, intercepts - self._as_output(self.handicaps_)
+
+    def _give_up(self) -> None:
+        super()._give_up()
+        self.offset_ = self._as_output(np.log(self.priors_))
+        self.handicaps_ = np.zeros(len(self.classes_))
 
 
 def class_priors(priors: Any, classes: Array, sizes: Array) -> Array:

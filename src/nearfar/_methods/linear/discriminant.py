@@ -109,10 +109,10 @@ class Discriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearClas
 
     def _training_data(self, X: MatrixLike, y: Any) -> Classes:
         X, y = self._fit_input(X), outcome_of(X, y)
-        self.classes_, codes = encode_labels(y, X.shape[0], min_per_class=2)
-        data = Classes(X, codes, len(self.classes_))
+        classes, codes = encode_labels(y, X.shape[0], min_per_class=2)
+        data = Classes(X, codes, len(classes))
         require_variation(data.association.varies.any())
-        self.priors_ = class_priors(self.priors, self.classes_, data.sizes)
+        self._set_classes(classes, class_priors(self.priors, classes, data.sizes))
         return data
 
     def _set_model(self, data: Classes, weights: Array, corrections: Array | float = 0.0) -> None:

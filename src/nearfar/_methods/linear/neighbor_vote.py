@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy import special
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.feature_selection import SelectorMixin
 from sklearn.metrics import accuracy_score, r2_score
@@ -15,15 +16,20 @@ from nearfar._compute.stored import in_memory
 from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._data.outcome import Outcome, as_target
 from nearfar._methods.estimator import Estimator
+from nearfar._methods.linear.classifier import Deciding
+
+#: A vote starts at this sureness, where five that agree give odds of 9,000, and is tempered.
+MOST_SURE = 3.0
 
 
-class NeighborVote(OneToOneFeatureMixin, TransformerMixin, Estimator):
+class NeighborVote(OneToOneFeatureMixin, TransformerMixin, Deciding, Estimator):
     """Predict from the nearest training samples; ``transform`` changes nothing.
 
-    ``doubt`` is a share of the probability that goes to all classes evenly.
+    The probabilities are the shares of the vote. With ``sureness``, half a vote is added, and the
+    odds are raised to that power.
     """
 
-    _saved = ("samples_", "outcomes_", "classes_")
+    _saved = ("samples_", "outcomes_", "classes_", "priors_", "handicaps_")
 
     def __init__(
         self,
@@ -32,20 +38,22 @@ class NeighborVote(OneToOneFeatureMixin, TransformerMixin, Estimator):
         numeric: bool = False,
         metric: str = "euclidean",
         p: float = 2,
-        doubt: float = 0.0,
+        sureness: float | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.numeric = numeric
         self.metric = metric
         self.p = p
-        self.doubt = doubt
+        self.sureness = sureness
 
     def fit(self, X: MatrixLike, y: Any) -> Self:
         self.samples_ = in_memory(self._fit_input(X, min_samples=1)).copy()
         if self.numeric:
-            self.classes_, self.outcomes_ = None, as_target(y, self.samples_.shape[0])
+            self.outcomes_ = as_target(y, self.samples_.shape[0])
+            self.classes_ = self.priors_ = self.handicaps_ = None  # type: ignore[assignment]
         else:
-            self.classes_, self.outcomes_ = np.unique(y, return_inverse=True)
+            classes, self.outcomes_ = np.unique(y, return_inverse=True)
+            self._set_classes(classes, np.bincount(self.outcomes_) / len(self.outcomes_))
         return self
 
     def transform(self, X: MatrixLike) -> Matrix:
@@ -54,12 +62,16 @@ class NeighborVote(OneToOneFeatureMixin, TransformerMixin, Estimator):
     def predict(self, X: MatrixLike) -> Array:
         if self.classes_ is None:
             return self._outcomes_near(X).mean(axis=1)
-        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+        return self.classes_[self._merits(X).argmax(axis=1)]
 
     @available_if(lambda self: not self.numeric)
     def predict_proba(self, X: MatrixLike) -> Array:
         votes = count_votes(self._outcomes_near(X), self.outcomes_.max() + 1)
-        return (1 - self.doubt) * votes + self.doubt / votes.shape[1]
+        if self.sureness is None:
+            return votes
+        even = special.softmax(self.handicaps_)
+        merits = np.log(votes / even + 0.5 / self.n_neighbors)
+        return special.softmax(self.sureness * merits + self.handicaps_, axis=1)
 
     @available_if(lambda self: not self.numeric)
     def predict_log_proba(self, X: MatrixLike) -> Array:
@@ -68,6 +80,9 @@ class NeighborVote(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     def score(self, X: MatrixLike, y: Any) -> float:
         return float((r2_score if self.numeric else accuracy_score)(y, self.predict(X)))
+
+    def _temper(self, factor: float) -> None:
+        self.sureness = factor * (self.sureness or MOST_SURE)
 
     def _outcomes_near(self, X: MatrixLike) -> Array:
         queries, k = self._new_input(X), min(self.n_neighbors, len(self.outcomes_))

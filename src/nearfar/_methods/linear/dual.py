@@ -1,0 +1,110 @@
+"""Classifiers that see the training samples only through a matrix of their products.
+
+A path takes that matrix, a sign for each row and problem, and which rows each problem trains on,
+both (problems, rows). It returns the rows' coefficients, (settings, problems, rows), and the
+intercepts, from the simplest setting to the most flexible.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearfar._compute.blocks import column_blocks
+from nearfar._compute.kernels.margins import dual_path
+from nearfar._compute.validation import dense
+from nearfar._core.types import Array, Matrix
+from nearfar._data.design import Design
+from nearfar._methods.linear.calibration import calibrate
+from nearfar._methods.selection.association import ratio
+
+Path = Callable[[Array, Array, Array, Array, bool], tuple[Array, Array]]
+#: The most sweeps over the rows, and the change in a margin that ends them: in tuning, and at last.
+ROUGH, EXACT = (30, 0.03), (500, 1e-3)
+
+
+def products(A: Matrix, B: Matrix, mean: Array, scale: Array) -> tuple[Array, Array, Array]:
+    """Return the products of the standardised rows of A with those of B, and both's squares."""
+    found = np.zeros((A.shape[0], B.shape[0])), np.zeros(A.shape[0]), np.zeros(B.shape[0])
+    for at in column_blocks(max(A, B, key=lambda X: X.shape[0])):
+        a = (dense(A[:, at]) - mean[at]) * scale[at]
+        b = a if B is A else (dense(B[:, at]) - mean[at]) * scale[at]
+        for total, part in zip(found, (a @ b.T, np.vecdot(a, a), np.vecdot(b, b)), strict=True):
+            total += part
+    return found
+
+
+def margin_path(
+    K: Array, signs: Array, trained: Array, costs: Array, exact: bool, *, logistic: bool
+) -> tuple[Array, Array]:
+    """Both sides weigh the same. The intercept is the weight of a further feature that is 1."""
+    sides = [trained & (signs == sign) for sign in (-1, 1)]
+    weights = sum(ratio(side, side.sum(axis=1, keepdims=True)) for side in sides)
+    weights, K = weights * trained.sum(axis=1, keepdims=True) / 2, K + 1
+    effort = EXACT if exact else ROUGH
+    each = zip(signs, weights, strict=True)
+    duals = np.stack([dual_path(K, *own, costs, logistic, *effort) for own in each], axis=1)
+    return duals, duals.sum(axis=2)
+
+
+def pls_path(
+    K: Array, signs: Array, trained: Array, counts: Array, exact: bool
+) -> tuple[Array, Array]:
+    """Each component regresses the residual on the part of ``K·residual`` that is new."""
+
+    def mean(values: Array, rows: Array) -> Array:
+        return ratio(np.sum(values * rows, axis=-1), rows.sum(axis=-1))
+
+    def centred(values: Array) -> Array:
+        return (values - mean(values, trained)[:, None]) * trained
+
+    residuals = centred(signs)
+    directions, scores, steps = np.zeros((3, int(counts[-1]), *signs.shape))
+    for k in range(len(steps)):
+        direction, score = residuals, centred(residuals @ K)
+        overlaps = np.vecdot(scores, score)[..., None]
+        direction = direction - np.sum(overlaps * directions, axis=0)
+        score = score - np.sum(overlaps * scores, axis=0)
+        length = np.linalg.norm(score, axis=1, keepdims=True)
+        length *= length > 1e-7  # The fit is perfect, or past the data's rank.
+        directions[k], scores[k] = ratio(direction, length), ratio(score, length)
+        slope = np.vecdot(scores[k], residuals)[:, None]
+        steps[k], residuals = slope * directions[k], residuals - slope * scores[k]
+    duals = np.cumsum(steps, axis=0)[counts.astype(int) - 1]
+    fitted = duals @ K
+    return duals, -(mean(fitted, trained & (signs < 0)) + mean(fitted, trained & (signs > 0))) / 2
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """Calibrated scores are ``products @ duals.T + offsets``; with two classes, for the second."""
+
+    duals: Array
+    offsets: Array
+    kernel: int
+    setting: float
+
+
+def tuned(
+    kernels: list[Array], path: Path, settings: Array, design: Design, rng: np.random.Generator
+) -> Tuned:
+    """Take the kernel and setting whose calibrated held-out scores are likeliest, and refit."""
+    members, masks = design.labelled.columns, design.tuning_folds(rng)[1]
+    shares, binary = members.mean(axis=0), members.shape[1] == 2
+    signs = 2 * np.ascontiguousarray(members.T[int(binary) :]) - 1
+
+    def held_out(K: Array, mask: Array) -> Array:
+        duals, offsets = path(K, signs, np.broadcast_to(~mask, signs.shape), settings, False)
+        scores = (duals @ K[:, mask] + offsets[..., None]).mT
+        return scores * [-0.5, 0.5] if binary else scores
+
+    scores = np.vstack([np.hstack([held_out(K, mask) for mask in masks]) for K in kernels])
+    held = np.concatenate([np.flatnonzero(mask) for mask in masks])
+    found = calibrate(scores, design, held)
+    best = int(np.argmin(found.loss.round(6)))
+    kernel, place = divmod(best, len(settings))
+    everyone = np.ones(signs.shape, dtype=bool)
+    duals, offsets = path(kernels[kernel], signs, everyone, settings[: place + 1], True)
+    shifts = found.shifts[best] + np.log(shares)
+    slope, shifts = found.slope[best], np.diff(shifts) if binary else shifts
+    return Tuned(slope * duals[-1], slope * offsets[-1] + shifts, kernel, float(settings[place]))

@@ -1,0 +1,101 @@
+"""From the scores of many splits to the figures of an evaluation, for each kind of outcome."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+
+from nearfar._core.types import Array
+from nearfar._data.batches import contrasts
+from nearfar._data.design import Design
+from nearfar._prove import measures
+from nearfar._prove.batches import BatchScores, batch_splits
+from nearfar._prove.figures import class_figures
+from nearfar._prove.intervals import SHARED_TRAINING, Interval, rmse_interval, wilson
+from nearfar._prove.scoring import ClassScores, Scores, TargetScores, balanced_error
+
+#: Further fields; the columns of the table of predictions; and an interval of the error that counts
+#: the samples, which the splits' own must hold.
+Summary = tuple[dict[str, Any], dict[str, Array], Interval]
+
+
+@singledispatch
+def summary(scores: Scores, design: Design, times: Array, positive: int | None) -> Summary:
+    """``times`` is how often each row was held out."""
+    raise NotImplementedError
+
+
+@summary.register
+def _of_classes(scores: ClassScores, design: Design, times: Array, positive: int | None) -> Summary:
+    held, classes = times > 0, np.asarray(design.labelled.classes)
+    tested, confusion = design.take(held), scores.confusion.sum(axis=0)
+    named, evidence, chances = (
+        own[held] / times[held, None] for own in (scores.named, scores.evidence, scores.chances)
+    )
+    given = not np.isnan(chances).any()
+    merits = (
+        np.c_[0 * evidence, evidence]
+        if len(classes) == 2
+        else np.log(evidence + 1e-300)
+        if given
+        else evidence
+    )
+    first = scores.first_chances[held] if given else None
+    found = class_figures(tested, named, None, first, positive, SHARED_TRAINING)
+    if (area := _area(scores, 0)) is not None:
+        found |= {
+            "auc": area,
+            "auc_interval": measures.auc(tested, merits).interval(SHARED_TRAINING, area),
+        }
+    columns = {"prediction": classes[named.argmax(axis=1)]}
+    columns["wrong"] = 1 - np.vecdot(named, tested.labelled.columns)
+    columns |= {
+        f"probability_{name}": p for name, p in zip(classes, chances.T, strict=True) if given
+    }
+    least, most = wilson(scores.error.mean(), tested.n_groups)
+    if scores.within:
+        least, most = (1 - end for end in found["balanced_accuracy_interval"][::-1])
+    return found | {"balanced_error": scores.loss(), "confusion": confusion}, columns, (least, most)
+
+
+@summary.register
+def _of_targets(scores: TargetScores, design: Design, times: Array, _: int | None) -> Summary:
+    held = times > 0
+    predicted = scores.predicted[held] / times[held, None]
+    numbers = [""] if predicted.shape[1] == 1 else range(1, predicted.shape[1] + 1)
+    columns = {f"prediction{n}": own for n, own in zip(numbers, predicted.T, strict=True)}
+    # A few large errors skew the splits' errors.
+    interval = rmse_interval(scores.lost[held] / times[held], design.take(held))
+    return {"r2": 1 - scores.loss()}, columns, interval
+
+
+def beside_batches(
+    scores: Scores, design: Design, score: Callable[[Array], Scores]
+) -> BatchScores | None:
+    """``score`` fits and scores some more splits."""
+    if design.batches is None:
+        return None
+    rows = np.arange(len(design))
+    masks = np.array([~np.isin(rows, rest) for rest, _ in batch_splits(design)])
+    alone = score(masks) if len(masks) else None
+    found = BatchScores(design.batch_title, len(design.batch_names), _pooled(scores))
+    found = replace(
+        found, left_out=1 - alone.loss() if alone else None, contrasts=contrasts(design)
+    )
+    if not isinstance(scores, ClassScores):
+        return found
+    left_out = _area(alone, 0) if isinstance(alone, ClassScores) else None
+    return replace(found, pooled_auc=_area(scores, 1), left_out_auc=left_out)
+
+
+def _pooled(scores: Any) -> float:
+    if isinstance(scores, ClassScores):
+        return 1 - balanced_error(scores.confusion.sum(axis=0))
+    return float(1 - scores.loss(pooled=True))
+
+
+def _area(scores: ClassScores, column: int) -> float | None:
+    defined = scores.auc[~np.isnan(scores.auc[:, column]), column]
+    return float(defined.mean()) if len(defined) else None
