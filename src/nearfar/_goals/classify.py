@@ -204,7 +204,7 @@ class Classify(Supervised):
             shown["calibration"] = Lines(
                 "Calibration",
                 f"Held-out samples, in bins of their probability of {what}. Probabilities that can "
-                "be believed lie near the diagonal; they assume classes as common as in this study.",
+                "be believed lie near the diagonal; they assume this study's mix of classes.",
                 {"held out": found._reliability},
                 {"xlabel": "Probability given", "ylabel": "Share for which it was true", **square},
                 "points",

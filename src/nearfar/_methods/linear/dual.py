@@ -93,13 +93,16 @@ def tuned(
     shares, binary = members.mean(axis=0), members.shape[1] == 2
     signs = 2 * np.ascontiguousarray(members.T[int(binary) :]) - 1
 
-    def held_out(K: Array, mask: Array) -> Array:
-        duals, offsets = path(K, signs, np.broadcast_to(~mask, signs.shape), settings, False)
-        scores = (duals @ K[:, mask] + offsets[..., None]).mT
+    fold, held = np.nonzero(masks)
+
+    def held_out(K: Array) -> Array:
+        problems = np.tile(signs, (len(masks), 1)), np.repeat(~np.array(masks), len(signs), axis=0)
+        duals, offsets = path(K, *problems, settings, False)
+        scores = (duals @ K + offsets[..., None]).reshape(len(settings), len(masks), -1, len(K))
+        scores = scores.mT[:, fold, held]
         return scores * [-0.5, 0.5] if binary else scores
 
-    scores = np.vstack([np.hstack([held_out(K, mask) for mask in masks]) for K in kernels])
-    held = np.concatenate([np.flatnonzero(mask) for mask in masks])
+    scores = np.vstack(list(map(held_out, kernels)))
     found = calibrate(scores, design, held)
     best = int(np.argmin(found.loss.round(6)))
     kernel, place = divmod(best, len(settings))
