@@ -1,0 +1,1 @@
+"""Cox regression, and the measures and curves of censored times."""
