@@ -41,6 +41,7 @@ from nearfar._methods.manifold.shared_neighbors import SharedNeighbors as Shared
 from nearfar._methods.neural.autoencoder import Autoencoder as Autoencoder
 from nearfar._methods.neural.logistic_pca import LogisticPCA as LogisticPCA
 from nearfar._methods.selection import Screening as Screening
+from nearfar._methods.survival.cox_regression import CoxRegression as CoxRegression
 from nearfar._networks import infer_network as infer_network
 from nearfar._networks.result import Network as Network
 from nearfar._networks.result import Recovery as Recovery

@@ -42,7 +42,7 @@ def goal_options(command: Any) -> Any:
     type=click.Choice(list(GOALS)),
     metavar="GOAL",
     help=f"{', '.join(GOALS)}. Default: {default_goal('label')} with --label, "
-    f"{default_goal('target')} with --target, else {default_goal(None)}.",
+    f"{default_goal('target')} with --target, survival with --time, else {default_goal(None)}.",
 )
 @out_folder("result")
 @anonymous_option

@@ -11,12 +11,17 @@ from nearfar._cli import inputs
 from nearfar._cli.options import (
     PATH,
     batch_option,
+    given,
     groups_option,
     overwrite_option,
     positive_option,
 )
 from nearfar._cli.showing import show_rows
 from nearfar._core.files import claim, legible
+
+
+def _numbers(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    return text and [click.FLOAT.convert(part, option, context) for part in text.split(",")]
 
 
 @click.command()
@@ -32,6 +37,12 @@ from nearfar._core.files import claim, legible
     "--as-is",
     is_flag=True,
     help="Take FILE's values and columns as they come, however the training data was read.",
+)
+@click.option(
+    "--times",
+    metavar="T,T",
+    callback=_numbers,
+    help="For survival: when to give the chance of being free of the event.",
 )
 @positive_option
 @groups_option
@@ -54,7 +65,7 @@ def apply(model: Path, file: Path, out: Path | None, as_is: bool, **options: Any
     data = read_for_model(file, inputs.reading_arguments(options), fitted, as_is)
     inputs.announce(data)
     result = nearfar.apply(
-        fitted, data, out=claimed or sys.stdout, as_is=as_is, positive=options["positive"]
+        fitted, data, out=claimed or sys.stdout, as_is=as_is, **given(options, "positive", "times")
     )
     inputs.print_notes(result.notes[len(data.notes) :])
     inputs.print_notes([str(finding) for finding in result.findings], indent="")

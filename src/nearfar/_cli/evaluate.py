@@ -37,7 +37,7 @@ PERMUTATIONS = 99
     metavar="M",
     multiple=True,
     help=f"{', '.join(method.name for method in PREDICTORS)}. Default: screened-lda for --label, "
-    "ridge for --target. Repeat it to compare methods with the first, on the same splits.",
+    "ridge for --target, cox for --time. Repeat it to compare methods with the first, on the same splits.",
 )
 @click.option("--keep", **KEEP, help="Screen to this many features first, inside each split.")
 @split_options(splits=500)
@@ -91,19 +91,22 @@ def _report(name: str, result: Evaluation, others: dict[str, Evaluation]) -> Ite
 
     from nearfar._report.words import class_rows
 
-    form = ".1%" if result.r2 is None else ".3g"
+    form = ".3g" if result.classes is None else ".1%"
     together = f", in {result.n_groups} groups" * (result.n_groups < result.n_samples)
     yield f"{name}: {len(result.errors)} splits of {result.n_samples} samples{together}"
     if result.n_unlabelled:
         yield f"  left out         {result.n_unlabelled} with no label"
     what = "error" if result.r2 is None else "error (RMS)"
+    what += " (1 − C)" * (result.concordance is not None)
     yield f"  {what:<16} {result.mean:{form}}{_range('95% interval', result.interval, form)}"
     yield f"  median           {result.median:{form}}{_range('quartiles', result.quartiles, form)}"
-    guess = "the commonest class" if result.r2 is None else "the mean"
+    guess = "the mean" if result.classes is None else "the commonest class"
     guess += " of each batch" * (result.batch is not None)
     yield f"  baseline         {result.baseline:{form}}  (always guessing {guess})"
     for label, value, pattern in [
         ("balanced error", result.balanced_error, "{:.1%}  (every class counts equally)"),
+        ("Harrell's C", result.concordance, "{:.3f}  (0.5 is chance)"),
+        ("Uno's C", result.uno_c, "{:.3f}  (the same, freed of the censoring)"),
         ("R²", result.r2, "{:.3f}  (0 is the baseline)"),
         ("leading-term RV", result.relative_variance, "{:.3f}  (near 0 for noise)"),
         ("p-value", result.p_value, "{:.3g}  (the share of shuffled labellings that do as well)"),
@@ -114,7 +117,7 @@ def _report(name: str, result: Evaluation, others: dict[str, Evaluation]) -> Ite
         yield f"\nWith 95% intervals{f', for {result.positive}' * bool(result.positive)}:"
         yield from (f"  {name:<18} {value}" for name, value, _ in rows)
     if (batch := result.batch) is not None:
-        measure = "R²" if result.classes is None else "balanced accuracy"
+        measure = "C" if result.concordance else "balanced accuracy" if result.r2 is None else "R²"
         yield f"\nThat is within the batches of {batch.name}. Beside it, the {measure} is:"
         for label, value, area in [
             ("pooled", batch.pooled, batch.pooled_auc),

@@ -128,6 +128,11 @@ class Dataset(Record):
         return "label" if self.roles.label else "target" if self.roles.targets else None
 
     @property
+    def response(self) -> str:
+        """The kind of outcome, as ``Screening`` calls it."""
+        return "numeric" if self.roles.targets else "classes" if self.roles.label else "auto"
+
+    @property
     def y_name(self) -> str | None:
         return ", ".join(self.y_names) or None
 

@@ -26,7 +26,7 @@ from nearfar._goals.table import GOALS, Options, default_goal, goal_class
 from nearfar._io.inputs import as_dataset, metric_of
 from nearfar._methods.fitting import plain_output, preprocessed, require_steps, steps_of
 from nearfar._methods.manifold.classical_mds import ClassicalMDS
-from nearfar._methods.registry import ROLES
+from nearfar._methods.registry import FLAGS, ROLES
 from nearfar._methods.steps import assemble_model
 from nearfar._prove.task import Task
 
@@ -69,10 +69,11 @@ def analyze(
     X : a Dataset; or (n_samples, n_features) as an array, sparse matrix, DataFrame or AnnData
         A DataFrame's columns are told apart as a file's are.
     y : class labels, numeric targets (n_samples,) or (n_samples, n_targets), or a column's name
+        For survival, a table of ``time`` and ``event``, or scikit-survival's structured array.
         By default a Dataset's own. A Series or DataFrame is joined by sample name. Samples whose
         entry is missing are reduced, but take no part in supervised steps.
-    goal : "classify", "regress", "search", "cluster" or "visualize"
-        By default the first with labels, the second with a target, and the last without ``y``.
+    goal : "classify", "regress", "survival", "search", "cluster" or "visualize"
+        By default the one of the first three that suits ``y``, and without it the last.
     metric, p : as for ``kneighbors``; by default Euclidean, or a table's own distances
     groups : one value a row, a column's name, or False
         A group, such as a patient, is never on both sides of a split. By default repeated ids and
@@ -113,7 +114,9 @@ def analyze(
     data = as_dataset(X, y, numeric=KINDS.get(role), metric=metric, **{r: given[r] for r in roles})
     goal = goal or default_goal(data.outcome_role)
     if (role := GOALS[goal].predicts) and data.y is None:
-        raise InputError(f"The goal {goal!r} needs {ROLES[role]} (y, --{role}). Or choose another.")
+        raise InputError(
+            f"The goal {goal!r} needs {ROLES[role]} (y, {FLAGS[role]}). Or choose another."
+        )
 
     if not role and (data.roles.covariates or max_features):
         option = "max_features" if max_features else "covariates"

@@ -65,7 +65,7 @@ def panel_candidates(task: Task, size: int, models: list[Candidate]) -> list[Can
         )
         for method, (name, advice) in ways.items()
         if method == "sis" or 1 < size <= min(MOST_STEPWISE, len(task) // 3)
-        for screen in [Screening(size, method=method, response=task.response)]
+        for screen in [Screening(size, method=method, response=task.data.response)]
         for model in models
         if not model.skipped
     ]

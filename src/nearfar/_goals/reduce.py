@@ -20,6 +20,7 @@ from nearfar._core.seeds import generator, sample_indices
 from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._data.dataset import Dataset
 from nearfar._data.design import Design
+from nearfar._data.joining import KINDS
 from nearfar._data.replicates import find_design
 from nearfar._io.for_model import remember
 from nearfar._io.inputs import as_dataset
@@ -123,7 +124,7 @@ def reduce(
     """
     kind, settings = method_named(method, REDUCTIONS), {**(settings or {}), **named}
     model, notes = _estimator(kind, dims, settings), []
-    numeric = kind.needs == ("target",) if len(kind.needs) == 1 and y is not None else None
+    numeric = KINDS[kind.needs[0]] if len(kind.needs) == 1 and y is not None else None
     data = as_dataset(X, y, numeric=numeric, groups=groups, batch=batch)
     kind.require_outcome(data.outcome_role)
     if data.pairwise and kind.takes_distances and "metric" not in settings:

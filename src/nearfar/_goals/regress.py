@@ -11,6 +11,7 @@ from nearfar._core.types import Array
 from nearfar._data.dataset import Dataset
 from nearfar._goals.goal import Choice
 from nearfar._goals.supervised import Predictive, Supervised, explained_by
+from nearfar._io.writing import numbered_predictions
 from nearfar._methods.linear.screened_regressor import ScreenedRegressor
 from nearfar._methods.selection.association import ratio
 from nearfar._prove.contest import Candidate
@@ -53,8 +54,7 @@ class Regress(Supervised):
         return [Candidate("ridge", (ridge,), "predict with ridge regression")]
 
     def per_sample(self, outputs: Array, decided: Array) -> dict[str, Array]:
-        numbers = [""] if outputs.shape[1] == 1 else range(1, outputs.shape[1] + 1)
-        return {f"prediction{n}": own for n, own in zip(numbers, outputs.T, strict=True)}
+        return numbered_predictions(outputs)
 
     def details(self, trial: Trial, **shared: Any) -> Regression:
         design, predicted = self.task.design.take(trial.tested), trial.mean("outputs")

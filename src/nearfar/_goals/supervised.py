@@ -68,6 +68,8 @@ class Supervised(Goal):
     ties: ClassVar[str]
     #: How its score is printed in a sentence.
     brief: ClassVar[str] = ".0%"
+    #: Whether a vote of neighbours can be the model, or only stands for doing nothing.
+    neighbors_compete: ClassVar[bool] = True
 
     @abstractmethod
     def models(self) -> list[Candidate]:
@@ -205,7 +207,9 @@ class Supervised(Goal):
 
     def _contest(self) -> Contest:
         task, models, size = self.task, self.models(), self.options.max_features
-        nothing = replace(NOTHING, advice=NOTHING.advice + VOTE)
+        nothing = replace(
+            NOTHING, advice=NOTHING.advice + VOTE, reference=not self.neighbors_compete
+        )
         if size is not None and size < task.data.X.shape[1]:
             whole = [replace(c, reference=True) for c in (nothing, models[0])]
             panels = panel_candidates(task, size, self.panel_models())
@@ -217,7 +221,7 @@ class Supervised(Goal):
         screens = [
             Candidate(
                 f"Screening, {k} features",
-                (Screening(k, response=task.response),),
+                (Screening(k, response=task.data.response),),
                 f"keep the {k} best features",
             )
             for k in (10, 50)
@@ -226,12 +230,14 @@ class Supervised(Goal):
         components = self.principal_components(n_train, (2, 10, 30, 100))
         voting = (*screens, *components, self.random_projection(100))
         *reductions, random = (replace(c, advice=c.advice + VOTE) for c in voting)
-        plain, firsts = [nothing, *models, *reductions], transformations(task)
+        plain, last = [nothing, *models, *reductions], [random, self.autoencoder(30, n_train)]
+        plain, last = (plain, last) if self.neighbors_compete else ([nothing, *models], [])
+        firsts = transformations(task)
         tried = [(first, plain) for first in firsts]
         tried += [(first, models) for first in derivatives(task)]
         tried += [(first, models[:2]) for first in adjustments(task, firsts)]
         prepared = [c.after(first) for first, own in tried for c in own if not c.skipped]
-        return self.contest(*plain, *prepared, random, self.autoencoder(30, n_train))
+        return self.contest(*plain, *prepared, *last)
 
     def _model(
         self, prediction: Prediction, trial: Trial, stands: Standing

@@ -18,6 +18,7 @@ class Listing(NamedTuple):
 GOALS = {
     "classify": Listing("label", ("max_features", "positive", "sensitivity", "specificity")),
     "regress": Listing("target", ("max_features",)),
+    "survival": Listing("survival", ("max_features",)),
     "visualize": Listing(None, ("n_neighbors", "n_components")),
     "search": Listing(None, ("recall", "n_neighbors")),
     "cluster": Listing(None, ("n_clusters",)),

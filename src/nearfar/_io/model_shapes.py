@@ -24,6 +24,7 @@ SHAPES = {
         "m.": "scalings_",
         "c": "classes_ priors_ handicaps_",
         "kn": "duals_",
+        "t": "baseline_times_ baseline_hazard_",
         "qm": "shifts_ detectors_",
         "bm": "stretches_",
         "b": "shares_",
@@ -62,6 +63,8 @@ MAY_BE_ABSENT = (
     "priors_",
     "handicaps_",
     "positions_",
+    "baseline_times_",
+    "baseline_hazard_",
     "sketches_",
 )
 NUMBERS = (

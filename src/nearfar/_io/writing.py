@@ -103,6 +103,12 @@ def write_coordinates(
     return path
 
 
+def numbered_predictions(values: Array) -> dict[str, Array]:
+    """Name the columns of (samples, targets) predictions."""
+    numbers = [""] if values.shape[1] == 1 else range(1, values.shape[1] + 1)
+    return {f"prediction{n}": own for n, own in zip(numbers, values.T, strict=True)}
+
+
 def sample_table(
     dataset: Dataset,
     rows: slice | Array,

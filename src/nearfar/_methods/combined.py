@@ -14,6 +14,7 @@ from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._data.covariates import Coding, coded, term_names
 from nearfar._methods.estimator import Estimator
 from nearfar._methods.linear.classifier import Deciding
+from nearfar._methods.survival.curves import survival_at
 
 #: How far under the best a class scores that has no chance, or that a fit never saw.
 HOPELESS = 30.0
@@ -80,17 +81,19 @@ class Combined(Deciding, Estimator):
 
     _saved = (
         *("predictor_", "coding_", "slopes_", "covariate_weights_", "intercepts_"),
-        *("classes_", "priors_", "handicaps_", "baseline_"),
+        *("classes_", "priors_", "handicaps_", "baseline_times_", "baseline_hazard_"),
     )
 
     n_features_in_: int
+    baseline_times_: Any
+    baseline_hazard_: Any
 
     @classmethod
     def of(cls, predictor: Any, width: int, link: Link, coding: Coding | None) -> Self:
         self = cls()
         self.predictor_, self.n_features_in_, self.coding_ = predictor, width, dict(coding or {})
         self.slopes_, self.covariate_weights_ = link.slopes, link.weights
-        self.intercepts_, self.baseline_ = link.intercepts, None
+        self.intercepts_, self.baseline_times_, self.baseline_hazard_ = link.intercepts, None, None
         self.classes_ = self.priors_ = self.handicaps_ = None  # type: ignore[assignment]
         return self
 
@@ -122,6 +125,11 @@ class Combined(Deciding, Estimator):
     @available_if(lambda self: self.classes_ is not None)
     def predict_proba(self, X: Matrix, covariates: Any = None) -> Array:
         return special.softmax(self._outputs(X, covariates) + np.log(self.priors_), axis=1)
+
+    @available_if(lambda self: self.baseline_times_ is not None)
+    def predict_survival(self, X: Matrix, times: Any, covariates: Any = None) -> Array:
+        baseline = self.baseline_times_, self.baseline_hazard_
+        return survival_at(self.predict(X, covariates), baseline, times)
 
     @available_if(lambda self: hasattr(self.predictor_, "feature_weights"))
     def feature_weights(self) -> pd.DataFrame:

@@ -49,17 +49,21 @@ class Method:
         if self.needs and role not in self.needs:
             raise InputError(
                 f"{self.name} cannot predict {ROLES[role]}. Name a column with "
-                f"{' or '.join(f'--{own}' for own in self.needs)}, or choose another method."
+                f"{' or '.join(FLAGS[own] for own in self.needs)}, or choose another method."
             )
 
 
 ROLES = {"label": "class labels", "target": "a numeric target", None: "without an outcome"}
+ROLES["survival"] = "times with events"
+FLAGS = {"label": "--label", "target": "--target", "survival": "--time and --event"}
 LINEAR, MANIFOLD, NEURAL = "._methods.linear", "._methods.manifold", "._methods.neural"
-LABEL, TARGET = ("label",), ("target",)
+LABEL, TARGET, SURVIVAL = ("label",), ("target",), ("survival",)
 GRAPH, PREDICTS, BOTH = ("graph",), ("predictions",), ("coordinates", "predictions")
 _OF_PAIRS: dict[str, Any] = {"gives": GRAPH, "takes_distances": True}
 _LDA, _LLE = f"{LINEAR}.fisher_lda.FisherLDA", f"{MANIFOLD}.locally_linear.LocallyLinearEmbedding"
 _REGRESSOR = f"{LINEAR}.screened_regressor.ScreenedRegressor"
+_COX = {"cox ridge-cox": "ridge", "elastic-net-cox": "elastic-net", "blend-cox": "blend"}
+_COX["supervised-pca"] = "supervised-pca"
 _PREPROCESSING: tuple[str, ...] = ("DropMissing", "Impute", "Log", "MedianOfRatios", "UnitLength")
 _PREPROCESSING += ("SavitzkyGolay", "StandardizeFeatures", "StandardizeSamples")
 
@@ -77,7 +81,7 @@ METHODS = (
     Method(f"{MANIFOLD}.shared_neighbors.SharedNeighbors", "shared-neighbors", **_OF_PAIRS),
     Method(f"{MANIFOLD}.mutual_proximity.MutualProximity", "mutual-proximity", **_OF_PAIRS),
     Method(f"{MANIFOLD}.local_scaling.LocalScaling", "local-scaling", **_OF_PAIRS),
-    Method("._methods.selection.Screening", "screening", LABEL + TARGET, ("features",)),
+    Method("._methods.selection.Screening", "screening", LABEL + TARGET + SURVIVAL, ("features",)),
     # The first predictor of each kind is the default.
     Method(f"{LINEAR}.screened_lda.ScreenedLDA", "screened-lda", LABEL, BOTH),
     Method(_LDA, "lda fisher-lda", LABEL, BOTH),
@@ -92,6 +96,12 @@ METHODS = (
     *(
         Method(_REGRESSOR, m, TARGET, BOTH, {"model": m})
         for m in ("ridge", "lasso", "pls", "blend")
+    ),
+    *(
+        Method(
+            "._methods.survival.cox_regression.CoxRegression", name, SURVIVAL, BOTH, {"model": m}
+        )
+        for name, m in _COX.items()
     ),
     *(Method(f".preprocessing.{name}") for name in _PREPROCESSING),
     Method(f"{LINEAR}.adjustment.Adjustment"),

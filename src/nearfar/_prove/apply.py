@@ -22,6 +22,8 @@ from nearfar._core.records import BULKY, Finding
 from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._data.dataset import Dataset
 from nearfar._data.names import match
+from nearfar._data.outcome import Kind
+from nearfar._data.survival import is_survival
 from nearfar._io.for_model import (
     BY_POSITION,
     conformed,
@@ -36,7 +38,7 @@ from nearfar._io.formats import files_read
 from nearfar._io.gaps import MOST_IMPUTED, feature_shares, fills_gaps, imputed_share
 from nearfar._io.inputs import as_dataset
 from nearfar._io.model import files_of, load
-from nearfar._io.writing import sample_table, write_array, write_tables
+from nearfar._io.writing import numbered_predictions, sample_table, write_array, write_tables
 from nearfar._methods.fitting import names_after, plain_output, require_unlogged, steps_of
 from nearfar._methods.steps import MatchFeatures
 from nearfar._prove.batches import BatchScores
@@ -67,6 +69,7 @@ class Application(ClassFigures):
     Attributes
     ----------
     table : a row a sample: its name, any given outcome, ``prediction``, ``probability_CLASS``,
+        for survival ``risk`` and ``survival_at_TIME`` (empty past the training data's follow-up),
         ``off_data``, and the coordinates (unless these went to ``out``). If the model fills gaps,
         ``imputed`` is the share of its weight that rests on them; above a half there is no result.
     score, interval, measure : as from ``analyze``, on the samples with an outcome; else None
@@ -97,6 +100,7 @@ def apply(
     batch: Any = None,
     covariates: Any = None,
     positive: Any = None,
+    times: Any = None,
     out: PathLike | TextIO | None = None,
     overwrite: bool = False,
     as_is: bool = False,
@@ -113,6 +117,7 @@ def apply(
     y, groups, batch, positive : as for ``analyze``, to score the predictions
         Several targets are matched by name.
     covariates : a DataFrame, if the model has covariates that are no columns of ``X``
+    times : for a model of survival, when to give the chance of being free of the event
     out : a .csv, .tsv or .npy file, or a stream, written as the rows are read
     overwrite : whether ``out`` may replace a file that this function did not write for this input
     as_is : take the values and columns as they come, however the training data was read
@@ -138,7 +143,12 @@ def apply(
     if path or (is_anndata(X) and trained.layer and not as_is):
         X = read_for_model(X, {}, model, as_is)
     predicts = hasattr(steps[-1], "predict")
-    numeric = getattr(steps[-1], "classes_", None) is None if predicts and y is not None else None
+    numeric: Kind = None
+    if predicts and y is not None:
+        censored = hasattr(steps[-1], "predict_survival") or is_survival(y)
+        numeric = "survival" if censored else getattr(steps[-1], "classes_", None) is None
+    if times is not None and not hasattr(steps[-1], "predict_survival"):
+        raise InputError("times is for a model of survival, which this is not. Leave it out.")
     kept = () if as_is else ("missing_value", "below_limit", "limits")
     cells = {name: getattr(trained, name) for name in kept} | {"n_filled": n_filled(model)}
     if covariates is None and covariate_names(model):
@@ -165,7 +175,7 @@ def apply(
     ):
         require_resemblance(steps, data.with_features(data.X, given.feature_names))
 
-    table, found = _results(steps, data, out)
+    table, found = _results(steps, data, out, times)
     unanswered = found.get("imputed", pd.Series(0.0, found.index)).to_numpy() > MOST_IMPUTED
     odd = found.get("off_data", pd.Series(False, found.index)).to_numpy() & ~unanswered
     seen = found.get("in_training", pd.Series(False, found.index)).to_numpy()
@@ -215,13 +225,13 @@ def _outputs_of_targets(data: Dataset, trained: Sequence[str]) -> tuple[Array | 
 
 
 def _results(
-    steps: list[Any], data: Dataset, out: PathLike | TextIO | None
+    steps: list[Any], data: Dataset, out: PathLike | TextIO | None, times: Any
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the table, without coordinates if those go to ``out``; and only its results."""
     results: list[dict[str, Array]] = []
 
     def parts() -> Iterator[Any]:
-        for part in _parts(steps, data):
+        for part in _parts(steps, data, times):
             results.append(part[1])
             yield part
 
@@ -243,7 +253,7 @@ def _flagged(kind: str, which: Array, data: Dataset, what: str, advice: str) -> 
     return [Finding(kind, f"{what}: {count}.", advice, len(names), (*names[:20],))] * bool(names)
 
 
-def _parts(steps: list[Any], data: Dataset) -> Iterator[Any]:
+def _parts(steps: list[Any], data: Dataset, times: Any) -> Iterator[Any]:
     """Yield some rows at a time, with their results, coordinates, and names for those if they are
     still features. The steps read wide data by columns instead."""
     shares = feature_shares(steps) if fills_gaps(steps) else None
@@ -258,12 +268,7 @@ def _parts(steps: list[Any], data: Dataset) -> Iterator[Any]:
             if data.y is not None and getattr(step, "sketches_", None) is not None:
                 seen = step.repeats(X)
             if step is last and hasattr(step, "predict"):
-                values = np.asarray(step.predict(X, **given)).reshape(X.shape[0], -1).T
-                numbers = [""] if len(values) == 1 else range(1, len(values) + 1)
-                columns = {f"prediction{n}": v for n, v in zip(numbers, values, strict=True)}
-            if step is last and hasattr(step, "predict_proba"):
-                each = zip(step.classes_, step.predict_proba(X, **given).T, strict=True)
-                columns |= {f"probability_{name}": p for name, p in each}
+                columns = _predicted(step, X, times, given)
             X = step.transform(X) if hasattr(step, "transform") else X
         names = list(names_after(steps, features, X))
         # A predictor on all the features has no coordinates but the input itself.
@@ -280,6 +285,22 @@ def _parts(steps: list[Any], data: Dataset) -> Iterator[Any]:
     if isinstance(X, Stored) and X.wide:
         return iter([part(X, slice(0, len(X)), slice(None))])
     return each_slab(part, X, by_columns=False)
+
+
+def _predicted(model: Any, X: Matrix, times: Any, given: dict[str, Any]) -> dict[str, Array]:
+    values = np.asarray(model.predict(X, **given)).reshape(X.shape[0], -1)
+    columns = (
+        {"risk": values[:, 0]}
+        if hasattr(model, "predict_survival")
+        else numbered_predictions(values)
+    )
+    if times is not None:
+        free = zip(np.ravel(times), model.predict_survival(X, times, **given).T, strict=True)
+        columns |= {f"survival_at_{time:g}": chance for time, chance in free}
+    if hasattr(model, "predict_proba"):
+        each = zip(model.classes_, model.predict_proba(X, **given).T, strict=True)
+        columns |= {f"probability_{name}": chance for name, chance in each}
+    return columns
 
 
 def _blanked(values: Any, rows: Array) -> Any:

@@ -20,7 +20,9 @@ from nearfar._core.seeds import generator
 from nearfar._core.types import Array, MatrixLike, Seed
 from nearfar._data.dataset import Dataset
 from nearfar._data.design import LEAST_IN_TRAINING, Design
+from nearfar._data.outcome import Kind
 from nearfar._data.replicates import find_design
+from nearfar._data.survival import is_survival
 from nearfar._io.inputs import as_dataset, as_given
 from nearfar._io.writing import sample_table
 from nearfar._methods.combined import finite
@@ -45,6 +47,7 @@ from nearfar._prove.scoring import (
     chances_of,
     evidence,
     score_classes,
+    score_risks,
     score_targets,
 )
 from nearfar._prove.summaries import beside_batches, summary
@@ -83,7 +86,7 @@ def evaluate(
 
     Parameters
     ----------
-    estimator : any scikit-learn classifier or regressor; or a method's name, such as "ridge"
+    estimator : a classifier, regressor or survival model of any library; or a name, such as "ridge"
     X, y, groups, batch, preprocessing, positive : as for ``analyze``
         Samples whose y is None or NaN are left out, and counted. With a batch, the error is the
         balanced one within batches, or for a target that after their means are taken out.
@@ -101,10 +104,12 @@ def evaluate(
     """
     rng, n_splits = generator(random_state), require_count("n_splits", n_splits)
     n_permutations = require_count("n_permutations", n_permutations, least=0)
-    steps = [*require_steps("preprocessing", preprocessing), *_steps(estimator, keep)]
+    censored = is_survival(X.given_y if isinstance(X, Dataset) and y is None else y)
+    steps = [*require_steps("preprocessing", preprocessing), *_steps(estimator, keep, censored)]
     if isinstance(estimator, str) and isinstance(X, Dataset) and y is None and X.y is not None:
         method_named(estimator, PREDICTORS).require_outcome(X.outcome_role)
-    given, numeric = None, is_regressor(steps[-1])
+    numeric: Kind = is_regressor(steps[-1])
+    given, numeric = None, numeric if numeric or is_classifier(steps[-1]) else "survival"
     if isinstance(steps[0], Estimator):
         whole = as_dataset(X, y, numeric=numeric, groups=groups, batch=batch)
         require_unlogged(whole, steps)
@@ -116,6 +121,7 @@ def evaluate(
         )
     data, design = labelled_design(whole, steps[0])
     outcome = design.labelled
+    outcome.require_events()
     code = None if outcome.classes is None else positive_code(outcome.classes, positive)
     values = data.X if given is None else _rows(given, whole.labelled_rows)
     if not getattr(steps[0], "_streams", False):
@@ -171,7 +177,9 @@ def evaluate(
 def labelled_design(data: Dataset, first_step: Any) -> tuple[Dataset, Design]:
     """Return the labelled samples, checked as the first step needs them, and their design."""
     if data.y is None:
-        raise InputError("Say what to predict: y, or --label COL for classes or --target COL.")
+        raise InputError(
+            "Say what to predict: y, or --label COL for classes, --target COL, or --time COL --event COL."
+        )
     data = data.labelled()
     data = replace(data, X=gathered(data.X))
     if isinstance(first_step, Estimator) and not get_tags(first_step).input_tags.allow_nan:
@@ -194,7 +202,7 @@ def map_splits(
     return spread_imap(work, test_sets, thread_imap if small and all_ours(steps) else map)
 
 
-def _steps(estimator: Any, keep: int | str | None) -> list[Any]:
+def _steps(estimator: Any, keep: int | str | None, censored: bool) -> list[Any]:
     if isinstance(estimator, str):
         method = method_named(estimator, PREDICTORS)
         model = method.build()
@@ -208,7 +216,8 @@ def _steps(estimator: Any, keep: int | str | None) -> list[Any]:
         raise InputError(
             "The first argument must be an estimator, such as ScreenedLDA(), brackets included."
         )
-    if not is_classifier(estimator) and not is_regressor(estimator):
+    ranks = hasattr(estimator, "predict_survival") or (censored and hasattr(estimator, "predict"))
+    if not (is_classifier(estimator) or is_regressor(estimator) or ranks):
         raise InputError(
             f"{type(estimator).__name__} predicts neither classes nor numbers. Put it in a "
             "pipeline that ends in a step that does, such as FisherLDA()."
@@ -224,6 +233,7 @@ def _score(
     alone = len(steps) == 1 and isinstance(steps[0], Estimator)
     many: Any = steps[0]._many_splits(X, design.outcome, test_sets) if alone else None
     scorer: Callable[..., Scores] = score_targets if design.labelled.numeric else score_classes
+    scorer = score_risks if design.labelled.censored else scorer
 
     def one(tested: Array) -> Scores:
         return scorer(design, tested[None], *(part[None] for part in predict(tested)))

@@ -30,7 +30,7 @@ def leading_features(prediction: Prediction, winner: Candidate) -> tuple[Feature
     task, design, rng = prediction.task, prediction.design, prediction.task.rng(1)
     preparing, X = fit_steps((*task.first_steps, *winner.preparation), task.values(), design)
     linear = bool(winner.steps) and hasattr(winner.steps[0], "feature_weights")
-    ranker = winner.steps[0] if linear or winner.panel else Screening(response=task.response)
+    ranker = winner.steps[0] if linear or winner.panel else Screening(response=task.data.response)
 
     def importances(rows: Array) -> Array:
         rows = design.learnable(rows)

@@ -4,7 +4,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 from sklearn.pipeline import Pipeline
 
 from nearfar._core.types import Array
@@ -14,6 +14,7 @@ from nearfar._methods.combined import Combined, Link
 from nearfar._methods.linear.classifier import Deciding, LinearModel
 from nearfar._methods.linear.neighbor_vote import Guess, NeighborVote
 from nearfar._methods.selection.association import ratio
+from nearfar._methods.survival.curves import baseline_hazard
 from nearfar._prove.kinds import scoring_of
 from nearfar._prove.measures import class_weights
 
@@ -26,7 +27,7 @@ BEATS_GUESSING = 0.02
 FLAWLESS, RANKS_BETTER = 0.06, 0.005
 GUESSING = (
     "The model does not beat guessing on held-out samples, so it gives every sample the classes' "
-    "shares, or the mean target."
+    "shares, the mean target, or the same risk."
 )
 
 
@@ -58,14 +59,33 @@ def standing(design: Design, outputs: Array, rng: np.random.Generator) -> Standi
     return Standing(False, p_value <= RANKS_BETTER)
 
 
+def trend_p_value(design: Design, places: Array, folded: bool, rng: np.random.Generator) -> float:
+    """Test that the outcome rises with the places. For censored times that is the log-rank test.
+
+    Where the places come from cross-validation, each pair of samples counts twice, once in either
+    role. That doubles the variance under chance, which permutations of the outcome do not show.
+    """
+    real, chance = _products(design, places[:, None] * 1.0, rng)
+    if not chance.std():
+        return 1.0
+    return float(special.ndtr((chance.mean() - real) / chance.std() / np.sqrt(1 + folded)))
+
+
 def _p_value(design: Design, guess: Array, rng: np.random.Generator, merge: Any = np.sum) -> float:
-    """Test the products of the outcome's columns with those of ``guess``, merged into one."""
+    real, chance = _products(design, guess, rng, merge)
+    return float((1 + np.sum(chance >= real - 1e-9 * abs(real))) / (1 + len(chance)))
+
+
+def _products(
+    design: Design, guess: Array, rng: np.random.Generator, merge: Any = np.sum
+) -> tuple[float, Array]:
+    """Merge the products of the outcome's columns with those of ``guess``: real, and permuted."""
     truth, guess = design.within(design.labelled.columns), design.within(guess)
     n_runs = min(N_PERMUTATIONS, 1 + N_PERMUTATIONS * len(design) // 2**22)
     runs = (design.permutations(N_PERMUTATIONS // n_runs, rng) for _ in range(n_runs))
     orders = chain([np.arange(len(design))], chain.from_iterable(runs))
     real, *chance = (merge(np.einsum("ij,ij->j", truth[order], guess)) for order in orders)
-    return float((1 + np.sum(np.array(chance) >= real - 1e-9 * abs(real))) / (1 + len(chance)))
+    return real, np.array(chance)
 
 
 def finish(
@@ -84,6 +104,8 @@ def finish(
         if outcome.classes is not None:
             last._set_classes(outcome.classes, outcome.columns.mean(axis=0))
             last._balance()
+        elif outcome.censored:
+            _set_baseline(last, *held)
     elif isinstance(last, Deciding) and not outcome.numeric:
         last._balance()
         last._temper(float(link.slopes[0]))
@@ -96,9 +118,17 @@ def give_up(model: Pipeline, design: Design, width: int) -> None:
     last, outcome = model[-1], design.labelled
     if isinstance(last, LinearModel):
         last._give_up()
+        if outcome.censored:
+            _set_baseline(last, design, np.zeros((len(design), 1)))
         return
     if isinstance(last, NeighborVote) or not hasattr(last, "transform"):
         model.steps.pop()
     nothing = np.broadcast_to(0.0, (len(design), 1))
     model.steps.append(("guess", Guess(numeric=outcome.numeric).fit(nothing, outcome.y)))
     model[-1].n_features_in_ = width
+
+
+def _set_baseline(model: Any, design: Design, risk: Array) -> None:
+    outcome = design.labelled
+    baseline = baseline_hazard(risk[:, 0], outcome.time, outcome.event)
+    model.baseline_times_, model.baseline_hazard_ = baseline

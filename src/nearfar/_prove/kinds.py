@@ -43,7 +43,10 @@ CLASSES = Scoring(
 TARGETS = Scoring(
     "R²", measures.r_squared, measures.r_squared, measures.r_squared, "R²", links.linear, False
 )
+RISKS = Scoring(
+    "Harrell's C", measures.concordance, measures.concordance, measures.concordance, "C", links.cox
+)
 
 
 def scoring_of(outcome: Outcome) -> Scoring:
-    return TARGETS if outcome.numeric else CLASSES
+    return RISKS if outcome.censored else TARGETS if outcome.numeric else CLASSES

@@ -15,6 +15,7 @@ from nearfar._data.design import Design
 from nearfar._methods.combined import Link
 from nearfar._methods.linear.calibration import LEAST_SLOPE, fit_softmax, softened_labels
 from nearfar._methods.selection.association import ratio
+from nearfar._methods.survival.likelihood import cox_fit
 from nearfar._prove.measures import class_weights
 
 #: This ridge, on terms of unit spread, only settles terms that are constant or repeat each other.
@@ -98,3 +99,12 @@ def linear(design: Design, predicted: Array | None, known: Array) -> tuple[Array
         weights = np.linalg.solve(Z.T @ Z + SETTLING * np.eye(q + 1), Z.T @ y) * scale
         found.append(np.r_[weights, y.mean() - terms.mean(axis=0) @ weights])
     return np.transpose(found)[0], np.transpose(found)[1:]
+
+
+def cox(design: Design, risk: Array | None, known: Array) -> tuple[Array, Array]:
+    """Without covariates the risks stand as they are."""
+    if not known.shape[1] and risk is not None:
+        return np.ones(1), np.zeros((1, 1))
+    outcome, terms = design.labelled, np.c_[np.zeros(len(design)) if risk is None else risk, known]
+    weights = cox_fit(terms, outcome.time, outcome.event, design.batches)
+    return weights[:1], np.r_[weights[1:], 0][:, None]

@@ -11,6 +11,7 @@ from scipy import special
 from nearfar._core.types import Array
 from nearfar._data.design import Design
 from nearfar._methods.selection.association import ratio
+from nearfar._methods.survival.concordance import pair_counts
 from nearfar._prove.intervals import LEVEL, Interval, wilson
 
 
@@ -133,6 +134,22 @@ def r_squared(design: Design, predicted: Array) -> Estimate:
     shares = ratio(lost.sum(axis=0), total)
     influence = ratio(shares * spread - lost, total).mean(axis=1)
     return Estimate.of(design, 1 - shares.mean(), 0.0, influence, len(design) * total.any())
+
+
+def concordance(design: Design, risk: Array) -> Estimate:
+    """Return Harrell's C: of the pairs whose order of events is known, the share that is right."""
+    outcome = design.labelled
+    return pair_share(design, *pair_counts(outcome.time, outcome.event, risk[:, 0], design.batches))
+
+
+def pair_share(design: Design, won: Array, pairs: Array) -> Estimate:
+    """Each row has its number of pairs, and of those in the right order."""
+    if not (total := pairs.sum() / 2):
+        return Estimate.of(design, 0.5, 0.5, pairs, 0)
+    share = won.sum() / pairs.sum()
+    return Estimate.of(
+        design, share, 0.5, (won - share * pairs) / total, 3 * total**2 / (pairs @ pairs)
+    )
 
 
 def _counts(design: Design) -> Array:

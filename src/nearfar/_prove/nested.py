@@ -101,6 +101,7 @@ class Prediction:
     def __init__(self, task: Task, contest: Contest, wanted: Threshold | None = None) -> None:
         self.task, self.contest, self.design, self.wanted = task, contest, task.design, wanted
         self.outcome, self.scoring = task.design.labelled, scoring_of(task.design.labelled)
+        self.outcome.require_events()
         if len(task) < FEWEST_SAMPLES or self.design.n_groups < FEWEST_GROUPS:
             raise self.design.refusal(
                 f"Held-out scores need at least {FEWEST_SAMPLES} distinct samples with a label, in "

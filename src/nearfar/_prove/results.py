@@ -40,6 +40,7 @@ class Evaluation(ClassFigures):
     predictions : a row a sample: what it was most often taken for, or its mean prediction
     balanced_error, classes, confusion : for classes, else None; ``r2`` is for a target
     auc, sensitivity, specificity, … : for classes, as in ``analyze``'s details
+    concordance, uno_c : for survival, Harrell's C and Uno's; the error is 1 less the first
     batch : the ``BatchScores``, if there is a batch
     """
 
@@ -63,6 +64,8 @@ class Evaluation(ClassFigures):
     classes: Array | None = None
     confusion: Array | None = None
     r2: float | None = None
+    concordance: float | None = None
+    uno_c: float | None = None
 
     def compare(self, other: "Evaluation") -> Comparison:
         """Compare with another method that was evaluated on the same samples and splits."""

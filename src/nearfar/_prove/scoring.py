@@ -15,7 +15,8 @@ from nearfar._core.types import Array
 from nearfar._data.design import Design
 from nearfar._methods.combined import finite
 from nearfar._methods.selection.association import ratio
-from nearfar._prove.measures import class_weights
+from nearfar._methods.survival.concordance import uno_c
+from nearfar._prove.measures import class_weights, concordance
 
 SUMMED = {"merge": np.add}
 FIRST = {"merge": lambda old, new: np.where(np.isnan(old), new, old)}
@@ -77,6 +78,15 @@ class TargetScores(Scores):
     def loss(self, *, pooled: bool = False) -> float:
         own, baseline = (self.pooled_squares if pooled else self.squares).sum(axis=0)
         return float(np.mean(own[baseline > 0] / baseline[baseline > 0])) if baseline.any() else 1.0
+
+
+@dataclass(frozen=True)
+class RiskScores(Scores):
+    """The error is 1 less Harrell's C."""
+
+    pooled: Array
+    uno_c: Array
+    predicted: Array = field(metadata=SUMMED)
 
 
 def evidence(model: Any, X: Any, predicted: Array, n_classes: int) -> tuple[Array, Array]:
@@ -172,6 +182,25 @@ def score_targets(design: Design, tested: Array, predicted: Array) -> TargetScor
         predicted=predicted,
         lost=lost,
     )
+
+
+def score_risks(design: Design, tested: Array, risk: Array) -> RiskScores:
+    """Of one split. With no pair to compare, it scores as guessing does."""
+    held, own = design.take(tested[0]), risk[0, tested[0]]
+    time, event = held.labelled.time, held.labelled.event
+    return RiskScores(
+        error=np.array([1 - concordance(held, own).value]),
+        baseline=np.array([0.5]),
+        relative_variance=_target_relative_variance(design.labelled.columns, tested, risk),
+        pooled=np.array([concordance(held.pooled(), own).value]),
+        uno_c=np.array([uno_c(time, event, own[:, 0], held.batches, uno_until(design))]),
+        predicted=risk[0],
+    )
+
+
+def uno_until(design: Design) -> float:
+    """Uno's C counts the events in nine tenths of the follow-up, past which its weights explode."""
+    return float(np.quantile(design.labelled.time, 0.9))
 
 
 def _auc(truth: Array, tested: Array, evidence: Array, strata: Array) -> Array:

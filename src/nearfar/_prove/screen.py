@@ -78,7 +78,7 @@ def screen(
     ['gene7']
     """
     data = as_dataset(X, y, groups=groups, batch=batch)
-    kind = "numeric" if data.roles.targets else "classes"
+    kind = data.response
     screening = Screening("auto" if keep is None else keep, method=method, fdr=fdr, response=kind)
     steps = [*require_steps("preprocessing", preprocessing), screening]
     require_unlogged(data, steps)

@@ -10,11 +10,12 @@ import numpy as np
 from nearfar._core.types import Array
 from nearfar._data.batches import contrasts
 from nearfar._data.design import Design
+from nearfar._io.writing import numbered_predictions
 from nearfar._prove import measures
 from nearfar._prove.batches import BatchScores, batch_splits
 from nearfar._prove.figures import class_figures
 from nearfar._prove.intervals import SHARED_TRAINING, Interval, rmse_interval, wilson
-from nearfar._prove.scoring import ClassScores, Scores, TargetScores, balanced_error
+from nearfar._prove.scoring import ClassScores, RiskScores, Scores, TargetScores, balanced_error
 
 #: Further fields; the columns of the table of predictions; and an interval of the error that counts
 #: the samples, which the splits' own must hold.
@@ -63,12 +64,19 @@ def _of_classes(scores: ClassScores, design: Design, times: Array, positive: int
 @summary.register
 def _of_targets(scores: TargetScores, design: Design, times: Array, _: int | None) -> Summary:
     held = times > 0
-    predicted = scores.predicted[held] / times[held, None]
-    numbers = [""] if predicted.shape[1] == 1 else range(1, predicted.shape[1] + 1)
-    columns = {f"prediction{n}": own for n, own in zip(numbers, predicted.T, strict=True)}
+    columns = numbered_predictions(scores.predicted[held] / times[held, None])
     # A few large errors skew the splits' errors.
     interval = rmse_interval(scores.lost[held] / times[held], design.take(held))
     return {"r2": 1 - scores.loss()}, columns, interval
+
+
+@summary.register
+def _of_risks(scores: RiskScores, design: Design, times: Array, _: int | None) -> Summary:
+    held, value, known = times > 0, 1 - scores.loss(), scores.uno_c[~np.isnan(scores.uno_c)]
+    risk = scores.predicted[held] / times[held, None]
+    low, high = measures.concordance(design.take(held), risk).interval(SHARED_TRAINING, value)
+    found = {"concordance": value, "uno_c": float(known.mean()) if len(known) else None}
+    return found, {"risk": risk[:, 0]}, (1 - high, 1 - low)
 
 
 def beside_batches(
@@ -93,7 +101,9 @@ def beside_batches(
 def _pooled(scores: Any) -> float:
     if isinstance(scores, ClassScores):
         return 1 - balanced_error(scores.confusion.sum(axis=0))
-    return float(1 - scores.loss(pooled=True))
+    return float(
+        scores.pooled.mean() if isinstance(scores, RiskScores) else 1 - scores.loss(pooled=True)
+    )
 
 
 def _area(scores: ClassScores, column: int) -> float | None:

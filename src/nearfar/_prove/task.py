@@ -54,11 +54,6 @@ class Task:
         return self.prepared.shape[1]
 
     @property
-    def response(self) -> str:
-        """The kind of outcome, as ``Screening`` calls it."""
-        return {"label": "classes", "target": "numeric"}.get(self.data.outcome_role or "", "auto")
-
-    @property
     def first_steps(self) -> tuple[Any, ...]:
         """The user's preprocessing, then what makes Euclidean distance follow their metric."""
         normalising = {"cosine": [UnitLength()], "correlation": [StandardizeSamples()]}

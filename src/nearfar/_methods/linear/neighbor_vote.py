@@ -15,6 +15,7 @@ from nearfar._compute.neighbors.exact import kneighbors
 from nearfar._compute.stored import in_memory
 from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._data.outcome import Outcome, as_target
+from nearfar._data.survival import is_survival
 from nearfar._methods.estimator import Estimator
 from nearfar._methods.linear.classifier import Deciding
 
@@ -49,7 +50,7 @@ class NeighborVote(OneToOneFeatureMixin, TransformerMixin, Deciding, Estimator):
     def fit(self, X: MatrixLike, y: Any) -> Self:
         self.samples_ = in_memory(self._fit_input(X, min_samples=1)).copy()
         if self.numeric:
-            self.outcomes_ = as_target(y, self.samples_.shape[0])
+            self.outcomes_ = as_target(_as_numbers(y), self.samples_.shape[0])
             self.classes_ = self.priors_ = self.handicaps_ = None  # type: ignore[assignment]
         else:
             classes, self.outcomes_ = np.unique(y, return_inverse=True)
@@ -100,7 +101,9 @@ class Guess(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self.numeric = numeric
 
     def fit(self, X: MatrixLike, y: Any) -> Self:
-        outcome = Outcome.of(y, self._fit_input(X, min_samples=1).shape[0], self.numeric)
+        outcome = Outcome.of(
+            _as_numbers(y), self._fit_input(X, min_samples=1).shape[0], self.numeric
+        )
         self.classes_ = outcome.classes
         self.answer_ = np.asarray((outcome.y if self.numeric else outcome.columns).mean(axis=0))
         return self
@@ -140,3 +143,8 @@ class WidestColumns(SelectorMixin, Estimator):
 
     def _get_support_mask(self) -> Array:
         return self.support_
+
+
+def _as_numbers(y: Any) -> Any:
+    """Censored times are predicted by their martingale residuals, which rank as risks do."""
+    return Outcome.of(y, len(y)).columns[:, 0] if is_survival(y) else y
