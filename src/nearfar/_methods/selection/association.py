@@ -39,6 +39,13 @@ class Association:
     explained_dof: int
     residual_dof: int
 
+    @classmethod
+    def of(cls, basis: "Basis", products: Array, total: Array, dof: int) -> "Association":
+        """Split ``total`` sums of squares, which have ``dof``, by the products with a basis."""
+        explained = np.minimum(basis.explained(products), total)
+        residual = np.maximum(total - explained, LEAST_RESIDUAL * explained)
+        return cls(explained, residual, basis.dof, dof - basis.dof)
+
     @cached_property
     def varies(self) -> Array:
         return self.residual > 0
@@ -94,12 +101,10 @@ def class_deviations(means: Array, weights: Array) -> Array:
 
 def target_association(X: Matrix, moments: Moments, targets: Array) -> Association:
     """Regress each feature on the targets, of shape (samples, targets)."""
-    basis, explained = Basis.of(targets), moments.squares
-    if np.isfinite(explained).all():  # Callers look for missing values.
+    basis, products = Basis.of(targets), moments.squares[None]
+    if np.isfinite(products).all():  # Callers look for missing values.
         products = centred_cross_product(X, moments.mean, basis.columns)
-        explained = np.minimum(basis.explained(products), moments.squares)
-    residual = np.maximum(moments.squares - explained, LEAST_RESIDUAL * explained)
-    return Association(explained, residual, basis.dof, len(targets) - 1 - basis.dof)
+    return Association.of(basis, products, moments.squares, len(targets) - 1)
 
 
 @dataclass(frozen=True)

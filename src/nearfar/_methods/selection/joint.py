@@ -5,11 +5,10 @@ from scipy import linalg
 
 from nearfar._compute.blocks import centred_cross_product
 from nearfar._compute.memory import require_memory
-from nearfar._compute.moments import column_moments
 from nearfar._compute.validation import dense
 from nearfar._methods.selection.association import Basis, class_deviations, ratio
 from nearfar._methods.selection.residuals import Residuals, decorrelate
-from nearfar._methods.selection.response import Ranking, Response
+from nearfar._methods.selection.response import Adjusted, Ranking, Response
 from nearfar._methods.selection.sizes import best_first
 
 #: Iterated screening adds one feature a round, or several where it would need more rounds.
@@ -21,8 +20,16 @@ EXHAUSTED = 1e-9
 def correlation_adjusted_t(response: Response, size: int) -> Ranking:
     """Zuber and Strimmer's CAT scores (2009); for a numeric target, their CAR scores (2011)."""
     X, association, means = response.X, response.association, response.moments.mean
-    columns = np.arange(X.shape[1])
-    if response.numeric:
+    columns, fitted = np.arange(X.shape[1]), None
+    if isinstance(response, Adjusted):
+        basis, effects, axes = response.basis, response.effects, response.nuisance.axes
+        squares = own = association.explained + association.residual
+        fitted = axes, response.loadings
+        if response.of_classes:
+            fitted = np.c_[axes, basis.columns], np.r_[response.loadings, effects]
+            squares, own = association.residual, association.within(columns)
+            effects = effects * np.sqrt(max(association.residual_dof, 1) / basis.dof)
+    elif response.numeric:
         squares = own = response.moments.squares[0]
         basis = Basis.of(response.targets)
         effects = centred_cross_product(X, means[0], basis.columns)
@@ -32,7 +39,7 @@ def correlation_adjusted_t(response: Response, size: int) -> Ranking:
         weights = sizes * association.residual_dof / association.explained_dof
         effects = np.sqrt(weights)[:, None] * class_deviations(means, sizes / sizes.sum())
     scale, rows = ratio(1.0, np.sqrt(squares)), np.arange(X.shape[0])
-    Z = Residuals(X, rows, columns, response.codes, means, scale, ratio(own, squares))
+    Z = Residuals(X, rows, columns, response.codes, means, scale, ratio(own, squares), fitted)
     adjusted = decorrelate(Z, (effects * scale).T).T
     squares = basis.explained(adjusted) if response.numeric else np.sum(adjusted**2, axis=0)
     return Ranking(np.sqrt(squares))
@@ -60,10 +67,10 @@ def iterated_correlation(response: Response, size: int) -> Ranking:
     is left to explain, the plain correlation fills the remaining places.
     """
     require_memory(24 * response.X.shape[0] * size, "Iterated screening", "Keep fewer features")
-    X, mean, scores = response.X, column_moments(response.X).mean, np.zeros(response.X.shape[1])
+    X, mean, scores = response.X, response.mean, np.zeros(response.X.shape[1])
     total = response.association.explained + response.association.residual
     # What is left of the responses and the features once those in ``basis`` are regressed out.
-    outcome = Basis.of(response.responses(), response.numeric)
+    outcome, nuisance = response.basis, response.nuisance
     Y, squares, basis = outcome.columns, total.copy(), np.empty((X.shape[0], 0))
     products = centred_cross_product(X, mean, Y)
     free, chosen = np.ones(len(scores), dtype=bool), list[int]()
@@ -79,6 +86,7 @@ def iterated_correlation(response: Response, size: int) -> Ranking:
         chosen.extend(batch)
         free[batch] = False
         new = (dense(X[:, batch]) - mean[batch]) / np.sqrt(total[batch])
+        new = new if nuisance is None else nuisance.removed(new)
         for _ in range(2):  # The second pass removes what rounding left of the first.
             new -= basis @ (basis.T @ new)
         new = linalg.orth(new, rcond=np.sqrt(EXHAUSTED))

@@ -14,7 +14,8 @@ from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError
 from nearfar._core.types import Array, InMemory, Matrix, is_sparse
 from nearfar._methods.selection.association import LEAST_RESIDUAL, class_deviations, ratio
-from nearfar._methods.selection.response import Ranking, Response
+from nearfar._methods.selection.nuisance import Nuisance
+from nearfar._methods.selection.response import Adjusted, Ranking, Response
 
 #: Degrees of freedom at which an F distribution is its chi-squared limit for any practical use.
 UNLIMITED_DOF = 1e7
@@ -53,7 +54,7 @@ def leading_relative_variance(response: Response) -> Ranking:
         shares = response.moments.count[:, 0] / len(response.codes)
         squares = class_deviations(response.moments.mean, shares) ** 2
         fourth_moment = shares @ ratio(squares, shares @ squares) ** 2
-    elif response.targets.shape[1] == 1:
+    elif response.targets.shape[1] == 1 or (isinstance(response, Adjusted) and response.of_classes):
         fourth_moment = np.mean(response.responses() ** 4)
     else:
         raise InputError('The method "rv" takes one target. Give one, or use the method "sis".')
@@ -107,10 +108,10 @@ def dof_of_spread(spread: float, most: float) -> float:
 
 
 def nonlinear_correlation(response: Response) -> Ranking:
-    return Ranking(distance_correlation(response.X, response.responses()))
+    return Ranking(distance_correlation(response.X, response.responses(), response.nuisance))
 
 
-def distance_correlation(X: Matrix, responses: Array) -> Array:
+def distance_correlation(X: Matrix, responses: Array, nuisance: Nuisance | None = None) -> Array:
     """Return Székely and Rizzo's (2014) bias-corrected squared distance correlation of each column.
 
     It costs O(N log N) a column. Samples' responses are compared by city-block distance.
@@ -128,7 +129,8 @@ def distance_correlation(X: Matrix, responses: Array) -> Array:
     response_variance = _variance(products(*_sorted(Y)).sum(), response_sums)
 
     def score(block: Matrix) -> Array:
-        values, orders = _sorted(np.ascontiguousarray(dense(block).T))
+        block = dense(block) if nuisance is None else nuisance.removed(dense(block))
+        values, orders = _sorted(np.ascontiguousarray(block.T))
         sums = _row_sums(values, orders)
         variance = _variance(2 * block.shape[0] ** 2 * values.var(axis=1), sums)
         covariance = _covariance(products(values, orders), sums, response_sums)

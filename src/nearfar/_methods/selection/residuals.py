@@ -26,7 +26,8 @@ class Residuals:
     """``Z = (X[rows][:, columns] - means[codes]) * scale``, formed a block at a time.
 
     ``scale`` makes ``ZᵀZ`` a correlation matrix, whose ``diagonal`` is 1 unless the variances are
-    moderated, and 0 for a feature that does not vary within the classes.
+    moderated, and 0 for a feature that does not vary within the classes. The product of
+    the ``fitted`` orthonormal axes and their loadings is taken out too, before the scaling.
     """
 
     X: Matrix
@@ -36,13 +37,15 @@ class Residuals:
     means: Array
     scale: Array
     diagonal: Array
+    fitted: tuple[Array, Array] | None = None
 
     def __post_init__(self) -> None:
         shape = len(self.rows), len(self.columns)
         job = f"Allowing for correlations in {shape[0]:,} samples of {shape[1]:,} features"
         require_memory(5 * 8 * min(shape) ** 2, job, "Keep fewer features")
         self.wide = shape[1] > shape[0]
-        self.dof = max(shape[0] - len(self.means), 1)
+        n_axes = 0 if self.fitted is None else self.fitted[0].shape[1]
+        self.dof = max(shape[0] - len(self.means) - n_axes, 1)
         # A Z that fits one block is kept. Otherwise every thread holds a block, so they are small.
         values = BLOCK_VALUES if shape[0] * shape[1] <= BLOCK_VALUES else BLOCK_VALUES // 8
         self._spans = spans(max(shape), max(min(shape), values // min(shape)))
@@ -69,9 +72,12 @@ class Residuals:
         """Apply ``work`` to blocks of columns if ``Z`` is wide, and else to blocks of rows."""
         if len(self._spans) > 1 and isinstance(self.X, Stored):
             wide, codes, means, scale = self.wide, self.codes, self.means, self.scale
+            fitted = self.fitted
 
             def of_slab(values: InMemory, rows: slice, columns: slice) -> Array:
                 Z = dense(values) - means[:, columns][codes[rows]]
+                if fitted is not None:
+                    Z -= fitted[0][rows] @ fitted[1][:, columns]
                 return work(np.multiply(Z, scale[columns], out=Z), columns if wide else rows)
 
             return each_slab(of_slab, self.X, by_columns=self.wide)
@@ -87,10 +93,14 @@ class Residuals:
         rows, columns = (slice(None), span) if self.wide else (span, slice(None))
         codes, scale = self.codes[rows], self.scale[columns]
         means = np.ascontiguousarray(self.means[:, columns])
-        if not isinstance(self.X, np.ndarray):
-            return (dense(self.X[rows, columns]) - means[codes]) * scale
-        X = read_only(self.X)
-        return gather_residuals(X, self.rows[rows], self.columns[columns], codes, means, scale)
+        if isinstance(self.X, np.ndarray):
+            X = read_only(self.X)
+            Z = gather_residuals(X, self.rows[rows], self.columns[columns], codes, means, scale)
+        else:
+            Z = (dense(self.X[rows, columns]) - means[codes]) * scale
+        if self.fitted is not None:
+            Z -= self.fitted[0][rows] @ (self.fitted[1][:, columns] * scale)
+        return Z
 
 
 def shrinkage_for(gram: Array, diagonal: Array, dof: int | Array) -> Array:

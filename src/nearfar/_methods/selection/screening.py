@@ -18,8 +18,10 @@ from nearfar._compute.validation import names_of, require_finite, require_variat
 from nearfar._core.errors import InputError, require_choice
 from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._data.dataset import Dataset
-from nearfar._data.joining import row_index
-from nearfar._data.outcome import Outcome
+from nearfar._data.design import Design
+from nearfar._data.joining import KINDS, row_index
+from nearfar._data.outcome import Kind, Outcome
+from nearfar._data.survival import is_survival
 from nearfar._methods.estimator import Estimator, design_of, outcome_of
 from nearfar._methods.selection import joint, marginal
 from nearfar._methods.selection.response import Response
@@ -40,14 +42,22 @@ JOINT = {
     "iterated": joint.iterated_correlation,
     "subset": joint.best_subset,
 }
+RESPONSES: dict[str, Kind] = {
+    "auto": None,
+    "classes": False,
+    "numeric": True,
+    "survival": "survival",
+}
 
 
 class Screening(SelectorMixin, Estimator):
-    """Keep the features that say most about the labels or the numeric targets.
+    """Keep the features that say most about the labels, the numeric targets or the censored times.
 
     For labels the default reads the data once and makes no copy of it. To estimate an error rate,
     put the screening in a pipeline and give that to ``evaluate``: screening all samples first makes
-    pure noise look predictive. Source: Kabán (2011), sections 3.2 and 3.3.
+    pure noise look predictive. Censored times are screened by the score test of Cox's model. With
+    batches or covariates, only what those cannot explain counts.
+    Source: Kabán (2011), sections 3.2 and 3.3.
 
     Parameters
     ----------
@@ -61,8 +71,9 @@ class Screening(SelectorMixin, Estimator):
         far. "subset": the subset with the largest ratio of signal to noise.
     fdr : float or None
         Keep only the features whose q-value is at most this. That may be none.
-    response : "auto", "classes" or "numeric"
-        What y is. "auto" takes fractions, or many distinct whole numbers, as numeric.
+    response : "auto", "classes", "numeric" or "survival"
+        What y is. "auto" takes fractions, or many distinct whole numbers, as numeric; and a
+        structured array, or a table of ``time`` and ``event``, as survival.
 
     Attributes
     ----------
@@ -103,19 +114,23 @@ class Screening(SelectorMixin, Estimator):
         matrix = self._fit_input(X, finite=False)
         rule = "n/log n" if self.fdr is None else "all"
         size = screen_size(rule if self.n_features == "auto" else self.n_features, matrix.shape)
-        numeric = None if self.response == "auto" else self.response == "numeric"
-        if numeric is None and y is None and isinstance(X, Dataset):
-            numeric = bool(X.roles.targets)
+        data = X if isinstance(X, Dataset) else Dataset(matrix, DataFrame(index=row_index(X)))
+        kind, given, design = RESPONSES[self.response], outcome_of(X, y), None
+        if kind is None and y is None:
+            kind = KINDS.get(data.outcome_role)
+        kind = "survival" if kind and is_survival(given) else kind
+        outcome = Outcome.of(given, matrix.shape[0], kind, least=2)
+        if groups is not None or data.roles.batch or data.roles.covariates:
+            if not isinstance(groups, Design):
+                require_finite(matrix, *names_of(X))
+            design = design_of(data, matrix, outcome, groups)
         with serial_blas():
-            outcome = Outcome.of(outcome_of(X, y), matrix.shape[0], numeric, least=2)
-            response = Response(matrix, outcome)
+            response = Response.of(matrix, outcome, design)
             if not response.surely_finite():
                 require_finite(matrix, *names_of(X))
-            require_variation(response.association.varies.any())
+            require_variation(response.any_variation)
             alone = MARGINAL.get(self.method)
             ranking = alone(response) if alone else JOINT[self.method](response, size)
-        data = X if isinstance(X, Dataset) else Dataset(matrix, DataFrame(index=row_index(X)))
-        design = None if groups is None else design_of(data, matrix, outcome, groups)
         self._untested = data, matrix, outcome, design, self.method, response.association.residual
         self.__dict__.pop("p_values_", None)
         self.scores_, eligible = ranking.scores, response.association.varies
@@ -140,7 +155,8 @@ class Screening(SelectorMixin, Estimator):
         check_is_fitted(self)
         data, matrix, outcome, design, method, residual = self._untested
         with serial_blas():
-            if not np.allclose(Response(matrix, outcome).association.residual, residual, atol=0):
+            now = Response.of(matrix, outcome, design).association.residual
+            if not np.allclose(now, residual, atol=0):
                 raise InputError("The data has changed since it was screened. Call fit again.")
             units = Units.of(matrix, design_of(data, matrix, outcome, design))
             found = np.ones(matrix.shape[1]) if units is None else p_values(units, method)
@@ -159,7 +175,7 @@ class Screening(SelectorMixin, Estimator):
 
     def _check_options(self) -> None:
         require_choice("method", self.method, [*MARGINAL, *JOINT])
-        require_choice("response", self.response, ("auto", "classes", "numeric"))
+        require_choice("response", self.response, RESPONSES)
         if self.fdr is None:
             return
         if not isinstance(self.fdr, Real) or not 0 < float(self.fdr) < 1:

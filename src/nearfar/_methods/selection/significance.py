@@ -162,7 +162,12 @@ class _Test:
                 # Shen, Panda and Vogelstein (2022): its tail is about chi-squared with 1 dof.
                 yield (n * scores + 1).clip(0) * (totals > 0)
                 continue
-            products = features @ self.basis.columns[orders.T].reshape(n, -1)
+            columns, axes = self.basis.columns[orders.T].reshape(n, -1), self.units.nuisance
+            products = features @ columns
+            if axes.size:  # Freedman and Lane: the nuisance takes its part of a permuted outcome.
+                products = ratio(
+                    products, np.sqrt((1 - np.sum((axes.T @ columns) ** 2, 0)).clip(0))
+                )
             explained = self.basis.explained(products.reshape(len(totals), len(orders), -1).T)
             explained = np.minimum(explained, (1 - LEAST_SHARE) * totals)
             noise = (totals - explained + self.prior[0] * self.prior[1]) / self.dof[1]

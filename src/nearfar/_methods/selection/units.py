@@ -12,6 +12,7 @@ from nearfar._compute.slabs import per_column
 from nearfar._compute.validation import dense
 from nearfar._core.types import Array, Matrix
 from nearfar._data.design import FEWEST_GROUPS, Design, paired
+from nearfar._methods.selection.nuisance import lengths_of, orthonormal, outcome_columns
 
 
 @dataclass(frozen=True)
@@ -20,9 +21,10 @@ class Units:
 
     X: Matrix
     y: Array
+    #: Whether ``y`` may be ranked. The ranks of martingale residuals would follow the censoring.
     numeric: bool
     blocks: Design
-    #: Orthonormal columns for what the batches do inside the blocks, where groups span batches.
+    #: Orthonormal columns for what the covariates, and batches that groups span, do in the blocks.
     nuisance: Array
 
     @classmethod
@@ -30,21 +32,27 @@ class Units:
         """Count each group's mean once, and compare units within their batch.
 
         Where the outcome varies mostly inside groups, as before and after a treatment, they are
-        compared within their group instead. None says that the outcome and the batch coincide.
+        compared within their group instead. None says that the design explains the outcome.
         """
         outcome, cells = design.labelled, Design(design.cells)
-        y, owners = cells.means(outcome.columns), design.take(cells.first)
+        if design.coincides:
+            return None
+        columns = outcome_columns(design)
+        y, owners = cells.means(columns), design.take(cells.first)
         spread, inside = y.var(axis=0), (y - owners.means(y)[owners.groups]).var(axis=0)
-        in_pairs = np.mean(inside[spread > 0] / spread[spread > 0]) > 0.5
+        in_pairs = spread.any() and np.mean(inside[spread > 0] / spread[spread > 0]) > 0.5
         rows, blocks = (cells, design.groups) if in_pairs else (design, design.batches)
         blocks = np.zeros(len(design), dtype=np.intp) if blocks is None else blocks
-        y = rows.means(outcome.columns)
-        units = cls(X, y, outcome.numeric, Design(blocks).take(rows.first), y[:, :0])
+        y, numeric = rows.means(columns), outcome.numeric and not outcome.censored
+        units = cls(X, y, numeric, Design(blocks).take(rows.first), y[:, :0])
+        known = [] if design.covariates is None else [design.covariates - design.covariates[0]]
         if design.grouped and design.batches is not None:
-            shares = units.centred(rows.means(np.eye(design.batches.max() + 1)[design.batches]))
-            axes, lengths, _ = np.linalg.svd(shares, full_matrices=False)
-            units = replace(units, nuisance=axes[:, lengths > 1e-9])
-        if np.abs(units.centred(y)).max() < 1e-9 * np.ptp(outcome.columns, axis=0).max():
+            known.append(np.eye(design.batches.max() + 1)[design.batches])
+        if known:
+            terms = np.hstack(known)
+            axes = orthonormal(units.centred(rows.means(terms)), lengths_of(terms))
+            units = replace(units, nuisance=axes)
+        if np.abs(units.centred(y)).max() <= 1e-9 * np.ptp(columns, axis=0).max():
             return None
         if not np.array_equal(rows.groups, np.arange(len(rows))):
             require_memory(8 * len(y) * X.shape[1], "Testing by group", "Screen fewer features")
@@ -73,7 +81,7 @@ class Units:
         return len(self.y) - self.blocks.n_groups - self.nuisance.shape[1]
 
     def centred(self, values: Array) -> Array:
-        """Take out each block's mean, and the batches. What they explain wholly becomes zero."""
+        """Take out each block's mean, and the nuisance. What they explain wholly becomes zero."""
         steps = values - values[self.blocks.first[self.blocks.groups]]
         steps -= self.blocks.means(steps)[self.blocks.groups]
         if not self.nuisance.size:
