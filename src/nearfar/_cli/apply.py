@@ -21,7 +21,7 @@ from nearfar._core.files import claim, legible
 
 
 def _numbers(context: click.Context, option: click.Parameter, text: str | None) -> Any:
-    return text and [click.FLOAT.convert(part, option, context) for part in text.split(",")]
+    return text and [click.FLOAT(part, option, context) for part in text.split(",")]
 
 
 @click.command()

@@ -37,7 +37,8 @@ PERMUTATIONS = 99
     metavar="M",
     multiple=True,
     help=f"{', '.join(method.name for method in PREDICTORS)}. Default: screened-lda for --label, "
-    "ridge for --target, cox for --time. Repeat it to compare methods with the first, on the same splits.",
+    "ridge for --target, cox for --time. Repeat it to compare methods with the first, on the "
+    "same splits.",
 )
 @click.option("--keep", **KEEP, help="Screen to this many features first, inside each split.")
 @split_options(splits=500)

@@ -60,7 +60,7 @@ def with_batches(design: Design, data: Dataset, ids: re.Pattern[str]) -> Design:
     reasons = []
     if named := [v for v in others if BATCH.fullmatch(v.name) and _size(v) >= 2]:
         first = max(named, key=lambda v: ("batch" in v.name.lower(), _size(v)))
-        design, reasons = _crossed(design, first), [f"{first.name} is named like one"]
+        design, reasons = _crossed(design, first), ["its name says so"]
     others = [v for v in others if not ids.fullmatch(v.name) and not LABELLING.search(v.name)]
     while (
         design.outcome and len(reasons) < MOST_CROSSED and (found := _hidden(design, data, others))
@@ -134,7 +134,11 @@ def _described(design: Design, reasons: list[str]) -> Design:
     message = f"{taken}Scores and tests compare only samples of the same {title} ({count})."
     pairs = contrasts(design)
     if lost := [f"{pair.first} with {pair.second}" for pair in pairs if not pair.batches]:
-        kept = [f"{p.first} with {p.second} (in {examples(p.batches)})" for p in pairs if p.batches]
+        kept = [
+            f"{p.first} with {p.second} (in {title} {examples(p.batches)})"
+            for p in pairs
+            if p.batches
+        ]
         message += (
             f" The design can compare {'; '.join(kept[:6])}{'; and more' * (len(kept) > 6)}. It "
             f"cannot compare {examples(lost, 6)}, which share no batch."

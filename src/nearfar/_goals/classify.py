@@ -21,7 +21,7 @@ from nearfar._prove.batches import less_cut
 from nearfar._prove.contest import Candidate
 from nearfar._prove.figures import ClassFigures, class_figures, positive_code, reliability, roc
 from nearfar._prove.links import Threshold
-from nearfar._prove.nested import HOLD_OUT_FROM, Trial
+from nearfar._prove.nested import HOLD_OUT_FROM, Prediction, Trial
 from nearfar._prove.scoring import balanced_error
 from nearfar._report.panels import Lines, Panel, Table
 from nearfar._report.words import class_rows
@@ -119,7 +119,7 @@ class Classify(Supervised):
         named = {"prediction": self._classes[decided.argmax(axis=1)]}
         return named | {f"probability_{name}": own for name, own in each}
 
-    def details(self, trial: Trial, **shared: Any) -> Classification:
+    def details(self, prediction: Prediction, trial: Trial, **shared: Any) -> Classification:
         design, classes, merits = (
             self.task.design.take(trial.tested),
             self._classes,
@@ -130,7 +130,9 @@ class Classify(Supervised):
         known = design.covariates is not None or all_ours(trial.winner.steps[-1:])
         chances = self._probabilities(merits) if known else None
         positive = positive_code(classes, self.options.positive)
-        figures = class_figures(design, named, merits, chances, positive, trial.widening)
+        figures = class_figures(
+            design, named, merits, chances, positive, prediction.widening(trial)
+        )
         if not shared["beats_guessing"] and "auc" in figures and not self._ranks():
             low, high = figures["auc_interval"]
             figures["auc_interval"] = min(low, 0.5), max(high, 0.5)

@@ -16,7 +16,7 @@ from nearfar._methods.linear.screened_regressor import ScreenedRegressor
 from nearfar._methods.selection.association import ratio
 from nearfar._prove.contest import Candidate
 from nearfar._prove.measures import deviations
-from nearfar._prove.nested import Trial
+from nearfar._prove.nested import Prediction, Trial
 from nearfar._report.panels import Panel, Predictions
 
 MOST_TARGETS_DRAWN = 6
@@ -56,7 +56,7 @@ class Regress(Supervised):
     def per_sample(self, outputs: Array, decided: Array) -> dict[str, Array]:
         return numbered_predictions(outputs)
 
-    def details(self, trial: Trial, **shared: Any) -> Regression:
+    def details(self, prediction: Prediction, trial: Trial, **shared: Any) -> Regression:
         design, predicted = self.task.design.take(trial.tested), trial.mean("outputs")
         errors, targets = deviations(design, predicted)
         observed, spread = design.labelled.columns, np.sum(targets**2, axis=0)

@@ -22,7 +22,7 @@ from nearfar._prove.batches import BatchScores, batch_scores, left_out_outputs, 
 from nearfar._prove.contest import Candidate, Contest
 from nearfar._prove.features import Feature, leading_features
 from nearfar._prove.guessing import GUESSING, Standing, finish, give_up, standing
-from nearfar._prove.intervals import Interval
+from nearfar._prove.intervals import SHARED_TRAINING, Interval
 from nearfar._prove.links import Threshold
 from nearfar._prove.nested import Prediction, Trial
 from nearfar._prove.refits import Refit, blind_splits, placed_blind, projects, refits
@@ -84,7 +84,7 @@ class Supervised(Goal):
         """Return the columns of the table of held-out predictions."""
 
     @abstractmethod
-    def details(self, trial: Trial, **shared: Any) -> Predictive: ...
+    def details(self, prediction: Prediction, trial: Trial, **shared: Any) -> Predictive: ...
 
     @staticmethod
     @abstractmethod
@@ -103,13 +103,14 @@ class Supervised(Goal):
             prediction.scoring.score(tested, decided),
             standing(tested, outputs, task.rng(4)),
         )
-        interval = prediction.scoring.interval(tested, decided, trial.widening)
+        interval = prediction.scoring.interval(tested, decided, prediction.widening(trial))
         if (
             not stands.beats_guessing
         ):  # The user may get the guess, so its worth is in the interval.
             interval = min(interval[0], score.chance), max(interval[1], score.chance)
         model, embedding, fits = self._model(prediction, trial, stands)
         details = self.details(
+            prediction,
             trial,
             beats_guessing=stands.beats_guessing,
             features=leading_features(prediction, trial.winner),
@@ -300,7 +301,7 @@ class Supervised(Goal):
             "gain_measure": prediction.scoring.gain_name,
             "covariates_alone": alone.value,
             "gain": gain.value,
-            "gain_interval": gain.either_way(trial.widening),
+            "gain_interval": gain.either_way(SHARED_TRAINING if trial.folded else 1.0),
         }
 
     def _methods(self, contest: Contest, trial: Trial) -> str:

@@ -18,7 +18,7 @@ from nearfar._methods.survival.cox_regression import CoxRegression
 from nearfar._methods.survival.curves import kaplan_meier
 from nearfar._prove.contest import Candidate
 from nearfar._prove.guessing import trend_p_value
-from nearfar._prove.nested import Trial
+from nearfar._prove.nested import Prediction, Trial
 from nearfar._prove.scoring import uno_until
 from nearfar._report.panels import Lines, Panel
 
@@ -80,7 +80,7 @@ class Survival(Supervised):
     def per_sample(self, outputs: Array, decided: Array) -> dict[str, Array]:
         return {"risk": outputs[:, 0]}
 
-    def details(self, trial: Trial, **shared: Any) -> Prognosis:
+    def details(self, prediction: Prediction, trial: Trial, **shared: Any) -> Prognosis:
         design, risk = self.task.design.take(trial.tested), trial.mean("outputs")
         time, event = design.labelled.time, design.labelled.event
         names = ["low", *["middle"] * bool(event.sum() >= EVENTS_FOR_THREE), "high"]
@@ -103,7 +103,7 @@ class Survival(Supervised):
             uno_until=until,
             risk_groups=tuple(group(n, places == at) for at, n in enumerate(names) if at in places),
             times=times,
-            p_value=trend_p_value(design, places, trial.widening > 1, self.task.rng(7)),
+            p_value=trend_p_value(design, places, trial.folded, self.task.rng(7)),
             **shared,
         )
 
@@ -113,7 +113,8 @@ class Survival(Supervised):
             choice.score, *choice.interval
         )
         if not choice.details.beats_guessing:
-            return f"Nothing beats guessing by more than {explained_by(choice)} would (held-out {figure})"
+            more = f"by more than {explained_by(choice)} would"
+            return f"Nothing beats guessing {more} (held-out {figure})"
         return (
             f"Of two held-out samples, this tells which has the event first {choice.score:.0%} of "
             f"the time ({figure}), against 50% by guessing"

@@ -178,7 +178,7 @@ def labelled_design(data: Dataset, first_step: Any) -> tuple[Dataset, Design]:
     """Return the labelled samples, checked as the first step needs them, and their design."""
     if data.y is None:
         raise InputError(
-            "Say what to predict: y, or --label COL for classes, --target COL, or --time COL --event COL."
+            "Say what to predict: y; or --label COL, --target COL, or --time with --event."
         )
     data = data.labelled()
     data = replace(data, X=gathered(data.X))

@@ -11,7 +11,7 @@ Interval = tuple[float, float]
 #: The upper end of a two-sided 95% interval.
 LEVEL = 0.975
 #: Cross-validated errors share their training samples, so their mean varies this many times as
-#: much as that of independent ones (Bates, Hastie and Tibshirani 2024). Set on simulated cohorts.
+#: much as that of independent ones. Set on simulated cohorts.
 SHARED_TRAINING = 1.35
 #: An interval for a loss that spans more than e to this power says nothing, and is cut there.
 MOST_REACH = 4.0

@@ -7,7 +7,7 @@ from nearfar._core.types import Array
 from nearfar._data.design import Design
 from nearfar._data.outcome import Outcome
 from nearfar._prove import links, measures
-from nearfar._prove.intervals import Interval, r2_with_interval
+from nearfar._prove.intervals import SHARED_TRAINING, Interval, r2_with_interval
 from nearfar._prove.measures import Estimate
 
 Measure = Callable[[Design, Array], Estimate]
@@ -24,6 +24,10 @@ class Scoring:
     regression: links.Regression
     #: Whether the score is a share. Then candidates tie within the best one's standard error.
     is_share: bool = True
+
+    def widening(self, design: Design, outputs: Array) -> float:
+        """Return how much wider intervals must be after cross-validation."""
+        return self.score(design, outputs).widening() if self.is_share else SHARED_TRAINING
 
     def interval(self, design: Design, outputs: Array, widening: float = 1.0) -> Interval:
         if self.is_share or design.coincides:

@@ -41,9 +41,20 @@ class Estimate:
         spread, ``count`` takes over."""
         if not self.count:
             return 0.0, 1.0
-        spread = self.value * (1 - self.value) + 1 / self.count
-        n_trials = spread / (self.error**2 + self.count**-2) / widening**2
+        doubt = 0.25 / self.count
+        spread = self.value * (1 - self.value) + doubt
+        n_trials = spread / (self.error**2 + doubt / self.count) / widening**2
         return wilson(float(np.clip(self.value if around is None else around, 0, 1)), n_trials)
+
+    def widening(self) -> float:
+        """Return how much wider intervals must be, if this share comes from cross-validation.
+
+        Folds train on each other's samples. That doubles the variance where there is little to
+        learn, and fades once the share is many standard errors above chance, as all fits then
+        agree. The curve was set on simulations with 60 and 200 samples.
+        """
+        z = 2 * max(self.value - self.chance, 0) * np.sqrt(self.count)
+        return float(1 + 0.45 / (1 + (z / 8) ** 4))
 
     def minus(self, other: "Estimate") -> "Estimate":
         influence = self.influence - other.influence

@@ -19,7 +19,6 @@ from nearfar._methods.fitting import all_ours, blamed_on
 from nearfar._methods.linear.classifier import Deciding
 from nearfar._methods.linear.neighbor_vote import MOST_SURE, NeighborVote
 from nearfar._prove.contest import Candidate, Contest
-from nearfar._prove.intervals import SHARED_TRAINING
 from nearfar._prove.kinds import scoring_of
 from nearfar._prove.links import Threshold, link_of
 from nearfar._prove.measures import auc
@@ -72,9 +71,9 @@ class Trial:
     protocol: str
 
     @property
-    def widening(self) -> float:
-        """How much wider its intervals are than those from a separate test set."""
-        return SHARED_TRAINING if len(self.rounds[0]) > 1 else 1.0
+    def folded(self) -> bool:
+        """Whether it was cross-validation, and not a separate test set."""
+        return len(self.rounds[0]) > 1
 
     @property
     def splits(self) -> list[tuple[Array, Array]]:
@@ -151,6 +150,11 @@ class Prediction:
             return self.contest.best(best.error, values, self._needs_rows)
         tied, size = filter(ties, running), self.contest.size
         return min(tied, key=lambda c: (self._needs_rows(c), size(c), len(c.preparation)))
+
+    def widening(self, trial: Trial) -> float:
+        """How much wider its intervals are than those from a separate test set."""
+        tested = self.design.take(trial.tested)
+        return self.scoring.widening(tested, trial.mean("outputs")) if trial.folded else 1.0
 
     def link(self, design: Design, outputs: Array) -> Link:
         return link_of(self.scoring.regression, design, outputs, self.wanted)

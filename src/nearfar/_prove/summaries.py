@@ -14,7 +14,7 @@ from nearfar._io.writing import numbered_predictions
 from nearfar._prove import measures
 from nearfar._prove.batches import BatchScores, batch_splits
 from nearfar._prove.figures import class_figures
-from nearfar._prove.intervals import SHARED_TRAINING, Interval, rmse_interval, wilson
+from nearfar._prove.intervals import Interval, rmse_interval, wilson
 from nearfar._prove.scoring import ClassScores, RiskScores, Scores, TargetScores, balanced_error
 
 #: Further fields; the columns of the table of predictions; and an interval of the error that counts
@@ -44,11 +44,12 @@ def _of_classes(scores: ClassScores, design: Design, times: Array, positive: int
         else evidence
     )
     first = scores.first_chances[held] if given else None
-    found = class_figures(tested, named, None, first, positive, SHARED_TRAINING)
+    widening = measures.balanced_accuracy(tested, named).widening()
+    found = class_figures(tested, named, None, first, positive, widening)
     if (area := _area(scores, 0)) is not None:
         found |= {
             "auc": area,
-            "auc_interval": measures.auc(tested, merits).interval(SHARED_TRAINING, area),
+            "auc_interval": measures.auc(tested, merits).interval(widening, area),
         }
     columns = {"prediction": classes[named.argmax(axis=1)]}
     columns["wrong"] = 1 - np.vecdot(named, tested.labelled.columns)
@@ -74,7 +75,8 @@ def _of_targets(scores: TargetScores, design: Design, times: Array, _: int | Non
 def _of_risks(scores: RiskScores, design: Design, times: Array, _: int | None) -> Summary:
     held, value, known = times > 0, 1 - scores.loss(), scores.uno_c[~np.isnan(scores.uno_c)]
     risk = scores.predicted[held] / times[held, None]
-    low, high = measures.concordance(design.take(held), risk).interval(SHARED_TRAINING, value)
+    pooled = measures.concordance(design.take(held), risk)
+    low, high = pooled.interval(pooled.widening(), value)
     found = {"concordance": value, "uno_c": float(known.mean()) if len(known) else None}
     return found, {"risk": risk[:, 0]}, (1 - high, 1 - low)
 
