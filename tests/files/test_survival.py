@@ -111,6 +111,12 @@ def test_forms_of_y(y, kind):
         as_dataset(data, numeric=True)
 
 
+def test_a_datasets_events_keep_their_meaning_in_any_part():
+    table = pd.DataFrame({"t": TIME, "status": EVENT + 1})
+    data = nearfar.Dataset(GENES.to_numpy(), table, roles=nearfar.Roles(time="t", event="status"))
+    np.testing.assert_array_equal(data.take(~EVENT).y, Y[~EVENT])
+
+
 def test_residuals_are_events_less_the_nelson_aalen_hazard():
     outcome = Outcome.of(Surv.from_arrays(EVENT, TIME), 30)
     times, hazard = nelson_aalen_estimator(EVENT, TIME)

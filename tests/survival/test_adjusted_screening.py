@@ -76,6 +76,17 @@ def test_what_the_design_explains_changes_no_rank(method, kind):
     assert_allclose(moved.scores_, plain.scores_, atol=1e-8)
 
 
+@pytest.mark.parametrize("method", ["sis", "dcor", "cat", "iterated"])
+def test_data_in_parts_gives_the_same(method, monkeypatch):
+    lazy = pytest.importorskip("dask.array").from_array(X, chunks=(25, 30))
+    monkeypatch.setattr("nearfar._methods.selection.residuals.BLOCK_VALUES", 800)
+    whole, in_parts = (
+        Screening(5, method=method).fit(values, OUTCOMES["three classes"], groups=DESIGN)
+        for values in (X, lazy)
+    )
+    assert_allclose(in_parts.scores_, whole.scores_)
+
+
 @pytest.mark.parametrize("method", ["sis", "cat", "iterated"])
 @pytest.mark.parametrize("kind", ["target", "three classes"])
 def test_one_batch_is_no_batch(method, kind):

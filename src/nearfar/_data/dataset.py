@@ -98,6 +98,11 @@ class Dataset(Record):
             raise InputError(
                 f"The samples have no column {absent[0]!r}. They have {examples(self.samples)}."
             )
+        if (event := self.roles.event) and not _is_coded(self.samples[event]):
+            # Decided once, since a part of the samples may not show what a code means.
+            events, notes = as_events(self.samples[event].to_numpy(), event)
+            object.__setattr__(self, "samples", self.samples.assign(**{event: events}))
+            object.__setattr__(self, "notes", (*self.notes, *notes))
 
     @cached_property
     def sample_names(self) -> list[str]:
@@ -141,11 +146,8 @@ class Dataset(Record):
         """The label, each target, or the time and the event, by name."""
         if self.roles.time:
             time, event = self.y_names
-            times, events = (self.samples[name].to_numpy() for name in self.y_names)
-            return {
-                time: as_times(times, time, self.samples.index),
-                event: as_events(events, "event")[0],  # Its name has had its say in reading.
-            }
+            times = as_times(self.samples[time].to_numpy(), time, self.samples.index)
+            return {time: times, event: self.samples[event].to_numpy()}
         kind, gap = (object, None) if self.roles.label else (np.float64, np.nan)
         columns = ((name, self.samples[name].astype(object)) for name in self.y_names)
         return {name: c.where(c.notna(), gap).to_numpy(kind) for name, c in columns}
@@ -250,6 +252,10 @@ class Dataset(Record):
 def is_numbering(index: pd.Index) -> bool:
     """Tell whether an index only counts from 0, as it does where no names were given."""
     return index.dtype.kind in "iu" and index.equals(pd.RangeIndex(len(index)))
+
+
+def _is_coded(events: pd.Series) -> bool:
+    return events.dtype == np.float64 and bool(events.dropna().isin((0, 1)).all())
 
 
 def _names(index: pd.Index, prefix: str) -> list[str]:

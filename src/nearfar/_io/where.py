@@ -67,7 +67,7 @@ def kept_where(table: Table, options: Options, *, pairwise: bool) -> tuple[Table
     if dropped and not rows.named:  # Results must lead back to the rows of the file.
         table = replace(table, rows=replace(rows, names=numbered("", range(len(rows))), named=True))
     table = table.without_rows(dropped).without_columns(dropped if pairwise else [])
-    note = f"Kept {kept.sum():,} of {counted(len(kept), 'sample')}, where {asked}."
+    note = f"Kept {kept.sum():,} of {counted(len(kept), 'sample')} as asked: {asked}."
     return table.noted(note), replace(options, ignore=tuple(ignore))
 
 

@@ -8,8 +8,9 @@ from nearfar._core.errors import InputError
 from nearfar._core.types import Array
 from nearfar._data.survival import risk_sets
 
-#: A stored curve has knots at so many quantiles of the events' times, rounded to two digits.
-KNOTS = 33
+#: A stored curve has knots at quantiles of the events' times, rounded to two digits: at most so
+#: many, with so many events between them.
+MOST_KNOTS, EVENTS_PER_KNOT = 33, 3
 #: Beyond this risk a survival is 0 or 1 for any purpose, and its exponential is still finite.
 LARGEST_RISK = 300
 
@@ -28,7 +29,8 @@ def baseline_hazard(risk: Array, time: Array, event: Array) -> tuple[Array, Arra
     time, event = np.asarray(time, np.float64), np.asarray(event, bool)
     times, at, events, _ = risk_sets(time, event)
     at_risk = np.cumsum(np.bincount(at, _hazard_ratios(risk))[::-1])[::-1]
-    quantiles = np.quantile(time[event], np.linspace(0, 1, KNOTS)) if event.any() else []
+    shares = np.linspace(0, 1, min(MOST_KNOTS, 2 + event.sum() // EVENTS_PER_KNOT))
+    quantiles = np.quantile(time[event], shares) if event.any() else []
     rounded = [float(f"{knot:.2g}") for knot in quantiles]
     knots = np.unique(np.minimum([0, *rounded, times[-1]], times[-1]))
     return knots, np.r_[0, np.cumsum(events / at_risk)][np.searchsorted(times, knots, "right")]
