@@ -86,13 +86,16 @@ def shuffled(name):
 
 
 def true_labels(name):
+    """Only the folds vary for the unshifted data, so it takes every fourth seed."""
     (X, y), areas = tumours(name), []
     for seed in SEEDS:
         values, batch = shifted(X, y, np.random.default_rng(seed))
-        both = with_column(values, y, batch), with_column(X, y, 0 * batch)
-        areas.append([analyze(data, random_state=seed).details.auc for data in both])
+        areas.append(analyze(with_column(values, y, batch), random_state=seed).details.auc)
         print(name, seed, areas[-1], file=sys.stderr, flush=True)
-    ours, plain = np.mean(areas, axis=0)
+    ours, plain = (
+        np.mean(areas),
+        np.mean([analyze(X, y, random_state=s).details.auc for s in SEEDS[::4]]),
+    )
     measured = f"AUC {ours:.3f}, against {plain:.3f} unshifted"
     report(f"{name}, true labels", measured, "within 0.06", abs(ours - plain) <= 0.06)
 

@@ -4,11 +4,12 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import nearfar
 
 KEPT = Path(__file__).parent / "kept_summaries"
-GOALS = ("classify", "regress", "search", "cluster", "visualize")
+GOALS = ("classify", "regress", "survival", "search", "cluster", "visualize")
 
 
 def analysis(goal):
@@ -17,6 +18,7 @@ def analysis(goal):
     X[:, 7] = 1
     noise = rng.normal(size=90)
     y = {"classify": np.where(X[:, 0] + 2 * noise > 2.5, "high", "low"), "regress": X[:, 0] + noise}
+    y["survival"] = pd.DataFrame({"time": np.exp(y["regress"] / 3), "event": np.arange(90) % 5 > 0})
     return nearfar.analyze(X, y.get(goal), goal=goal)
 
 

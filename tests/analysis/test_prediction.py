@@ -67,8 +67,8 @@ def test_no_prediction_depends_on_its_own_outcome():
 
 @pytest.mark.usefixtures("few_folds")
 def test_doing_nothing_wins_where_it_is_best_and_equals_scikit_learn():
-    X = np.random.default_rng(0).uniform(-1, 1, size=(400, 3))
-    y = X.prod(axis=1) > 0
+    X = np.random.default_rng(0).uniform(-1, 1, size=(400, 2))
+    y = np.sin(7 * X).prod(axis=1) > 0
     result = nearfar.analyze(X[:300], y[:300])
     assert result.chosen == "No reduction"
     peer = KNeighborsClassifier(5).fit(X[:300], y[:300])
@@ -133,6 +133,7 @@ def test_own_candidates_compete_and_a_failure_stops_nothing(tmp_path):
         "report.html",
         "summary.json",
         "reduced.npy",
+        "predictions.csv",
     }
 
 

@@ -1,4 +1,4 @@
-"""summary.json keeps every released field, with its type and its meaning."""
+"""summary.json keeps every released field with its type, and within a format its meaning."""
 
 import json
 
@@ -27,16 +27,22 @@ def nulled(value):
     return {key: nulled(item) for key, item in value.items()} if isinstance(value, dict) else None
 
 
-def kept(goal):
-    return json.loads((KEPT / "format1" / f"{goal}.json").read_text(encoding="utf-8"))
+def kept(goal, number=1):
+    return json.loads((KEPT / f"format{number}" / f"{goal}.json").read_text(encoding="utf-8"))
 
 
 @pytest.mark.parametrize("goal", GOALS)
 def test_a_run_of_the_release_gives_the_same_summary_today(goal, tmp_path):
     analysis(goal).save(tmp_path)
-    released, now = kept(goal), json.loads((tmp_path / "summary.json").read_text())
-    assert list(broken_fields(released, now)) == []
-    for field in ("format", "goal", "measure", "data"):
+    now = json.loads((tmp_path / "summary.json").read_text())
+    released = kept(goal, 1 if (KEPT / "format1" / f"{goal}.json").exists() else 2)
+    for summary in (released, kept(goal, now["format"])):
+        assert list(broken_fields(summary, now)) == []
+    if goal == "classify":  # Format 1 scored by plain accuracy, which is now among the details.
+        assert now["measure"] == "balanced accuracy"
+        now |= {"measure": "accuracy", "score": now["details"]["accuracy"]}
+        now["interval"] = now["details"]["accuracy_interval"]
+    for field in ("goal", "measure", "data"):
         assert now[field] == released[field]
     for field in ("relative_variance", "relative_contrast", "hubness", "n_samples", "verdict"):
         assert now["diagnosis"][field] == pytest.approx(released["diagnosis"][field])

@@ -19,6 +19,11 @@ def run(name, family, seed):
     return family, experiment.run(family, seed)
 
 
+def width(misses):
+    """Return how many times as wide the intervals are as they need be to cover 90%."""
+    return 1 / np.quantile([miss.reach for miss in misses], 1 - claims.MISSES)
+
+
 def row(claim, values):
     """Return a claim's line of the table, and the limits that it passes."""
     power = values.pop(None, None)
@@ -34,6 +39,8 @@ def row(claim, values):
     share = (lambda miss: f"covers {1 - miss:.1%}") if claim.interval else "{:.1%}".format
     cells = [claim.text, f"{len(every):,}", share(rate), f"{share(most)} ({worst})"]
     cells.append("" if power is None else share(np.mean(power)))
+    if isinstance(values[worst][0], claims.Miss):
+        cells[-1] = f"width {width([miss for own in values.values() for miss in own]):.2f}"
     return f"| {' | '.join(cells)} |", [f"{claim.text}: {text}" for text in limits if limits[text]]
 
 
@@ -54,6 +61,9 @@ def main():
         for claim, values in claims.by_claim(runs).items():
             rates = {family or "signal": f"{np.mean(v):.3f}" for family, v in values.items()}
             print(f"{one.name}, {claim.text}: {rates}", file=sys.stderr)
+            for family, own in values.items():
+                if isinstance(own[0], claims.Miss):
+                    print(f"  {family}: width {width(own):.2f}", file=sys.stderr)
             line, failed = row(claim, values)
             print(line, flush=True)
             failures += failed

@@ -29,6 +29,18 @@ class Claim:
     interval: bool = False
 
 
+class Miss(float):
+    """1 if an interval missed. Stretched by ``reach`` about its estimate, it would just not."""
+
+    @classmethod
+    def of(cls, estimate, interval, truth):
+        miss = cls(not interval[0] <= truth <= interval[1])
+        miss.reach = abs(truth - estimate) / max(
+            abs(interval[int(truth > estimate)] - estimate), 1e-9
+        )
+        return miss
+
+
 @dataclass(frozen=True)
 class Experiment:
     """One call of nearfar, on many studies, which tries several claims at once.
@@ -72,5 +84,5 @@ def by_claim(runs):
     values = defaultdict(lambda: defaultdict(list))
     for family, results in runs:
         for claim, value in results.items():
-            values[claim][family].append(float(value))
+            values[claim][family].append(value if isinstance(value, Miss) else float(value))
     return values

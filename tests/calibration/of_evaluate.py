@@ -1,12 +1,13 @@
 """The intervals and p-values of ``evaluate``."""
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
 import nearfar
 from calibration import cohorts, studies
 from calibration.claims import Claim, Experiment
-from calibration.of_prediction import SIGNAL, misses
+from calibration.of_prediction import SIGNAL, class_misses, class_truths, misses
 
 N_SPLITS, N_REFERENCE_FITS = 30, 20
 BETTER = Claim("`evaluate`: p ≤ 0.05")
@@ -32,15 +33,19 @@ def of_errors(cohort):
         for one in methods(study.y)
     )
     copies = np.ones(len(study.y), dtype=int) if study.groups is None else np.bincount(study.groups)
-    copies, errors = copies[: 2 * len(copies) // 3], []
+    copies, errors, figures = copies[: 2 * len(copies) // 3], [], []
     groups = np.repeat(np.arange(len(copies)), copies)
     while len(errors) < N_REFERENCE_FITS:
         X, y = cohort.draw(len(copies), copies)
         if y.dtype.kind == "f" or np.bincount(y, minlength=2).min() >= 2:
-            errors.append([error(clone(one).fit(X, y, groups), *fresh) for one in methods(y)])
+            fits = [clone(one).fit(X, y, groups) for one in methods(y)]
+            errors.append([error(fit, *fresh) for fit in fits])
+            if y.dtype.kind != "f":
+                said = fits[1].predict(fresh[0]), fits[1].predict_proba(fresh[0])[:, 1]
+                figures.append(class_truths(fresh[1], *said))
     truths, kind = np.mean(errors, axis=0), "a target" if study.y.dtype.kind == "f" else "classes"
     difference = first.compare(second).interval
-    return {
+    return class_misses("evaluate", second, pd.DataFrame(figures).mean().to_dict()) | {
         Claim(f"`evaluate`: interval of the error, for {kind}", True): misses(
             second.interval, truths[1]
         ),

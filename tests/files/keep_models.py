@@ -14,6 +14,7 @@ from sklearn.base import is_regressor
 import nearfar
 from nearfar._compute.validation import dense
 from nearfar._io.model import FORMAT
+from nearfar._methods.combined import Link
 from nearfar._methods.registry import STORED, stored_class
 
 KEPT = Path(__file__).parent / "kept_models"
@@ -44,7 +45,20 @@ def keep(name, folder):
     model.set_params(**{key: value for key, value in SMALL.items() if key in model.get_params()})
     # A network needs more samples to beat PCA, and stores none of them.
     X, classes, target = samples(name, 600 if name == "Autoencoder" else 60, seed=0)
-    model.fit(X, target if is_regressor(model) else classes)
+    if name == "CoxRegression":
+        classes = pd.DataFrame({"time": np.exp(target), "event": np.arange(60) % 4 > 0})
+    if name == "Adjustment":
+        X = nearfar.read(X.assign(batch=np.arange(60) % 3), batch="batch", features="all")
+    if name == "Combined":
+        lda, link = (
+            nearfar.FisherLDA().fit(X, classes),
+            Link(np.full(2, 0.1), np.zeros((0, 2)), np.arange(2.0)),
+        )
+        model = model.of(lda, 8, link, None)
+        model._set_classes(lda.classes_, lda.priors_)
+        model.feature_names_in_ = lda.feature_names_in_
+    else:
+        model.fit(X, target if is_regressor(model) else classes)
     new = samples(name, 6, seed=1)[0]
     new.iloc[-1] *= 1 if name == "LogisticPCA" else 20
     np.savez_compressed(folder / f"{name}.npz", X=new.to_numpy(), **outputs(model, new))

@@ -13,7 +13,7 @@ import nearfar
 from nearfar._data.design import Design
 from nearfar._data.outcome import Outcome
 from nearfar._methods.linear.neighbor_vote import NeighborVote
-from nearfar._prove import guessing, nested, refits
+from nearfar._prove import guessing, links, nested, refits
 from nearfar._prove.stage import Stage
 
 
@@ -84,7 +84,7 @@ def test_only_steps_that_the_outcome_shapes_are_refitted():
     assert all(map(refits.projects, projections))
 
 
-@pytest.mark.parametrize("step", [nearfar.FisherLDA(), NeighborVote()])
+@pytest.mark.parametrize("step", [nearfar.FisherLDA(), NeighborVote(sureness=3)])
 def test_a_weak_model_keeps_its_predictions_and_gets_probabilities_that_hold(step):
     X, y = classes(1100, 0.3)
     design = Design(np.arange(100), Outcome.of(y[:100], 100))
@@ -92,7 +92,9 @@ def test_a_weak_model_keeps_its_predictions_and_gets_probabilities_that_hold(ste
     fits = refits.refits([step], lambda a, b: Stage(X[a], X[b], design.take(a)), design, splits)
     model = make_pipeline(step).fit(X[:100], y[:100])
     predicted, loss = model.predict(X[100:]), log_loss(y[100:], model.predict_proba(X[100:]))
-    guessing.make_honest(model, True, design, fits, 1)
+    held = design.take(np.concatenate([fit.held for fit in fits]))
+    link = links.link_of(links.logistic, held, np.vstack([fit.outputs for fit in fits]))
+    guessing.finish(model, link, design, None, None)
     np.testing.assert_array_equal(model.predict(X[100:]), predicted)
     assert log_loss(y[100:], model.predict_proba(X[100:])) < min(loss, np.log(2))
 
@@ -101,7 +103,7 @@ def test_a_weak_model_keeps_its_predictions_and_gets_probabilities_that_hold(ste
 def test_any_predictor_that_guesses_gives_way_to_the_priors(step):
     X, y = classes(30)[0], np.repeat([0, 1], [10, 20])
     model = make_pipeline(nearfar.PCA(2), step).fit(X, y)
-    guessing.make_honest(model, False, Design(np.arange(30), Outcome.of(y, 30)), [], 2)
+    guessing.give_up(model, Design(np.arange(30), Outcome.of(y, 30)), 2)
     np.testing.assert_allclose(model.predict_proba(X), np.tile([1 / 3, 2 / 3], (30, 1)))
     assert (model.transform(X).shape, model.score(X, y)) == ((30, 2), pytest.approx(2 / 3))
 
@@ -110,8 +112,8 @@ def test_predictions_that_only_follow_the_batch_do_not_beat_guessing():
     rng, batch = np.random.default_rng(0), np.arange(100) // 50
     outcome = Outcome.of(batch ^ (np.arange(100) % 5 == 0), 100)
     pooled, within = (Design(np.arange(100), outcome, batches) for batches in (None, batch))
-    assert guessing.against_guessing(pooled, batch[None], rng) < 0.001
-    assert guessing.against_guessing(within, batch[None], rng) == 1
+    assert guessing.standing(pooled, np.eye(2)[batch], rng) == (True, True)
+    assert guessing.standing(within, np.eye(2)[batch], rng) == (False, False)
 
 
 def test_no_axis_of_noise_separates_many_classes():

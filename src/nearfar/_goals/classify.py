@@ -21,6 +21,7 @@ from nearfar._prove.batches import less_cut
 from nearfar._prove.contest import Candidate
 from nearfar._prove.figures import ClassFigures, class_figures, positive_code, reliability, roc
 from nearfar._prove.links import Threshold
+from nearfar._prove.measures import class_weights
 from nearfar._prove.nested import HOLD_OUT_FROM, Prediction, Trial
 from nearfar._prove.scoring import balanced_error
 from nearfar._report.panels import Lines, Panel, Table
@@ -133,9 +134,11 @@ class Classify(Supervised):
         figures = class_figures(
             design, named, merits, chances, positive, prediction.widening(trial)
         )
-        if not shared["beats_guessing"] and "auc" in figures and not self._ranks():
-            low, high = figures["auc_interval"]
-            figures["auc_interval"] = min(low, 0.5), max(high, 0.5)
+        unsure = [] if shared["beats_guessing"] else ["balanced_accuracy"]
+        for name in unsure + ["auc"] * self._guesses():  # The user may get the guess.
+            chance = 0.5 if name == "auc" else class_weights(design)[1]
+            ends = *figures[f"{name}_interval"], chance
+            figures[f"{name}_interval"] = min(ends), max(ends)
         confusion = design.labelled.columns.T @ named
         wrong = confusion - np.diag(np.diag(confusion))
         by_class = tuple(
@@ -159,8 +162,8 @@ class Classify(Supervised):
             **shared,
         )
 
-    def _ranks(self) -> bool:
-        return any(finding.kind == "ranks" for finding in self.task.cautions)
+    def _guesses(self) -> bool:
+        return any(finding.kind == "chance" for finding in self.task.cautions)
 
     def _probabilities(self, merits: Array) -> Array:
         shares = self.task.design.labelled.columns.mean(axis=0)
