@@ -118,9 +118,10 @@ def analyze(
             f"The goal {goal!r} needs {ROLES[role]} (y, {FLAGS[role]}). Or choose another."
         )
 
-    if not role and (data.roles.covariates or max_features):
+    if not role and (covariates is not None or max_features):
         option = "max_features" if max_features else "covariates"
         raise InputError(f"{option} is for a goal that predicts an outcome, and not for {goal!r}.")
+    data = data if role else data.with_columns({}, covariates=())
     if max_features and data.pairwise:
         raise InputError("A table of distances has no features for max_features to choose from.")
 

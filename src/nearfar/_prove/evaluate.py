@@ -16,6 +16,7 @@ from nearfar._compute.stored import Stored, gathered, in_memory
 from nearfar._compute.threads import thread_imap
 from nearfar._compute.validation import read_only, value_range
 from nearfar._core.errors import InputError, require_count
+from nearfar._core.records import Finding
 from nearfar._core.seeds import generator
 from nearfar._core.types import Array, MatrixLike, Seed
 from nearfar._data.dataset import Dataset
@@ -59,6 +60,9 @@ Result = TypeVar("Result")
 SPLITS_PER_PERMUTATION = 5
 #: Each split in progress holds a copy of its rows, so larger data goes one split at a time.
 MOST_VALUES_IN_PARALLEL = 2**23
+WITHOUT_COVARIATES = Finding(
+    "covariates", "This scores the features alone.", "For what they add to covariates, use analyze."
+)
 
 
 @plain_output()
@@ -115,10 +119,7 @@ def evaluate(
         require_unlogged(whole, steps)
     else:  # Other estimators may want text, missing values or column names.
         whole, given = as_given(X, y, numeric=numeric, groups=groups, batch=batch)
-    if whole.roles.covariates:
-        raise InputError(
-            "evaluate scores the features alone. For what they add to covariates, use analyze."
-        )
+    unused, whole = whole.roles.covariates, whole.with_columns({}, covariates=())
     data, design = labelled_design(whole, steps[0])
     outcome = design.labelled
     outcome.require_events()
@@ -163,7 +164,7 @@ def evaluate(
         n_samples=len(design),
         n_groups=design.n_groups,
         n_unlabelled=len(whole.samples) - len(design),
-        findings=design.findings,
+        findings=design.findings + (WITHOUT_COVARIATES,) * bool(unused),
         errors=errors,
         test_sets=read_only(test_sets),
         sample_names=data.sample_names,
