@@ -39,6 +39,7 @@ def read(file):
         ("vital_status", "Alive", "Dead", ()),
         ("OS_STATUS", "0:LIVING", "1:DECEASED", ()),
         ("DFS_STATUS", "0:DiseaseFree", "1:Recurred/Progressed", ()),
+        ("state", "alive", ["Dead", "dead.", "DEAD"] * 10, ()),
         ("state", "no recurrence", "recurrence", ()),
         ("censored", "censored", "death", ()),
         ("censored", 1, 0, 0),

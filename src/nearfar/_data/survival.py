@@ -139,7 +139,7 @@ def _understood(written: dict[str, str], name: str) -> set[str]:
     """Return the values that mean the event, or ask."""
     happened = {plain for plain in written if HAPPENED.fullmatch(_word(plain))}
     rest = [_word(plain) for plain in written if plain not in happened]
-    if len(happened) < 2 and all(map(NOT_YET.fullmatch, rest)):
+    if len({*map(_word, happened)}) < 2 and all(map(NOT_YET.fullmatch, rest)):
         return happened
     yes = next((pair[1] for pair in CODES if {*written} <= {*pair}), None)
     if yes and not REVERSED.search(key(name)):

@@ -63,7 +63,7 @@ def _named(data: Dataset, pattern: re.Pattern[str]) -> Iterator[tuple[int, Array
 
 
 def _is_time(values: Array) -> bool:
-    return len(np.unique(values[values > 0])) >= FEWEST_TIMES and np.mean(values < 0) < 0.1
+    return len(np.unique(values[values > 0])) >= FEWEST_TIMES and bool(np.mean(values < 0) < 0.1)
 
 
 def _is_event(values: Array) -> bool:

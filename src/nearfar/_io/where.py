@@ -84,7 +84,8 @@ def _meets(table: Table, text: str, options: Options) -> Array:
                 f"--where {text!r} compares numbers, but finds {examples(words)}. For words, "
                 f'list those to keep: "{name} in A,B".'
             )
-        return ORDER[relation](np.array([numbers[text] for text in texts]), numbers[value])
+        values = np.array([numbers[text] for text in (value, *texts)])
+        return ORDER[relation](values[1:], values[0])
     present = [text for text in dict.fromkeys(texts) if text]
     asked = [value] if "in" not in relation or value in present else _listed(value)
     matched = {text for one in asked for text in _matching(_unquoted(one), present, name)}
@@ -105,7 +106,8 @@ def _matching(value: str, present: list[str], name: str) -> list[str]:
         found = [text for text in present if as_number(text) == number]
     if not found:
         raise InputError(
-            f"No sample has {value!r} under {name}. For --where there is: {examples(present, 15)}."
+            f"No sample has {value!r} under {name}. For --where there is: "
+            f"{examples(present, 15) or 'no value'}."
         )
     return found
 

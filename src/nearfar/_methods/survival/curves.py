@@ -30,7 +30,7 @@ def baseline_hazard(risk: Array, time: Array, event: Array) -> tuple[Array, Arra
     times, at, events, _ = risk_sets(time, event)
     at_risk = np.cumsum(np.bincount(at, _hazard_ratios(risk))[::-1])[::-1]
     shares = np.linspace(0, 1, min(MOST_KNOTS, 2 + event.sum() // EVENTS_PER_KNOT))
-    quantiles = np.quantile(time[event], shares) if event.any() else []
+    quantiles: Any = np.quantile(time[event], shares) if event.any() else []
     rounded = [float(f"{knot:.2g}") for knot in quantiles]
     knots = np.unique(np.minimum([0, *rounded, times[-1]], times[-1]))
     return knots, np.r_[0, np.cumsum(events / at_risk)][np.searchsorted(times, knots, "right")]
