@@ -33,7 +33,20 @@ def exported_estimators(module):
 ESTIMATORS = exported_estimators(nearfar)
 
 
-@parametrize_with_checks(ESTIMATORS + exported_estimators(nearfar.preprocessing))
+class CoxOfTarget(nearfar.CoxRegression):
+    """scikit-learn's checks give one number a sample, which this takes for a time."""
+
+    def fit(self, X, y):
+        return super().fit(X, outcome_for(self, y))
+
+    def score(self, X, y):
+        return super().score(X, outcome_for(self, y))
+
+
+CHECKED = [CoxOfTarget() if type(e) is nearfar.CoxRegression else e for e in ESTIMATORS]
+
+
+@parametrize_with_checks(CHECKED + exported_estimators(nearfar.preprocessing))
 def test_scikit_learn_accepts(estimator, check):
     check(estimator)
 
@@ -56,6 +69,9 @@ def output(estimator, X):
 
 
 def outcome_for(estimator, y):
+    if isinstance(estimator, nearfar.CoxRegression) and y is not None:
+        rows = np.arange(len(y := np.abs(np.asarray(y).ravel()).astype(float)))
+        return np.c_[y + rows % 7 / 7, rows % 4 < 3]
     return y * 1.5 if is_regressor(estimator) else y
 
 

@@ -16,7 +16,7 @@ import nearfar
 from nearfar._cli.main import main
 from nearfar._data.replicates import find_design
 from nearfar._prove import nested
-from nearfar.preprocessing import Log, StandardizeSamples
+from nearfar.preprocessing import Impute, Log, StandardizeSamples
 
 QUICK = {"time_budget": 1e-9}
 
@@ -118,6 +118,14 @@ def test_which_columns_are_batches():
     assert batch_of(plain.assign(note=plain.kind.str.upper())) is None
     assert batch_of(plain.assign(note=plain.kind.mask(rng.random(100) < 0.1, "ill"))) is None
     assert batch_of(table.rename(columns={"q7": "leiden"})) is None
+    assert batch_of(table.rename(columns={"q7": "batch_label"})) == "batch_label"
+    codes = 1 + np.arange(100) % 11 + 11 * (table.q7 == "p")
+    assert batch_of(plain.assign(plate=codes)) == "plate"
+    stage = table.q7.where(table.kind == "ill")
+    for own in (stage, stage.fillna("none"), stage.mask(np.arange(100) == 4)):
+        assert batch_of(plain.assign(stage=own)) is None
+    slides = plain.assign(who=np.arange(100) % 20, slide=[f"s{i % 20}" for i in range(100)])
+    assert batch_of(slides, label="kind", groups="who") is None
     days = pd.Timestamp("2020-01-01") + pd.to_timedelta(
         np.arange(100) + 200 * (table.q7 == "p"), "D"
     )
@@ -173,6 +181,8 @@ def test_the_gain_is_what_the_features_add_to_the_covariates(goal, tmp_path):
     column = "risk" if goal == "survival" else "prediction"
     expected = pd.Series(result.model.predict(X, covariates=known), name=column)
     pd.testing.assert_series_equal(fresh.table[column], expected, check_dtype=False)
+    gap = nearfar.apply(result.model, X, covariates=known.mask(known == known.age[3]))
+    assert gap.table[column].isna().to_numpy().nonzero()[0].tolist() == [3]
     with pytest.raises(ValueError, match="needs the covariates age, grade"):
         result.model.predict(X)
     with pytest.raises(ValueError, match="grade must be one of"):
@@ -205,11 +215,24 @@ def test_a_rare_class_counts_as_much_as_a_common_one():
     assert tried > {"Logistic regression", "Linear SVM", "RBF SVM", "PLS-DA"}
 
 
-def test_three_positives_in_a_hundred_are_enough():
-    result = nearfar.analyze(*rare(100, 0.03, shift=4))
+@pytest.mark.parametrize("n", [100, 1000])
+def test_three_positives_are_enough(n):
+    result = nearfar.analyze(*rare(n, 3 / n, shift=4), **QUICK if n > 100 else {})
     assert "failed" not in {entry.status for entry in result.candidates}
     assert result.chosen == "Screened LDA"
     assert result.score > 0.9
+
+
+def test_a_class_that_the_validation_set_lacks_upsets_no_covariate():
+    X, y = rare(1100, 0.5, shift=2)
+    y[:3] = "odd"
+    known = {"smokes": np.arange(1100) % 3 == 0}
+    result = nearfar.analyze(X, y, covariates=known, **QUICK)
+    written = pd.DataFrame(known).astype(str)
+    assert (
+        min(result.details.accuracy, np.mean(result.model.predict(X, covariates=written) == y))
+        > 0.8
+    )
 
 
 @pytest.mark.parametrize("wanted", ["sensitivity", "specificity"])
@@ -227,9 +250,12 @@ def test_a_threshold_gives_the_rate_that_was_asked_for(wanted):
 def test_a_panel_reads_only_its_features_and_can_be_applied_by_hand(tmp_path):
     (X, y), (new, truth) = rare(80, 0.3, shift=1.5), rare(200, 0.3, 1, 1.5)
     X, new = 2 ** (X + 8), 2 ** (new + 8)
-    result = nearfar.analyze(X, y, max_features=4, preprocessing=[Log()])
+    result = nearfar.analyze(X, y, max_features=4, preprocessing=[Impute(), Log()])
     panel = result.details.panel
-    assert (sorted(panel.names), panel.after) == (["g0", "g1", "g2", "g3"], ("log2(x + 1)",))
+    assert (sorted(panel.names), panel.after) == (
+        ["g0", "g1", "g2", "g3"],
+        ("Impute()", "log2(x + 1)"),
+    )
     assert panel.scores[0] < panel.scores[panel.sizes == 4] == pytest.approx(result.score)
     result.save(tmp_path)
     applied = nearfar.apply(tmp_path / "model.nearfar", new[["g3", "g1", "g0", "g2"]], truth)
@@ -270,6 +296,9 @@ def test_a_second_cohort_counts_no_training_sample_and_reports_its_scale():
     assert (kinds(alone), kinds(both)) == (set(), {"in_training"})
     assert alone.auc == pytest.approx(roc_auc_score(truth, alone.table.probability_control))
     assert nearfar.apply(model, X, y).score is None
+    assert kinds(nearfar.apply(model, new, truth == "case")) == {"new_classes"}
+    two = nearfar.reduce(X.iloc[:, :2], y, method="lda").model
+    assert "unchecked" in kinds(nearfar.apply(two, X, y))
     for moved in (new + 1, new * 0.4):
         assert "shifted_scale" in kinds(nearfar.apply(model, moved))
 

@@ -82,7 +82,8 @@ def test_a_number_is_refused_by_name_or_else_is_harmless(name):
         for value in ABSURD * (numeric and option not in (*quick, "random_state")):
             changed = clone(model).set_params(**{option: value})
             with suppress(nearfar.InputError):
-                changed.fit(X, X[:, 0] if is_regressor(model) else Y)
+                y = np.c_[np.abs(X[:, 0]), np.ones(len(X))] if name == "CoxRegression" else Y
+                changed.fit(X, X[:, 0] if is_regressor(model) else y)
                 assert 0 < value < np.inf, f"{option}={value} was accepted"
 
 

@@ -48,7 +48,9 @@ def gives_samples_away(path):
     "method", [m for m in REDUCTIONS if "neural" not in m.path], ids=lambda method: method.name
 )
 def test_no_methods_model_holds_samples(method, tmp_path):
-    y = {"label": Y, "target": TABLE.sum(axis=1)}[method.needs[0]] if method.needs else None
+    outcomes = {"label": Y, "target": TABLE.sum(axis=1)}
+    outcomes["survival"] = pd.DataFrame({"time": outcomes["target"].rank(), "event": True})
+    y = outcomes[method.needs[0]] if method.needs else None
     result = nearfar.reduce(TABLE, y, method=method.name)
     written = {path.name for path in result.save(tmp_path)}
     assert not gives_samples_away(tmp_path / "model.nearfar")

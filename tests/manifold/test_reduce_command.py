@@ -51,6 +51,12 @@ def test_the_saved_model_gives_the_written_data(table, method):
     if METHODS[method].needs == ("target",):
         table["kind"], known = table["gene3"] * 2, ["--target", "kind"]
         table.to_csv("data.csv", index_label="sample")
+    y = table["kind"]
+    if METHODS[method].needs == ("survival",):
+        table["kind"] = np.random.default_rng(0).exponential(size=len(table))
+        y = pd.DataFrame({"time": table["kind"], "event": np.arange(len(table)) % 4 > 0})
+        table.assign(event=y.event).to_csv("data.csv", index_label="sample")
+        known = ["--time", "kind", "--event", "event"]
     run("--method", method, *known, *quick)
     expected = nearfar.load("out/model.nearfar").transform(table.drop(columns="kind"))
     if METHODS[method].gives == GRAPH:
@@ -58,10 +64,10 @@ def test_the_saved_model_gives_the_written_data(table, method):
         assert pd.read_csv("out/samples.csv")["sample"].tolist() == table.index.tolist()
     else:
         if "predictions" in METHODS[method].gives:  # Labelled samples are placed by other fits.
-            direct = nearfar.reduce(table.drop(columns="kind"), table["kind"], method=method)
+            direct = nearfar.reduce(table.drop(columns="kind"), y, method=method)
             np.testing.assert_allclose(direct.model.transform(direct.data), expected, atol=1e-6)
             expected = direct.embedding
-        np.testing.assert_allclose(reduced().drop(columns="kind"), expected, atol=1e-6)
+        np.testing.assert_allclose(reduced().filter(regex="^(?!kind|event)"), expected, atol=1e-6)
         assert reduced()["kind"].to_dict() == pytest.approx(table["kind"].to_dict())
 
 

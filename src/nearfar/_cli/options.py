@@ -39,7 +39,9 @@ def recorded_command(anonymous: bool = False) -> str:
     context = click.get_current_context()
     given = (item for v in context.params.values() for item in (v if isinstance(v, tuple) else [v]))
     paths = {value for value in given if isinstance(value, Path)}
-    hidden = {"--scheduler": "ADDRESS"} | ({"--ignore": "NAME"} if anonymous else {})
+    hidden = {"--scheduler": "ADDRESS"} | (
+        {"--ignore": "NAME", "--where": "TEST"} if anonymous else {}
+    )
     words = shlex.split(context.meta["command"])
     for at, word in enumerate(words[2:], start=2):
         flag, equals, value = word.partition("=") if word.startswith("--") else ("", "", word)

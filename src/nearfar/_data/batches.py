@@ -13,15 +13,17 @@ from nearfar._core.types import Array
 from nearfar._data.closeness import some_columns
 from nearfar._data.dataset import Dataset
 from nearfar._data.design import Design, paired
-from nearfar._data.following import Following, Variable, binned, categories, variables
+from nearfar._data.following import (
+    BATCH,
+    MISSING,
+    Following,
+    Variable,
+    binned,
+    categories,
+    variables,
+)
 from nearfar._data.outcome import MOST_CODES
 
-#: Headings that say "measured together". Any other column must show it by the data.
-BATCH = re.compile(
-    r"(.*[\W_])?(batch|plate|chip|slide|flow[\W_]?cell|lane|lot|run|cent(re|er)|scanner|instrument|"
-    r"(scan|run|processing|acquisition)[\W_]?da(te|y))[\W_]*(id|no|nr|number|name|code)?",
-    re.IGNORECASE,
-)
 #: Clusters and finer labels go with the outcome, and the data follow them, just as with a batch.
 #: Only the heading tells them apart.
 LABELLING = re.compile(
@@ -57,6 +59,10 @@ def with_batches(design: Design, data: Dataset, ids: re.Pattern[str]) -> Design:
     others = (
         [] if data.roles.batch is False else [v for v in variables(data) if v.name not in roles]
     )
+    # Where each set lies in one group, it is held out whole, and can teach a model nothing.
+    others = [
+        v for v in others if paired(v.codes, design.groups).max() > v.codes.max() or v.is_order
+    ]
     reasons = []
     if named := [v for v in others if BATCH.fullmatch(v.name) and _size(v) >= 2]:
         first = max(named, key=lambda v: ("batch" in v.name.lower(), _size(v)))
@@ -89,8 +95,10 @@ def _hidden(design: Design, data: Dataset, columns: list[Variable]) -> Variable 
 
 
 def _restates(variable: Variable, design: Design) -> bool:
-    """Tell whether the outcome settles it, or it only puts the samples in the outcome's order."""
+    """Tell whether the outcome settles it, or it only orders the samples or divides a class."""
     outcome, codes = design.labelled, variable.codes
+    if variable.levels and not outcome.numeric and _divides_a_class(variable, outcome.codes):
+        return True
     if variable.levels is None:
         lined_up = outcome.levels[np.argsort(codes, kind="stable")]
         return np.count_nonzero(np.diff(lined_up)) <= outcome.levels.max() < len(codes) / 3
@@ -101,6 +109,14 @@ def _restates(variable: Variable, design: Design) -> bool:
         np.diff(codes[np.argsort(pd.factorize(key, sort=True)[0], kind="stable")]) for key in keys
     )
     return any(np.count_nonzero(own) <= codes.max() for own in changes) and _settles(design, codes)
+
+
+def _divides_a_class(variable: Variable, classes: Array) -> bool:
+    """A stage or a subtype is empty for the controls, or has one value that is theirs alone."""
+    counts = pd.crosstab(classes, np.array(variable.levels)[variable.codes])
+    if MISSING in counts and (counts[MISSING] >= 0.9 * counts.sum(axis=1)).any():
+        return True
+    return bool((counts > 0).sum().max() == 1 == (counts > 0).sum(axis=1).min())
 
 
 def _settles(design: Design, codes: Array) -> bool:

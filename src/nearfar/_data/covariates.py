@@ -19,7 +19,7 @@ SAMPLES_PER_TERM = 4
 def coding_of(table: pd.DataFrame) -> dict[str, list[str] | None]:
     coding: dict[str, list[str] | None] = {}
     for name, column in table.items():
-        numbers = pd.to_numeric(column.astype(object), errors="coerce")
+        numbers = _numbers(column)
         words = column[numbers.isna()]
         if len(words) and numbers.nunique() > 10:
             raise InputError(
@@ -59,7 +59,7 @@ def coded(table: pd.DataFrame, coding: Coding) -> Array:
     for (name, levels), place in zip(coding.items(), at, strict=True):
         column = table.iloc[:, place].astype(object)
         if levels is None:
-            values = pd.to_numeric(column, errors="coerce").to_numpy(np.float64)[:, None]
+            values = _numbers(column).to_numpy(np.float64)[:, None]
             unusable = ~np.isfinite(values[:, 0])
         else:
             codes = match(_texts(column).tolist(), levels).at
@@ -77,3 +77,8 @@ def coded(table: pd.DataFrame, coding: Coding) -> Array:
 
 def _texts(column: pd.Series) -> Array:
     return column.astype(str).str.strip().str.removesuffix(".0").to_numpy(object)
+
+
+def _numbers(column: pd.Series) -> pd.Series:
+    truths = column.astype(str).str.lower().map({"true": 1.0, "false": 0.0})
+    return pd.to_numeric(column.astype(object), errors="coerce").astype(np.float64).fillna(truths)

@@ -111,7 +111,8 @@ class Design(BaseCrossValidator):
     def shares(self) -> Array:
         """The classes' shares in each row's batch, to which one average sample is added."""
         members, sizes = self.labelled.columns, np.bincount(self.strata)[self.strata, None]
-        return (sizes * (members - self.within(members)) + members.mean(axis=0)) / (sizes + 1)
+        counts = sizes * (members - self.within(members)) + members.mean(axis=0)
+        return np.maximum(counts / (sizes + 1), 1e-12)
 
     def pooled(self) -> "Design":
         return replace(self, batches=None)

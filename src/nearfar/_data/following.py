@@ -1,5 +1,6 @@
 """Whether something known of the samples goes with the outcome, and whether the data follow it."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,8 +13,16 @@ from nearfar._core.seeds import sample_indices
 from nearfar._core.types import Array
 from nearfar._data.dataset import Dataset
 from nearfar._data.design import Design, paired
-from nearfar._data.outcome import MOST_CODES, Outcome, one_spelling
+from nearfar._data.outcome import MOST_CODES, Outcome, is_numeric_target, one_spelling
 
+#: Headings that say "measured together". Any other column must show it by the data.
+BATCH = re.compile(
+    r".*batch.*|(.*[\W_])?(plate|chip|slide|flow[\W_]?cell|lane|lot|run|cent(re|er)|scanner|"
+    r"instrument|(scan|run|processing|acquisition)[\W_]?da(te|y))[\W_]*"
+    r"(id|no|nr|num|number|name|code|label)?",
+    re.IGNORECASE,
+)
+MISSING = "missing"
 #: The tests take up to so many rows and features, and permute them so often.
 MOST_ROWS, MOST_FEATURES, N_PERMUTATIONS = 600, 3000, 399
 #: A quantity is cut into up to so many bins, of at least so many samples.
@@ -54,6 +63,8 @@ def variables(data: Dataset) -> Iterator[Variable]:
         if not (count := column.astype(str).nunique()) > 1:
             continue
         few = count <= min(MOST_CODES, len(column) / 3)
+        if column.dtype.kind in "fiu" and not few and 2 * count <= len(column):
+            few = bool(BATCH.fullmatch(name)) or not is_numeric_target(column.dropna().to_numpy())
         if column.dtype.kind == "O" and 2 * count > len(column):
             column = pd.to_datetime(column.astype(str), errors="coerce", format="ISO8601", utc=True)
         if column.dtype.kind in "fiuM" and not few and name != data.roles.batch:
@@ -67,7 +78,7 @@ def variables(data: Dataset) -> Iterator[Variable]:
 
 
 def categories(name: str, column: pd.Series) -> Variable:
-    texts = column.astype(str).str.strip().str.removesuffix(".0").where(column.notna(), "missing")
+    texts = column.astype(str).str.strip().str.removesuffix(".0").where(column.notna(), MISSING)
     codes, levels = pd.factorize(one_spelling(texts.to_numpy(object))[0])
     return Variable(name, codes, tuple(levels))
 

@@ -114,8 +114,8 @@ def _with_covariates(data: Dataset, given: Any, labels: tuple[pd.Index | None, .
     if isinstance(given, str | list | tuple) and all(isinstance(name, str) for name in given):
         names = [given] if isinstance(given, str) else given
         return data.with_columns({}, covariates=tuple(names))
-    frame = as_frame(given)
-    if frame is None and not isinstance(given, pd.Series | dict):
+    frame = pd.DataFrame(given) if isinstance(given, dict) else as_frame(given)
+    if frame is None and not isinstance(given, pd.Series):
         values = pd.DataFrame(np.asarray(given)).rename(columns=lambda at: f"covariate {at + 1}")
     else:
         values = pd.DataFrame(aligned(given if frame is None else frame, "covariates", *labels))

@@ -86,7 +86,7 @@ def analyze(
     candidates : scikit-learn transformers, classifiers or regressors to try too; a list or a dict
     autoencoder : whether to try one; it needs the extra ``neural``
     max_features : the most features that the model may read
-    positive : the class that sensitivity is for; by default the second of two
+    positive : the class that sensitivity is for; by default that of two which is no control
     sensitivity, specificity : one of them, to set the threshold; else the classes weigh equally
     recall, n_neighbors : for "search", the share of so many true neighbours to keep
     n_components : for "visualize", 2 or 3

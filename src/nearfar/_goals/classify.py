@@ -19,15 +19,22 @@ from nearfar._methods.linear.penalized import MOST_SAMPLES, KernelClassifier, Pe
 from nearfar._methods.linear.screened_lda import ScreenedLDA
 from nearfar._prove.batches import less_cut
 from nearfar._prove.contest import Candidate
-from nearfar._prove.figures import ClassFigures, class_figures, positive_code, reliability, roc
+from nearfar._prove.figures import (
+    ClassFigures,
+    class_figures,
+    control_of,
+    positive_code,
+    reliability,
+    roc,
+)
 from nearfar._prove.links import Threshold
 from nearfar._prove.measures import class_weights
-from nearfar._prove.nested import HOLD_OUT_FROM, Prediction, Trial
+from nearfar._prove.nested import Prediction, Trial, holds_out
 from nearfar._prove.scoring import balanced_error
 from nearfar._report.panels import Lines, Panel, Table
 from nearfar._report.words import class_rows
 
-MOST_CLASSES_LISTED = 30
+MOST_CLASSES_LISTED, RATES = 30, ("sensitivity", "specificity")
 #: Samples squared times classes, up to which the methods that compare all pairs take seconds in
 #: cross-validation. A single split can afford twenty times as much.
 MOST_PAIRS = 2.5e6
@@ -50,6 +57,8 @@ class Classification(Predictive, ClassFigures):
     #: Held-out samples by true class (rows) and predicted class.
     confusion: Array
     by_class: tuple[ClassError, ...]
+    #: "sensitivity" or "specificity", with the share that the threshold was set for; or None.
+    threshold: tuple[str, float] | None
     #: The points of the ROC curves by name, and of the calibration curve.
     _roc: dict[str, tuple[Array, Array]] = field(metadata=BULKY, repr=False)
     _reliability: tuple[Array, Array] | None = field(metadata=BULKY, repr=False)
@@ -82,7 +91,7 @@ class Classify(Supervised):
             "pls": ("PLS-DA", "partial least squares (PLS-DA)"),
             None: ("RBF SVM", "a support vector machine with the RBF kernel"),
         }
-        once = self.task.design.n_groups >= HOLD_OUT_FROM
+        once = holds_out(self.task.design)
         slow = n > MOST_SAMPLES or n**2 * (k if k > 2 else 1) > MOST_PAIRS * (20 if once else 1)
         return [
             Candidate(name, (step,), f"predict with {words}").unless(
@@ -109,16 +118,23 @@ class Classify(Supervised):
             raise InputError(
                 f"A threshold parts two classes, and there are {len(classes)}. Use --where."
             )
-        if options.positive is None and str(classes[1]).lower() not in ("1", "1.0", "true"):
+        if options.positive is None and control_of(classes) is None:
             raise InputError(
                 f"Say which class is the positive one, with --positive: {examples(classes)}."
             )
-        return Threshold(int((positive == 1) == bool(options.sensitivity)), wanted)
+        code = int((positive == 1) == bool(options.sensitivity))
+        if (n := int(np.sum(self.task.design.codes == code))) / (n + 1) < wanted:
+            most = f"{n} samples of {classes[code]} can assure at most {n / (n + 1):.0%}"
+            self.caution("threshold", f"The threshold takes in every one of them, but {most}.")
+        return Threshold(code, wanted)
 
-    def per_sample(self, outputs: Array, decided: Array) -> dict[str, Array]:
-        each = zip(self._classes, self._probabilities(outputs).T, strict=True)
-        named = {"prediction": self._classes[decided.argmax(axis=1)]}
-        return named | {f"probability_{name}": own for name, own in each}
+    def per_sample(self, trial: Trial) -> dict[str, Array]:
+        merits, chances = trial.mean("outputs"), self._probabilities(trial)
+        named = {"prediction": self._classes[less_cut(merits, trial.mean("cut")).argmax(axis=1)]}
+        word, values = ("score", merits) if chances is None else ("probability", chances)
+        return named | {
+            f"{word}_{name}": v for name, v in zip(self._classes, values.T, strict=True)
+        }
 
     def details(self, prediction: Prediction, trial: Trial, **shared: Any) -> Classification:
         design, classes, merits = (
@@ -127,9 +143,7 @@ class Classify(Supervised):
             trial.mean("outputs"),
         )
         named = np.eye(len(classes))[less_cut(merits, trial.mean("cut")).argmax(axis=1)]
-        # Another library's model keeps its own probabilities, which are not these.
-        known = design.covariates is not None or all_ours(trial.winner.steps[-1:])
-        chances = self._probabilities(merits) if known else None
+        chances = self._probabilities(trial)
         positive = positive_code(classes, self.options.positive)
         figures = class_figures(
             design, named, merits, chances, positive, prediction.widening(trial)
@@ -154,6 +168,9 @@ class Classify(Supervised):
             classes=classes,
             confusion=confusion,
             by_class=by_class,
+            threshold=next(
+                ((name, own) for name in RATES if (own := getattr(self.options, name))), None
+            ),
             _roc={}
             if positive is None or design.coincides
             else {name: roc(design, own, positive) for name, own in curves.items()},
@@ -165,9 +182,13 @@ class Classify(Supervised):
     def _guesses(self) -> bool:
         return any(finding.kind == "chance" for finding in self.task.cautions)
 
-    def _probabilities(self, merits: Array) -> Array:
-        shares = self.task.design.labelled.columns.mean(axis=0)
-        return special.softmax(merits + np.log(shares), axis=1)
+    def _probabilities(self, trial: Trial) -> Array | None:
+        """Another library's model keeps its own probabilities, which would not be these."""
+        design = self.task.design
+        if design.covariates is None and not all_ours(trial.winner.steps[-1:]):
+            return None
+        shares = design.labelled.columns.mean(axis=0)
+        return special.softmax(trial.mean("outputs") + np.log(shares), axis=1)
 
     @staticmethod
     def worth(choice: Choice) -> str:
@@ -179,7 +200,12 @@ class Classify(Supervised):
                 f"Nothing beats guessing by more than {explained_by(choice)} would: the best "
                 f"labels {span}, and guessing gets {choice.baseline:.0%}"
             )
-        beside = "" if unreduced is None else f"{unreduced:.0%} with the data as it stands and "
+        if found.threshold:
+            rates = f"sensitivity {found.sensitivity:.0%} and specificity {found.specificity:.0%}"
+            aim = "At a threshold set for {} {:.0%}".format(*found.threshold)
+            return f"{aim}, this finds {found.positive} with {rates}, and so labels {span}"
+        raw = f"from raw neighbours{' with the covariates' * bool(found.covariates)}"
+        beside = "" if unreduced is None else f"{unreduced:.0%} {raw} and "
         area = "AUC {:.2f}, {:.2f} to {:.2f}".format(found.auc, *found.auc_interval)
         return f"This labels {span}, against {beside}{choice.baseline:.0%} by guessing ({area})"
 

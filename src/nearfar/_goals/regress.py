@@ -53,8 +53,8 @@ class Regress(Supervised):
         ridge = ScreenedRegressor("all", random_state=self.task.seed)
         return [Candidate("ridge", (ridge,), "predict with ridge regression")]
 
-    def per_sample(self, outputs: Array, decided: Array) -> dict[str, Array]:
-        return numbered_predictions(outputs)
+    def per_sample(self, trial: Trial) -> dict[str, Array]:
+        return numbered_predictions(trial.mean("outputs"))
 
     def details(self, prediction: Prediction, trial: Trial, **shared: Any) -> Regression:
         design, predicted = self.task.design.take(trial.tested), trial.mean("outputs")

@@ -80,7 +80,7 @@ class Supervised(Goal):
         """Return linear models for features that were selected already."""
 
     @abstractmethod
-    def per_sample(self, outputs: Array, decided: Array) -> dict[str, Array]:
+    def per_sample(self, trial: Trial) -> dict[str, Array]:
         """Return the columns of the table of held-out predictions."""
 
     @abstractmethod
@@ -114,7 +114,7 @@ class Supervised(Goal):
             trial,
             beats_guessing=stands.beats_guessing,
             features=leading_features(prediction, trial.winner),
-            predictions=self._table(trial, self.per_sample(outputs, decided)),
+            predictions=self._table(trial, self.per_sample(trial)),
             batch=batch_scores(tested, decided, outputs, left_out_outputs(prediction, trial)),
             panel=panel_of(prediction, trial, model) if trial.winner.panel else None,
             **self._gain(prediction, trial),
@@ -143,6 +143,8 @@ class Supervised(Goal):
                 f"It cannot tell the outcome from {found.batch.name}. {pooled} may be only that.",
             )
         worth, advice = cls.worth(choice), sentence(choice._winner.advice)
+        reduces = choice.embedding.shape[1] < choice.diagnosis.n_features
+        reduces &= not getattr(found, "threshold", None)
         if "ranks" in kinds:
             advice = sentence(f"only to rank samples, {choice._winner.advice}")
         elif not found.beats_guessing:
@@ -151,19 +153,18 @@ class Supervised(Goal):
             advice = (
                 f"Predict from {examples(found.covariates)}: no gain from the features is shown."
             )
-        elif choice._winner.steps and unreduced is not None and choice.score <= unreduced:
+        elif reduces and unreduced is not None and choice.score <= unreduced:
             worth += "; so reducing gives smaller data, not better predictions"
         return advice, " ".join(filter(None, [f"{worth}.", cls._beside(found), _gain(found)]))
 
     @staticmethod
     def tables(choice: Choice) -> dict[str, pd.DataFrame]:
         found: Predictive = choice.details
-        panel = (
-            {}
-            if found.panel is None or found.panel.table is None
-            else {"panel.csv": found.panel.table}
-        )
-        return {"predictions.csv": found.predictions} | panel
+        tables = {"predictions.csv": found.predictions}
+        if (panel := found.panel) and panel.table is not None:
+            steps = np.where(panel.table.feature.isin(panel.names), ", then ".join(panel.after), "")
+            tables["panel.csv"] = panel.table.assign(**{"first": steps} if panel.after else {})
+        return tables
 
     @classmethod
     def shared_panels(cls, choice: Choice) -> dict[str, Panel]:
@@ -309,6 +310,7 @@ class Supervised(Goal):
         n_compared = sum(entry.score is not None for entry in contest.entries.values())
         together = ", keeping each group of samples on one side" * design.grouped
         within = f" Scores and tests compared only samples of the same {design.batch_title}."
+        cut = " The threshold was set on cross-validated scores, inside the splits."
         joined = (
             f" The covariates ({examples(known, 20)}) entered an unpenalised regression, alone and "
             "together with the features' cross-validated score, on the same folds."
@@ -319,6 +321,7 @@ class Supervised(Goal):
             "whose model needs no training samples was preferred, then the fewest dimensions. "
             f"The chosen pipeline, refitted on all samples, was to {trial.winner.advice}."
             f"{within * (design.batches is not None)}{joined * bool(known)}"
+            f"{cut * bool(trial.link.cut)}"
         )
 
 

@@ -77,8 +77,8 @@ class Survival(Supervised):
     def panel_models(self) -> list[Candidate]:
         return self.models()[1:2]
 
-    def per_sample(self, outputs: Array, decided: Array) -> dict[str, Array]:
-        return {"risk": outputs[:, 0]}
+    def per_sample(self, trial: Trial) -> dict[str, Array]:
+        return {"risk": trial.mean("outputs")[:, 0]}
 
     def details(self, prediction: Prediction, trial: Trial, **shared: Any) -> Prognosis:
         design, risk = self.task.design.take(trial.tested), trial.mean("outputs")

@@ -250,7 +250,7 @@ def _from_format_1(kind: str, state: dict[str, Any]) -> dict[str, Any]:
     elif kind == "MatchFeatures":
         state |= {"positions_": None, "width_": None}
     elif kind == "OffDataCheck":
-        state |= {"sketches_": None, "repeat_radius_": 0.0}
+        state |= {"seen_": None, "cell_": 0.0}
     elif kind == "NeighborVote":
         votes = None if state["classes_"] is None else np.bincount(state["outcomes_"])
         state["priors_"] = None if votes is None else votes / votes.sum()

@@ -30,7 +30,6 @@ SHAPES = {
         "b": "shares_",
         "o": "slopes_ intercepts_",
         ".o": "covariate_weights_",
-        "..": "sketches_",
         "c|": "answer_",
         "nm": "samples_",
         "n": "distinct_ scales_ growth_",
@@ -44,7 +43,7 @@ SHAPES = {
         "pk": "projection_",
         "gk": "offsets_",
         "3": "limits_",
-        ".": "kept_ selected_ eigenvalues_ negative_eigenvalues_ residual_variance_",
+        ".": "seen_ kept_ selected_ eigenvalues_ negative_eigenvalues_ residual_variance_",
     }.items()
     for name in names.split()
 }
@@ -65,7 +64,7 @@ MAY_BE_ABSENT = (
     "positions_",
     "baseline_times_",
     "baseline_hazard_",
-    "sketches_",
+    "seen_",
 )
 NUMBERS = (
     "radius_",
@@ -76,7 +75,7 @@ NUMBERS = (
     "n_candidates_",
     "size_",
     "gamma_",
-    "repeat_radius_",
+    "cell_",
 )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from copy import copy
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -30,7 +31,9 @@ MARGIN = 1.5
 PERCENTILE = 99
 #: A training sample is known again by up to so many sums of its features, at most a third of them.
 #: That is done for up to so many samples.
-MOST_SUMS, MOST_SKETCHED = 8, 100_000
+MOST_SUMS, MOST_NOTED = 6, 20_000
+#: With these, a cell passes for one that was seen under once in 100,000 times.
+BITS_A_SAMPLE, N_MARKS, MIXER = 32, 8, np.uint64(0x9E3779B97F4A7C15)
 
 
 class MatchFeatures(OneToOneFeatureMixin, TransformerMixin, Estimator):
@@ -76,7 +79,7 @@ class OffDataCheck(OneToOneFeatureMixin, TransformerMixin, Estimator):
     a feature that hardly varied cannot decide alone.
     """
 
-    _saved = ("mean_", "weights_", "radius_", "sketches_", "repeat_radius_")
+    _saved = ("mean_", "weights_", "radius_", "seen_", "cell_")
     _streams = True
 
     def fit(self, X: MatrixLike, y: Any = None) -> Self:
@@ -88,31 +91,32 @@ class OffDataCheck(OneToOneFeatureMixin, TransformerMixin, Estimator):
         # A training sample is n/(n - 1) times as far from the mean of the others as from this one.
         left_out = self._distances(matrix) * matrix.shape[0] / (matrix.shape[0] - 1)
         self.radius_ = MARGIN * float(np.percentile(left_out, PERCENTILE))
-        self.sketches_: Array | None = None
-        self.repeat_radius_ = 0.0
+        self.seen_: Array | None = None
+        self.cell_ = 0.0
         return self
 
     def note_samples(self, X: Matrix, independent: Array) -> None:
         """Keep enough of the training samples to know them again, and too little to restore them.
 
-        Of new samples, one in a thousand at most comes within the radius by chance.
+        That is a Bloom filter of the cells in which their sums fall. The cells are so small that
+        about one new sample in a thousand at most comes near one by chance.
         """
-        if X.shape[1] < 3 or not 2 < len(independent) <= X.shape[0] <= MOST_SKETCHED:
+        if X.shape[1] < 3 or not 2 < len(independent) <= X.shape[0] <= MOST_NOTED:
             return
-        sketches = self._sketches(X)
-        gaps = KDTree(sketches[independent]).query(sketches[independent[:2000]], 2)[0][:, 1]
-        self.repeat_radius_ = float(np.quantile(gaps, 0.1) * 0.01 ** (1 / min(len(sketches.T), 2)))
-        self.sketches_ = sketches[np.argsort(sketches[:, 0])].astype(np.float32)
+        sums = self._sums(X)
+        gaps = KDTree(sums[independent]).query(sums[independent[:2000]], 2, p=np.inf)[0][:, 1]
+        self.cell_ = float(np.quantile(gaps, 0.1) * 0.01 ** (1 / min(len(sums.T), 2)))
+        if self.cell_ > 1e-9:  # Else different samples are equal by chance.
+            bits = np.zeros(2 ** (BITS_A_SAMPLE * len(sums)).bit_length(), dtype=bool)
+            bits[_marks(sums / self.cell_, len(bits))] = True
+            self.seen_ = np.packbits(bits)
 
     def repeats(self, X: MatrixLike) -> Array:
         """Flag the samples that were among the training samples, up to rounding."""
-        matrix = self._new_input(X)
-        if self.sketches_ is None:
-            return np.zeros(matrix.shape[0], dtype=bool)
-        near = KDTree(self.sketches_).query(
-            self._sketches(matrix), distance_upper_bound=self.repeat_radius_
-        )
-        return near[0] < self.repeat_radius_
+        places = self._sums(self._new_input(X)) / self.cell_
+        corners = product((-0.5, 0.5), repeat=places.shape[1])
+        bits = np.unpackbits(np.asarray(self.seen_))
+        return np.any([bits[_marks(places + at, len(bits))].all(axis=1) for at in corners], axis=0)
 
     def transform(self, X: MatrixLike) -> Matrix:
         return self._new_input(X)
@@ -127,7 +131,7 @@ class OffDataCheck(OneToOneFeatureMixin, TransformerMixin, Estimator):
         varied = padded[padded > least]
         return padded - min(least, np.median(varied if varied.size else padded) / 2)
 
-    def _sketches(self, X: Matrix) -> Array:
+    def _sums(self, X: Matrix) -> Array:
         """Each feature goes into one of the sums, with a sign that its position fixes."""
         at, count = np.arange(X.shape[1]), min(MOST_SUMS, X.shape[1] // 3)
         signs = np.where((at * at % 65521 * 40503) % 65536 < 32768, 1.0, -1.0)
@@ -136,6 +140,17 @@ class OffDataCheck(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     def _distances(self, X: Matrix) -> Array:
         return radii(X, self.mean_, np.sqrt(self.weights_))
+
+
+def _marks(places: Array, n_bits: int) -> Array:
+    """Return the (samples, ``N_MARKS``) bits of a Bloom filter that stand for their cells."""
+    state = np.zeros(len(places), dtype=np.uint64)
+    marks = []
+    cells = np.floor(places.clip(-1e15, 1e15)).astype(np.int64).view(np.uint64)
+    for part in (*cells.T, *np.arange(N_MARKS, dtype=np.uint64)):
+        state = (state ^ state >> 29) * MIXER + part + np.uint64(1)
+        marks.append((state * MIXER >> 32) % n_bits)
+    return np.transpose(marks[-N_MARKS:])
 
 
 def assemble_model(

@@ -40,7 +40,7 @@ from nearfar._io.inputs import as_dataset
 from nearfar._io.model import files_of, load
 from nearfar._io.writing import numbered_predictions, sample_table, write_array, write_tables
 from nearfar._methods.fitting import names_after, plain_output, require_unlogged, steps_of
-from nearfar._methods.steps import MatchFeatures
+from nearfar._methods.steps import MatchFeatures, OffDataCheck
 from nearfar._prove.batches import BatchScores
 from nearfar._prove.cohort import Cohort
 from nearfar._prove.figures import ClassFigures
@@ -55,6 +55,12 @@ IMPUTED = (
 )
 OFF_DATA = "Off the training data", "Do not trust their results; if most are, check the units."
 IN_TRAINING = "Among the training samples", "They count in no score, nor do their replicates."
+NO_COVARIATE = "No prediction, as a covariate is missing", "They count in no score."
+UNCHECKED = Finding(
+    "unchecked",
+    "This model cannot tell whether any of these samples were among its training samples.",
+    "If so, leave them out: they raise the score.",
+)
 GUESSES = Finding(
     "chance",
     "This model did no better than guessing on held-out samples, so its predictions and "
@@ -185,11 +191,14 @@ def apply(
         *_flagged("off_data", odd, data, *OFF_DATA),
         *shifted_scale(steps, data),
         *_flagged("in_training", seen, data, *IN_TRAINING),
+        *_flagged("covariates", _lack_covariates(data), data, *NO_COVARIATE),
     )
     result = Application(table, findings, data.notes)
     scored = data.labelled_rows[~unanswered[data.labelled_rows]]
     if data.y is None or not predicts or not len(scored):
         return result
+    if "in_training" not in found and any(isinstance(step, OffDataCheck) for step in steps):
+        findings += (UNCHECKED,)
     named = trained.positive if positive is None else positive
     cohort = Cohort.of(data.take(scored), found.iloc[scored], seen[scored])
     figures = cohort.figures(steps[-1], outputs, named) if cohort else {}
@@ -257,7 +266,13 @@ def _parts(steps: list[Any], data: Dataset, times: Any) -> Iterator[Any]:
     """Yield some rows at a time, with their results, coordinates, and names for those if they are
     still features. The steps read wide data by columns instead."""
     shares = feature_shares(steps) if fills_gaps(steps) else None
-    X, features, known = data.X, data.feature_names, data.covariates
+    X, features, known, lacking = (
+        data.X,
+        data.feature_names,
+        data.covariates,
+        _lack_covariates(data),
+    )
+    known = known if known is None else known.ffill().bfill()  # Their results are blanked.
 
     def part(X: Matrix, rows: slice, _: slice) -> tuple[Any, ...]:
         imputed = None if shares is None else imputed_share(X, shares)
@@ -265,10 +280,11 @@ def _parts(steps: list[Any], data: Dataset, times: Any) -> Iterator[Any]:
         given, seen = {} if known is None else {"covariates": known.iloc[rows]}, None
         for step in steps:
             flags += [step.off_data(X)] if hasattr(step, "off_data") else []
-            if data.y is not None and getattr(step, "sketches_", None) is not None:
+            if data.y is not None and getattr(step, "seen_", None) is not None:
                 seen = step.repeats(X)
             if step is last and hasattr(step, "predict"):
                 columns = _predicted(step, X, times, given)
+                columns = {name: _blanked(own, lacking[rows]) for name, own in columns.items()}
             X = step.transform(X) if hasattr(step, "transform") else X
         names = list(names_after(steps, features, X))
         # A predictor on all the features has no coordinates but the input itself.
@@ -285,6 +301,10 @@ def _parts(steps: list[Any], data: Dataset, times: Any) -> Iterator[Any]:
     if isinstance(X, Stored) and X.wide:
         return iter([part(X, slice(0, len(X)), slice(None))])
     return each_slab(part, X, by_columns=False)
+
+
+def _lack_covariates(data: Dataset) -> Array:
+    return data.samples[list(data.roles.covariates)].isna().to_numpy().any(axis=1)
 
 
 def _predicted(model: Any, X: Matrix, times: Any, given: dict[str, Any]) -> dict[str, Array]:

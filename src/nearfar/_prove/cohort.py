@@ -58,8 +58,10 @@ class Cohort:
     def _of_classes(self, names: list[str], predicted: Array, positive: Any) -> dict[str, Any]:
         given, findings = as_texts(np.asarray(self.data.y)).tolist(), self.design.findings
         at = match(given, names).at
-        if (at < 0).all():  # Other classes than the model's, as beside its clusters.
-            return {"findings": findings}
+        if (at < 0).all():
+            other = f"There is no score, as the model knows none of {examples(sorted({*given}))}."
+            known = f"Its classes are {examples(names)}. For a score, call the labels so."
+            return {"findings": (*findings, Finding("new_classes", other, known))}
         code = positive_code(np.array(names), positive)
         new = sorted({name for name, place in zip(given, at, strict=True) if place < 0})
         if new:

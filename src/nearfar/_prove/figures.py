@@ -1,5 +1,6 @@
 """What a reviewer asks of a classifier, for ``analyze``, ``evaluate`` and ``apply`` alike."""
 
+import re
 from dataclasses import KW_ONLY, field
 from typing import Any
 
@@ -21,6 +22,7 @@ from nearfar._prove.measures import class_weights, rate
 
 #: A calibration slope is taken to lie within about this of 1, where the samples cannot tell.
 SLOPE_DOUBT = 3.0
+CONTROL = re.compile(r"0|false|no|neg(ative)?|normal|controls?|ctrl|healthy|benign", re.IGNORECASE)
 
 
 class ClassFigures(Record):
@@ -54,10 +56,16 @@ class ClassFigures(Record):
     calibration_slope_interval: Interval | None = field(default=None, repr=False)
 
 
+def control_of(classes: Array) -> int | None:
+    """Return the place of the one class that is called a control, if there is one."""
+    found = [at for at, name in enumerate(as_texts(classes)) if CONTROL.fullmatch(name or "")]
+    return found[0] if len(found) == 1 else None
+
+
 def positive_code(classes: Array, positive: Any) -> int | None:
-    """Return the place of the named class; by default that of the second of two."""
+    """Return the place of the named class; by default, of two, the one that is no control."""
     if positive is None:
-        return 1 if len(classes) == 2 else None
+        return 1 - (control_of(classes) or 0) if len(classes) == 2 else None
     (at,) = match(as_texts([positive]).tolist(), as_texts(classes).tolist()).at
     if at < 0:
         raise InputError(

@@ -2,7 +2,7 @@
 and where it draws the line.
 
 The covariates and the features' output enter an unpenalised regression. That output is
-pre-validated (Tibshirani and Efron 2002): each sample's comes from a fit that did not see it.
+pre-validated: each sample's comes from a fit that did not see it.
 """
 
 from collections.abc import Callable

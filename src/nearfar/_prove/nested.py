@@ -27,8 +27,9 @@ from nearfar._prove.task import Task
 
 FEWEST_SAMPLES = 10
 #: From this many groups, one validation set and one test set are precise enough. Each is a fifth
-#: of the data, up to ``MOST_HELD`` samples.
-HOLD_OUT_FROM, MOST_HELD = 1000, 5000
+#: of the data, up to ``MOST_HELD`` samples. It also takes so many events, or samples outside the
+#: largest class.
+HOLD_OUT_FROM, MOST_HELD, ENOUGH_RARE = 1000, 5000, 100
 #: Multiplications of one fit, N·m·min(N, m), up to which so many folds and rounds take seconds.
 PLANS = ((7e7, 6, 2), (3e8, 6, 1), (np.inf, 5, 1))
 #: The tuned regressions for one target take about this many times as long as the classifiers.
@@ -94,6 +95,14 @@ def mean_over_rounds(rounds: list[list[tuple[Array, Array | float]]]) -> Array:
     return np.mean(list(map(lined_up, rounds)), axis=0)
 
 
+def holds_out(design: Design) -> bool:
+    """Tell whether one test set is precise enough, so that no cross-validation is needed."""
+    outcome = design.take(design.first).labelled
+    rare = len(outcome.y) - np.bincount(outcome.codes).max() * (not outcome.numeric)
+    rare = outcome.event.sum() if outcome.censored else rare
+    return design.n_groups >= HOLD_OUT_FROM and bool(rare >= ENOUGH_RARE)
+
+
 class Prediction:
     """The contest of a task that has an outcome."""
 
@@ -109,7 +118,7 @@ class Prediction:
             )
 
     def run(self) -> Trial:
-        return self._hold_out() if self.design.n_groups >= HOLD_OUT_FROM else self._nested()
+        return self._hold_out() if holds_out(self.design) else self._nested()
 
     def completed(self, candidate: Candidate, n_train: int) -> Candidate:
         """End a candidate in a vote of neighbours, unless its own last step predicts."""

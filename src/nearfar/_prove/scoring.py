@@ -168,6 +168,7 @@ def score_targets(design: Design, tested: Array, predicted: Array) -> TargetScor
     guess = targets[0] + (targets[~held] - targets[0]).mean(axis=0)
     pooled = [predicted[held] - targets[held], guess - targets[held]]
     own = pooled if design.batches is None else list(map(design.take(held).within, pooled))
+    own = [pooled[1]] * 2 if design.coincides else own  # Then it is no better than guessing.
     squares, lost = np.sum(np.square(own), axis=1), np.zeros(len(held))
     lost[held], (error, baseline) = (
         np.mean(own[0] ** 2, axis=1),

@@ -32,6 +32,7 @@ class Impute(Step):
     """
 
     _saved: ClassVar[tuple[str, ...]] = ("medians_",)
+    _by_feature = True
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -75,7 +76,6 @@ class DropMissing(Impute):
     """
 
     _saved = ("medians_", "kept_")
-    _by_feature = True
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Return the names of the features that are kept."""

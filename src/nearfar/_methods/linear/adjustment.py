@@ -25,7 +25,7 @@ class Adjustment(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """Subtract what the batches and covariates do to each feature, beside the outcome.
 
     "centre" takes their least-squares effects. "empirical-bayes" pulls each feature's toward those
-    of all features, and evens out the batches' spreads too (Johnson, Li and Rabinovic 2007).
+    of all features, and evens out the batches' spreads too, as ComBat does.
 
     Training samples are adjusted by their known batches. A new sample comes with no label and no
     batch: how much of each batch's shift it has is estimated from its own values. So a new batch

@@ -32,10 +32,10 @@ class Calibration:
 
 def softened_labels(codes: Array, n_classes: int, weight: float) -> Array:
     """Return (samples, classes): how far each sample counts for each class."""
-    doubt = (PSEUDO_COUNT / (weight * np.bincount(codes, minlength=n_classes) + 2 * PSEUDO_COUNT))[
-        codes, None
-    ]
-    return np.where(codes[:, None] == np.arange(n_classes), 1 - doubt, doubt / (n_classes - 1))
+    sizes = np.bincount(codes, minlength=n_classes)
+    doubt = (PSEUDO_COUNT / (weight * sizes + 2 * PSEUDO_COUNT))[codes, None]
+    others = doubt * (sizes > 0) / max(int(np.count_nonzero(sizes)) - 1, 1)
+    return np.where(codes[:, None] == np.arange(n_classes), 1 - doubt, others)
 
 
 def calibrate(scores: Array, design: Design, rows: Array) -> Calibration:
