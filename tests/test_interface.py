@@ -63,7 +63,8 @@ def test_each_command_gives_what_its_function_does(data):
     assert_same_table("cli/reduced.csv", reduction.table)
     applied = nearfar.apply(reduction.model, pd.read_csv("x.csv").iloc[:, ::-1], "kind")
     assert_same_table(io.StringIO(run("apply cli/model.nearfar x.csv")), applied.table)
-    assert applied.score == np.mean(applied.table.prediction == data.y)
+    assert (applied.table.prediction == data.y).all()
+    assert applied.table.in_training.all()
 
     run("analyze x.csv --time-budget 1e-9 --out cli --overwrite")
     result = nearfar.analyze(data, time_budget=1e-9)

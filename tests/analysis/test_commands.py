@@ -47,8 +47,8 @@ def folder(table):
     return table.parent / "out"
 
 
-def test_the_four_files_agree(table, folder):
-    assert {path.name for path in folder.iterdir()} == FILES
+def test_the_files_agree(table, folder):
+    assert {path.name for path in folder.iterdir()} == {*FILES, "predictions.csv"}
     summary = json.loads((folder / "summary.json").read_text())
     diagnosis = json.loads(run("diagnose", table, "--label", "label", "--json").stdout)
     assert (summary["format"], summary["diagnosis"]) == (1, diagnosis)
@@ -74,7 +74,7 @@ def test_the_report_in_a_browser(folder):
         assert "Diluted" in page.inner_text("#lead")
         assert page.evaluate("document.documentElement.scrollWidth") <= 375
         assert (
-            page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 5
+            page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 7
         )
         assert SCRIPT in page.inner_text("body")
         assert page.locator("script, b, i").count() == 0

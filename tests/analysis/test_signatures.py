@@ -183,6 +183,8 @@ def test_the_gain_is_what_the_features_add_to_the_covariates(goal, tmp_path):
     pd.testing.assert_series_equal(fresh.table[column], expected, check_dtype=False)
     gap = nearfar.apply(result.model, X, covariates=known.mask(known == known.age[3]))
     assert gap.table[column].isna().to_numpy().nonzero()[0].tolist() == [3]
+    loaded = nearfar.load(tmp_path / "model.nearfar")
+    assert_array_equal(loaded.predict(known.join(X)), expected)
     with pytest.raises(ValueError, match="needs the covariates age, grade"):
         result.model.predict(X)
     with pytest.raises(ValueError, match="grade must be one of"):

@@ -12,7 +12,6 @@ import nearfar
 from nearfar._compute.metrics import Metric
 from nearfar._data.design import Design
 from nearfar._data.outcome import Outcome
-from nearfar._prove.intervals import SHARED_TRAINING
 
 SIZES = st.lists(st.integers(1, 6), min_size=6, max_size=30)
 
@@ -125,7 +124,8 @@ def test_intervals_count_groups_and_not_rows():
     groups = np.arange(120) // 4
     X, y = rng().normal(size=(120, 10)) + 20 * (groups % 2)[:, None], groups % 2
     expected = stats.binomtest(30, 30).proportion_ci(method="wilson").low
-    n = 30 / SHARED_TRAINING**2  # With no errors, Wilson's interval starts at n/(n + z²).
+    widening = 1 + 0.45 / (1 + (30**0.5 / 8) ** 4)
+    n = 30 / widening**2  # With no errors, Wilson's interval starts at n/(n + z²).
     found = nearfar.analyze(X, y, groups=groups, time_budget=1e-9)
     assert found.interval[0] == pytest.approx(n / (n + stats.norm.ppf(0.975) ** 2))
     assert nearfar.evaluate("lda", X, y, groups=groups, n_splits=30).interval[1] == pytest.approx(

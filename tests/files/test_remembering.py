@@ -152,10 +152,11 @@ def test_no_result_rests_mostly_on_imputed_values(method, step, form):
     known.iloc[0, -1] = np.nan
     dims = None if method == "lda" else 2
     model = nearfar.reduce(known, Y, method=method, dims=dims, preprocessing=[step]).model
-    new = VALUES[:4].copy()
+    new = VALUES[:4] + 0.1  # Samples of the training data would count in no score.
     new[0], new[1, :2], new[2, 6:9] = np.nan, np.nan, np.nan  # The first two part the classes.
     result = nearfar.apply(model, form(new), Y[:4])
     results = result.table.drop(columns=["sample", "label", "imputed", "off_data"])
+    results = results.drop(columns="in_training", errors="ignore")
     assert results[:2].isna().all(axis=None)
     assert results[2:].notna().all(axis=None)
     assert list(result.table.off_data) == [True, True, False, False]
@@ -264,7 +265,7 @@ def test_a_shuffle_of_sparse_counts_is_noticed_and_another_class_is_not_taken_fo
 
 def test_targets_are_matched_by_name():
     targets = pd.DataFrame({"fat": TABLE.g0 + RNG.normal(size=40), "water": 100 - TABLE.g5})
-    nearfar.reduce(TABLE, targets, method="ridge").save("out")
+    nearfar.reduce(TABLE + 0.1, targets, method="ridge").save("out")
     predicted = nearfar.load("out/model.nearfar").predict(TABLE)
     each = r2_score(targets, predicted, multioutput="raw_values")
     turned, fat = targets[["water", "fat"]].rename(columns=str.title), targets.fat

@@ -59,7 +59,7 @@ class Variable:
 def variables(data: Dataset) -> Iterator[Variable]:
     """Yield the columns of the sample table that vary, and do not just name the rows."""
     for name, column in data.samples.drop(columns=data.y_names).items():
-        column, name = column.infer_objects(), str(name)
+        given, column, name = column, column.infer_objects(), str(name)
         if not (count := column.astype(str).nunique()) > 1:
             continue
         few = count <= min(MOST_CODES, len(column) / 3)
@@ -74,7 +74,7 @@ def variables(data: Dataset) -> Iterator[Variable]:
                 counts = column.dtype.kind == "M" or bool(steps.median() == steps.min() == 1)
                 yield Variable.ranked(name, ranks, counts)
         else:
-            yield categories(name, data.samples[name])
+            yield categories(name, given)
 
 
 def categories(name: str, column: pd.Series) -> Variable:

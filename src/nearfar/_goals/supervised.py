@@ -17,6 +17,7 @@ from nearfar._goals.panel import FeaturePanel, panel_candidates, panel_curve, pa
 from nearfar._goals.preparations import adjustments, derivatives, transformations
 from nearfar._goals.views import held_out_view
 from nearfar._io.writing import sample_table
+from nearfar._methods.combined import as_pipeline
 from nearfar._methods.selection import Screening
 from nearfar._prove.batches import BatchScores, batch_scores, left_out_outputs, less_cut
 from nearfar._prove.contest import Candidate, Contest
@@ -264,6 +265,7 @@ class Supervised(Goal):
             self.caution("chance", f"{GUESSING} The listed features may reflect chance alone.")
         elif not stands.beats_guessing:
             self.caution("ranks", RANKS)
+        model = as_pipeline(model.steps)
         fits = refits(whole.all_steps, task.stage, task.design, trial.splits)
         embedding = self.embedding(model)
         if projects(whole.all_steps):

@@ -140,9 +140,9 @@ def matched(data: Dataset, model: Any, as_is: bool) -> Dataset:
         same = names is not None and not getattr(first, "meaning_", None)
         return _by_position(data, wanted, quietly=same or data.given_names[1] is None)
     if data.given_names[1] is None or names is None or _is_counting(present, wanted):
-        if len(present) == getattr(first, "width_", None):  # A panel, among all the features.
+        if panel := len(present) == getattr(first, "width_", None):  # Among all the features.
             data = data.with_features(data.X[:, first.positions_], wanted)
-        return _by_position(data, wanted, quietly=data.from_array and not remembered(model).named)
+        return _by_position(data, wanted, quietly=panel and not remembered(model).named)
     if (nameless or as_is) and (match(wanted, present).at < 0).all():
         return _by_position(data, wanted, quietly=False)
     order, notes = match_features(wanted, present)

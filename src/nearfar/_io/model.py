@@ -26,7 +26,7 @@ from nearfar._core.types import Array
 from nearfar._data.meaning import Meaning
 from nearfar._io.gaps import guard
 from nearfar._io.model_shapes import require_chain, require_shapes
-from nearfar._methods.combined import opened
+from nearfar._methods.combined import WithCovariates, as_pipeline, opened
 from nearfar._methods.fitting import steps_of
 from nearfar._methods.registry import stored_class, stored_name
 
@@ -197,7 +197,7 @@ def encode(value: Any, arrays: list[Array]) -> Any:
         return {"tuple": encoded(list(value))}
     if isinstance(value, dict):
         return {"dict": encoded([list(pair) for pair in value.items()])}
-    if type(value) is Pipeline:
+    if type(value) in (Pipeline, WithCovariates):
         return {"pipeline": encoded([list(step) for step in value.steps])}
     name, state = stored_name(value), {}
     parameters = {key: encoded(item) for key, item in value.get_params(deep=False).items()}
@@ -223,7 +223,7 @@ def decode(node: Any, read_array: Callable[[int], Array], version: int = FORMAT)
             "dict": dict,
             "float": float,
             "objects": _objects,
-            "pipeline": lambda steps: Pipeline([(name, step) for name, step in steps]),
+            "pipeline": lambda steps: as_pipeline([(name, step) for name, step in steps]),
             "tuple": tuple,
         }
         return builders[tag](decoded(body))

@@ -120,7 +120,7 @@ def sample_table(
     known = dataset.outcomes
     headings = ["sample", *known, *results]
     columns = [
-        dataset.samples.index[rows].astype(str),
+        dataset.samples.index[rows].to_flat_index().map(str),
         *(y[rows] for y in known.values()),
         *results.values(),
     ]

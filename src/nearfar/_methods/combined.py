@@ -6,12 +6,16 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy import special
+from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 
+from nearfar._compute.sources import is_anndata
 from nearfar._compute.validation import as_frame
 from nearfar._core.errors import InputError, counted
 from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._data.covariates import Coding, coded, term_names
+from nearfar._data.dataset import Dataset
+from nearfar._data.joining import aligned, row_index
 from nearfar._methods.estimator import Estimator
 from nearfar._methods.linear.classifier import Deciding
 from nearfar._methods.survival.curves import survival_at
@@ -74,10 +78,7 @@ class Link:
 
 
 class Combined(Deciding, Estimator):
-    """A fitted predictor, whose output is recalibrated and joined with any covariates.
-
-    Give those as ``predict(X, covariates=table)``; ``nearfar.apply`` finds them by name.
-    """
+    """A fitted predictor, whose output is recalibrated and joined with any covariates."""
 
     _saved = (
         *("predictor_", "coding_", "slopes_", "covariate_weights_", "intercepts_"),
@@ -157,13 +158,43 @@ class Combined(Deciding, Estimator):
     def _outputs(self, X: Matrix, covariates: Any) -> Array:
         known = None
         if self.coding_:
-            frame = as_frame(covariates)
-            known = coded(pd.DataFrame(covariates if frame is None else frame), self.coding_)
+            known = coded(pd.DataFrame(covariates), self.coding_)
             if len(known) != X.shape[0]:
                 count = counted(X.shape[0], "sample")
                 raise InputError(f"There are {count}, but covariates for {len(known):,}.")
         link = Link(self.slopes_, self.covariate_weights_, self.intercepts_)
         return link(outputs_of(self.predictor_, X, self.classes_), known)
+
+
+class WithCovariates(Pipeline):
+    """A pipeline that ends in ``Combined``. It takes ``covariates=table``, joined by sample name,
+    or else finds them among the columns of ``X`` or of its sample table."""
+
+    def predict(self, X: MatrixLike, covariates: Any = None) -> Array:
+        return super().predict(X, covariates=_covariates_of(X, covariates))
+
+    @available_if(lambda self: hasattr(self[-1], "predict_proba"))
+    def predict_proba(self, X: MatrixLike, covariates: Any = None) -> Array:
+        return super().predict_proba(X, covariates=_covariates_of(X, covariates))
+
+
+def as_pipeline(steps: list[tuple[str, Any]]) -> Pipeline:
+    return (WithCovariates if steps and getattr(steps[-1][1], "coding_", None) else Pipeline)(steps)
+
+
+def known_of(X: Any) -> pd.DataFrame | None:
+    """Return the table in which the covariates of ``X`` would stand."""
+    return X.samples if isinstance(X, Dataset) else X.obs if is_anndata(X) else as_frame(X)
+
+
+def _covariates_of(X: Any, given: Any) -> pd.DataFrame | None:
+    if given is None:
+        return known_of(X)
+    return aligned(
+        pd.DataFrame(given if (frame := as_frame(given)) is None else frame),
+        "covariates",
+        row_index(X),
+    )
 
 
 def opened(steps: list[Any]) -> list[Any]:

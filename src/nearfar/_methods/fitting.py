@@ -21,6 +21,7 @@ from nearfar._core.errors import InputError
 from nearfar._core.types import Matrix
 from nearfar._data.dataset import Dataset
 from nearfar._data.design import Design
+from nearfar._methods.combined import WithCovariates
 from nearfar._methods.estimator import Estimator
 
 #: Options of scikit-learn's ridge that need its own leave-one-out formula.
@@ -34,7 +35,7 @@ def plain_output() -> Any:
 
 def steps_of(model: Any) -> list[Any]:
     """Return the estimators of a model in order, with pipelines opened out."""
-    if type(model) is not Pipeline:
+    if type(model) not in (Pipeline, WithCovariates):
         return [model]
     steps = [step for _, step in model.steps if step not in (None, "passthrough")]
     return [estimator for step in steps for estimator in steps_of(step)]

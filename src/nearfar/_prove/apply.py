@@ -15,7 +15,7 @@ import pandas as pd
 from nearfar._compute.slabs import each_slab
 from nearfar._compute.sources import is_anndata
 from nearfar._compute.stored import Stored
-from nearfar._compute.validation import as_frame, dense
+from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.files import PathLike, claim, staged_file
 from nearfar._core.records import BULKY, Finding
@@ -39,6 +39,7 @@ from nearfar._io.gaps import MOST_IMPUTED, feature_shares, fills_gaps, imputed_s
 from nearfar._io.inputs import as_dataset
 from nearfar._io.model import files_of, load
 from nearfar._io.writing import numbered_predictions, sample_table, write_array, write_tables
+from nearfar._methods.combined import known_of
 from nearfar._methods.fitting import names_after, plain_output, require_unlogged, steps_of
 from nearfar._methods.steps import MatchFeatures, OffDataCheck
 from nearfar._prove.batches import BatchScores
@@ -207,8 +208,7 @@ def apply(
 
 def _present(X: Any, names: list[str]) -> list[str]:
     """Return the columns of a table, or of its sample table, that have these names."""
-    known = X.samples if isinstance(X, Dataset) else X.obs if is_anndata(X) else as_frame(X)
-    columns = [] if known is None else [str(name) for name in known.columns]
+    columns = [] if (known := known_of(X)) is None else [str(name) for name in known.columns]
     return [columns[at] for at in match(names, columns).at if at >= 0]
 
 

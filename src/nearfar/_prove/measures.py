@@ -89,8 +89,8 @@ def rate(
     weights, codes = ratio(weights, weights.sum()), design.codes * sizes_given
     by_class = ratio(np.bincount(codes, weights * hits), np.bincount(codes, weights))
     influence = weights * (hits - by_class[codes])
-    count = float(ratio(1.0, weights @ weights))
-    return Estimate.of(design, float(weights @ hits), chance, influence, count)
+    count, value = float(ratio(1.0, weights @ weights)), float(weights @ hits)
+    return Estimate.of(design, round(value, 14), chance, influence, count)
 
 
 def balanced_accuracy(design: Design, merits: Array) -> Estimate:
