@@ -41,6 +41,9 @@ class Estimator(BaseEstimator):
     def _many_splits(self, X: Any, outcome: Outcome, test_sets: Array) -> Any:
         """Offer a way to fit many splits at once, as ``linear.many_splits`` does; or None."""
 
+    def _sibling(self, other: Any) -> Any:
+        """Offer ``other`` as fitted to the same data, if this fit has done that work; or None."""
+
     def _fit_input(self, X: MatrixLike, *, min_samples: int = 2, finite: bool = True) -> Matrix:
         """Validate training data, and note its features."""
         matrix = as_matrix(X, min_samples=min_samples, finite=finite, stored=self._streams)

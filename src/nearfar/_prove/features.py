@@ -53,7 +53,7 @@ def leading_features(prediction: Prediction, winner: Candidate) -> tuple[Feature
             return rows[:0]
 
     scores = importances(np.arange(len(task)))
-    n_refits = N_REFITS // min(np.size(prediction.outcome.y[0]), 2)  # A target costs a fit.
+    n_refits = N_REFITS // min(len(task.data.y_names), 2)  # Several targets, or times, cost more.
     parts = [np.flatnonzero(design.folds(3, rng) > 0) for _ in range(n_refits)]
     refits = thread_map(refitted, [p[sample_indices(len(p), MOST_ROWS, rng)] for p in parts])
     counts = np.bincount(np.concatenate(refits), minlength=len(scores))

@@ -5,6 +5,7 @@ from typing import Any
 
 from nearfar._core.types import Matrix
 from nearfar._data.design import Design
+from nearfar._methods.estimator import Estimator
 from nearfar._methods.fitting import fit_steps, through_steps
 from nearfar._methods.linear.pca import PCA
 
@@ -29,7 +30,11 @@ class Stage:
     def then(self, step: Any) -> "Stage":
         """Fit one more step. Only the last result is kept for reuse, since each can be large."""
         if self._last is None or self._last[0] is not step:
-            self._last = None
+            before, self._last = self._last and self._last[1].step, None
+            if isinstance(before, Estimator) and (fitted := before._sibling(step)):
+                parts = (through_steps([fitted], part) for part in (self.train, self.held))
+                self._last = step, Stage(next(parts), next(parts), self.design, fitted)
+                return self._last[1]
             plain = type(step) is PCA and step.center and not step.whiten
             shared = plain and isinstance(step.n_components, int)
             shared = shared and step.n_components <= SHARED_COMPONENTS

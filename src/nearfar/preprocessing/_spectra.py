@@ -1,7 +1,6 @@
 """Smoothing and derivatives along the axis of a spectrum."""
 
 import numpy as np
-from scipy import signal
 
 from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError, require_count
@@ -50,6 +49,8 @@ class SavitzkyGolay(Step):
             raise InputError(f"The window is wider than the data's {X.shape[1]} feature(s).")
 
     def _change(self, X: Matrix) -> Array:
+        from scipy import signal  # Slow to import.
+
         window = self.window or min(int(np.clip(X.shape[1] // 60, 5, 25)) | 1, X.shape[1])
         shape = window, min(2, window - 1), self.derivative
         return rewrite_rows(lambda rows: signal.savgol_filter(rows, *shape), X)

@@ -1,5 +1,6 @@
 """Cox's model of many features, tuned inside its training data."""
 
+from copy import copy
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
@@ -46,6 +47,8 @@ class Tuned(NamedTuple):
     penalty: float
     evidence: float = 0.0
     held_out: Array | None = None
+    #: Of a vote, each family's own weights.
+    parts: tuple[tuple[str, Array], ...] = ()
 
 
 class CoxRegression(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, LinearModel):
@@ -133,8 +136,12 @@ class CoxRegression(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin,
             else:
                 family = FAMILIES[self.model if fixed else "ridge"]
                 found = Tuned(family.weights(whole, np.array([fixed]), np.ones(1)), fixed)
-            self.coef_ = np.zeros(matrix.shape[1])
-            self.coef_[varied[whole.kept]] = found.weights * scale[whole.kept]
+
+            def coefficients(weights: Array) -> Array:
+                return np.bincount(varied[whole.kept], weights * scale[whole.kept], matrix.shape[1])
+
+            self.coef_ = coefficients(found.weights)
+            self._parts = {name: coefficients(weights) for name, weights in found.parts}
             self.mean_, self.offset_, self.penalty_ = moments.mean, np.array(0.0), found.penalty
             risk = self._project(matrix, self.coef_[:, None])[:, 0]
             if found.held_out is not None:  # Fitted risks put the events in too good an order.
@@ -162,6 +169,19 @@ class CoxRegression(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin,
         outcome = Outcome.of(outcome_of(X, y), len(risk), "survival")
         return harrell_c(outcome.time, outcome.event, risk)
 
+    def _sibling(self, other: Any) -> Any:
+        """A blend has fitted each of its parts, all but for their baseline hazards."""
+        model = getattr(other, "model", None)
+        same = type(other) is type(self) and other.get_params() == self.get_params() | {
+            "model": model
+        }
+        if not same or model not in self._parts:
+            return None
+        part = copy(self).set_params(model=model)
+        part.coef_ = self._parts[model]
+        del part.baseline_times_, part.baseline_hazard_
+        return part
+
     def _fixed_penalty(self) -> float | None:
         require_choice("model", self.model, [*FAMILIES, "blend"])
         if self.penalty == "auto":
@@ -181,9 +201,10 @@ class CoxRegression(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin,
     def _voted(self, whole: Cohort, folds: list[tuple[Array, Cohort]]) -> Tuned:
         names = list(FAMILIES) if self.model == "blend" else [self.model]
         tuned = [_tuned(FAMILIES[name], whole, folds) for name in names]
-        weights, penalties, evidence, held_out = map(np.array, zip(*tuned, strict=True))
+        weights, penalties, evidence, held_out, _ = map(np.array, zip(*tuned, strict=True))
         votes = special.softmax(evidence + np.log([PRIOR_SHARES[name] for name in names]))
-        return Tuned(votes @ weights, float(penalties[0]), held_out=votes @ held_out)
+        parts = tuple(zip(names, weights, strict=True))
+        return Tuned(votes @ weights, float(penalties[0]), 0.0, votes @ held_out, parts)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
