@@ -20,6 +20,7 @@ from nearfar._prove.measures import class_weights
 
 #: This ridge, on terms of unit spread, only settles terms that are constant or repeat each other.
 SETTLING = 1e-4
+FEWEST_OF_A_CLASS = 4
 #: Takes the design, outputs (or None) and standardised covariates. Returns the outputs' slopes,
 #: and the weights of the covariates and of a constant, as (terms + 1, columns).
 Regression = Callable[[Design, Array | None, Array], tuple[Array, Array]]
@@ -70,20 +71,32 @@ def logistic(
     design: Design, merits: Array | None, known: Array, *, from_shares: bool = True
 ) -> tuple[Array, Array]:
     """Without covariates the merits are only tempered, which changes no decision."""
-    (n, q), k = known.shape, design.labelled.columns.shape[1]
-    merits, weight = np.zeros((n, k)) if merits is None else merits, design.n_groups / n
+    members, q = design.labelled.columns, known.shape[1]
+    sizes, merits = members.sum(axis=0), 0 * members if merits is None else merits
+    # Some fits never saw a very rare class, so its merits say nothing of the final model's.
+    common = sizes >= min(FEWEST_OF_A_CLASS, np.sort(sizes)[-2])
+    rows, k, weight = (
+        members[:, common].any(axis=1),
+        int(common.sum()),
+        design.n_groups / len(design),
+    )
+    merits, known = (
+        merits[rows][:, common],
+        (np.c_[known, np.ones(len(known))] if q else known)[rows],
+    )
     spread = merits.std() or 1.0
-    known = np.c_[known, np.ones(n)] if q else known
-    by_class = np.einsum("nq,ck->qcnk", known, np.eye(k)[1:]).reshape(-1, n, k)
+    by_class = np.einsum("nq,ck->qcnk", known, np.eye(k)[1:]).reshape(-1, len(known), k)
     terms = np.concatenate([merits[None] / spread, by_class])
-    labels = softened_labels(design.codes, k, weight)
-    ridge = np.full(len(terms), SETTLING)
-    found = fit_softmax(terms[None], labels, from_shares * np.log(design.shares), ridge, weight)[0][
-        0
-    ]
-    weights, slope = np.zeros((q + 1, k)), found[0] / spread
-    weights[: known.shape[1], 1:] = found[1:].reshape(-1, k - 1)
-    return np.full(k, slope if q else min(slope, 1.0)), weights
+    labels = softened_labels(members[rows][:, common].argmax(axis=1), k, weight)
+    shares, ridge = (
+        from_shares * np.log(design.shares[rows][:, common]),
+        np.full(len(terms), SETTLING),
+    )
+    found = fit_softmax(terms[None], labels, shares, ridge, weight)[0][0]
+    own, weights, slope = np.zeros((q + 1, k)), np.zeros((q + 1, len(sizes))), found[0] / spread
+    own[: known.shape[1], 1:] = found[1:].reshape(-1, k - 1)
+    weights[:, common] = own - own.mean(axis=1, keepdims=True)
+    return np.full(len(sizes), slope if q else min(slope, 1.0)), weights
 
 
 def linear(design: Design, predicted: Array | None, known: Array) -> tuple[Array, Array]:

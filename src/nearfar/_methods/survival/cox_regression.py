@@ -179,7 +179,7 @@ class CoxRegression(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin,
             return None
         part = copy(self).set_params(model=model)
         part.coef_ = self._parts[model]
-        del part.baseline_times_, part.baseline_hazard_
+        part.baseline_times_ = part.baseline_hazard_ = np.full(1, np.nan)
         return part
 
     def _fixed_penalty(self) -> float | None:
