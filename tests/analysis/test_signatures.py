@@ -230,7 +230,7 @@ def test_three_positives_are_enough(n):
 
 def test_a_class_that_the_validation_set_lacks_upsets_no_covariate():
     X, y = rare(1100, 0.5, shift=2)
-    y[:3] = "odd"
+    y[:3], X.iloc[:3, 10:] = "odd", X.iloc[:3, 10:] + 3
     known = {"smokes": np.arange(1100) % 3 == 0}
     result = nearfar.analyze(X, y, covariates=known, **QUICK)
     written = pd.DataFrame(known).astype(str)

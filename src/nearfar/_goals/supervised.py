@@ -214,7 +214,8 @@ class Supervised(Goal):
             NOTHING, advice=NOTHING.advice + VOTE, reference=not self.neighbors_compete
         )
         if size is not None and size < task.data.X.shape[1]:
-            whole = [replace(c, reference=True) for c in (nothing, models[0])]
+            every = replace(models[0], name=f"{models[0].name}, on all features")
+            whole = [replace(c, reference=True) for c in (nothing, every)]
             panels = panel_candidates(task, size, self.panel_models())
             firsts = [c for c in transformations(task) if c.by_feature]
             prepared = [c.after(first) for first in firsts for c in (*panels, whole[1])]

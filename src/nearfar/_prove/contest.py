@@ -71,7 +71,7 @@ class CandidateScore(Record):
     ----------
     name, score, standard_error, n_dimensions
     status : "chosen", "compared", "dropped" (after a first, smaller trial), "skipped" or "failed"
-    reason : why it was dropped, was skipped or failed
+    reason : why it was dropped, was skipped, failed or could not win
     method : what ``reduce`` and ``evaluate`` call its last step, if they know it
     unreduced : whether it stands for doing nothing
     auc : for classes
@@ -97,7 +97,8 @@ class Contest:
         for c in candidates:
             if any(c.name == other.name for other in self.entries):
                 raise InputError(f"Two candidates are named {c.name!r}. Rename yours.")
-            facts = c.skipped, name_of(c.steps[-1]) if c.steps else None, c.unreduced
+            reason = c.skipped or "For comparison only." * c.reference
+            facts = reason, name_of(c.steps[-1]) if c.steps else None, c.unreduced
             status = "skipped" if c.skipped else "compared"
             self.entries[c] = CandidateScore(c.name, status, None, None, None, *facts)
         self.unreduced = next(c for c in self.entries if c.unreduced)
