@@ -159,7 +159,7 @@ class _Test:
             if self.nonlinear:
                 y = ratio(self.units.y, self.units.y.std(axis=0))
                 scores = np.array([distance_correlation(centred, y[order]) for order in orders])
-                # Shen, Panda and Vogelstein (2022): its tail is about chi-squared with 1 dof.
+                # Its tail is about chi-squared with 1 dof.
                 yield (n * scores + 1).clip(0) * (totals > 0)
                 continue
             columns, axes = self.basis.columns[orders.T].reshape(n, -1), self.units.nuisance
