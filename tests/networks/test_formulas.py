@@ -9,7 +9,7 @@ from sklearn import metrics
 
 from nearfar import infer_network
 from nearfar._networks.association import forward_selection
-from nearfar._networks.effects import partial_correlations
+from nearfar._networks.ranking import partial_correlations
 from nearfar._networks.statistics import centre_and_scale, moderate, q_values
 from nearfar.datasets import make_gene_network
 

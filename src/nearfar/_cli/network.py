@@ -17,14 +17,20 @@ EXISTING = click.Path(exists=True, path_type=Path)
 
 @click.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=PATH)
-@click.option("--perturbed", metavar="COL", help="The column naming each sample's perturbed gene.")
+@click.option("--perturbed", metavar="COL", help="The column of genes, guides, 'A+B' or drugs.")
 @click.option("--control", metavar="NAME", multiple=True, help="A label that marks wild types.")
+@click.option("--guides", metavar="FILE|COL", help="Each guide's gene; or the column of guides.")
+@click.option("--unmeasured", metavar="NAME", multiple=True, help="A gene outside the data; 'all'.")
+@click.option("--drug", metavar="NAME", multiple=True, help="A label that is a treatment.")
 @click.option("--wild-types", type=PATH, metavar="FILE", help="A further file, all wild types.")
 @click.option("--batch", metavar="COL", help="The column with each sample's batch.")
 @groups_option
 @click.option("--keep-depth", is_flag=True, help="Leave in each sample's depth, and raw counts.")
 @click.option("--regulators", type=PATH, metavar="FILE", help="Candidate regulators, one a line.")
 @click.option("--gold", type=EXISTING, metavar="FILE", help="Known edges, to score the result.")
+@click.option(
+    "--gold-complete", is_flag=True, help="All pairs that --gold leaves out are no edges."
+)
 @click.option("--fdr", default=0.05, metavar="Q", help="The false discovery rate. Default: 0.05.")
 @click.option(
     "--method",
@@ -41,7 +47,8 @@ def network(files: tuple[Path, ...], out: Path, **options: Any) -> None:
     """Find which genes regulate which, from knockouts, knockdowns or co-variation.
 
     The samples of all FILEs are joined. Without --perturbed, links come from co-variation and
-    have no direction. Writes report.html, edges.csv (for Cytoscape) and network.graphml.
+    have no direction. Single cells are pooled by replicate (--groups). Writes report.html,
+    edges.csv (for Cytoscape) and network.graphml; with perturbations also effects.csv.
     """
     from nearfar._networks.files import read_gene_list
     from nearfar._networks.result import OUTPUTS
@@ -52,19 +59,27 @@ def network(files: tuple[Path, ...], out: Path, **options: Any) -> None:
     gold, keep = options["gold"], options["keep"]
     if options["label"] or options["target"]:
         raise click.UsageError("Name the column of perturbed genes with --perturbed.")
-    if (wild or options["control"]) and not perturbed:
-        raise click.UsageError(f"{'--wild-types' if wild else '--control'} needs --perturbed.")
+    for name in ("wild_types", "control", "guides", "unmeasured", "drug"):
+        if options[name] and not perturbed:
+            raise click.UsageError(f"--{name.replace('_', '-')} needs --perturbed.")
+    if options["gold_complete"] and not gold:
+        raise click.UsageError("--gold-complete needs --gold.")
+    guides = options["guides"]
+    library = Path(guides) if guides and Path(guides).is_file() else None
     tables = [*files, *filter(None, [wild])]
     if len(set(tables)) < len(tables):
         raise InputError("A file is given twice, and its samples would count as replicates.")
     inputs = [path for table in tables for path in input_paths(table, options)]
-    require_writable([out / name for name in OUTPUTS], filter(None, [options["regulators"], gold]))
+    lists = filter(None, [options["regulators"], gold, library])
+    require_writable([out / name for name in OUTPUTS], lists)
     folder = claim(out, OUTPUTS, "nearfar network", inputs, options["overwrite"])
 
     genes = read_gene_list(options["regulators"]) if options["regulators"] else ()
 
     def read(path: Path, column: str | None) -> Any:
-        wanted = dict.fromkeys(filter(None, [column, options["batch"]]))
+        wanted = dict.fromkeys(
+            filter(None, [column, options["batch"], column and not library and guides])
+        )
         try:
             return load_data(path, options | {"genes": genes}, annotations=list(wanted))
         except InputError as error:
@@ -78,13 +93,18 @@ def network(files: tuple[Path, ...], out: Path, **options: Any) -> None:
         perturbed,
         wild_types=wild and read(wild, None),
         control=options["control"] or None,
+        guides=library or guides,
+        unmeasured=options["unmeasured"] or None,
+        drugs=options["drug"] or None,
+        groups=False if options["groups"] is False else None,
         batches=options["batch"],
         preprocessing=preprocessing_steps(options),
         n_features=int(keep) if keep and keep.isdecimal() else keep,
         random_state=options["seed"],
         **given(options, "method", "regulators", "fdr", "noise_aware", "keep_depth"),
     )
-    recovery, command = gold and result.evaluate(gold), recorded_command()
+    recovery = gold and result.evaluate(gold, complete=options["gold_complete"])
+    command = recorded_command()
     result.save(folder, recovery, title=examples(path.name for path in files), command=command)
 
     click.echo()
@@ -96,4 +116,5 @@ def network(files: tuple[Path, ...], out: Path, **options: Any) -> None:
         say(recovery_sentence(recovery))
     for note in (*result.notes, *(recovery.notes if recovery else ())):
         click.echo(f"Note: {shortened(note, len(note))}", err=True)
-    say(f"Wrote {', '.join(OUTPUTS)} to {out}. Open {out / OUTPUTS[0]} in a browser.")
+    written = OUTPUTS[: 3 + (result._found.effects is not None) + (result.guides is not None)]
+    say(f"Wrote {', '.join(written)} to {out}. Open {out / OUTPUTS[0]} in a browser.")

@@ -12,8 +12,8 @@ from nearfar._data.replicates import find_design
 from nearfar._methods.selection.sizes import RULES
 from nearfar._networks.depth import LEVELLED
 from nearfar._networks.experiment import Experiment
+from nearfar._networks.inference import Inference
 from nearfar._networks.ranks import Ranks, rank_genes
-from nearfar._networks.result import Inference
 from nearfar._networks.statistics import q_values, two_sided
 
 FEWEST_SAMPLES = 5

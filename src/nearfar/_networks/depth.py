@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from nearfar._compute.validation import dense
-from nearfar._core.types import Array, is_sparse
-from nearfar._networks.experiment import Experiment
+from nearfar._core.types import Array, InMemory, is_sparse
+from nearfar._data.design import paired
+from nearfar._networks.experiment import Experiment, summing
 from nearfar._networks.statistics import normal_scores
 from nearfar.preprocessing import Log, MedianOfRatios
 
@@ -15,8 +16,11 @@ FEWEST_GENES = 20
 #: A factor is the sample's own if this share of the genes rise with the others. A regulator that
 #: activates a third of all genes gives 2/3.
 MOST_GENES = 0.75
+#: Fewer repeated samples than this may happen to be equally deep.
+FEWEST_REPEATS = 8
 #: Depth is read from about so many genes.
 GAUGED_GENES = 500
+GAUGED_VALUES = 10**6
 #: Whole numbers that start above this are rounded intensities.
 LEAST_COUNT = 100
 #: A gene counts for the factor as if at least this share of its variance were its own.
@@ -58,23 +62,43 @@ def without_factor(profiles: Array, factor: Array) -> int:
 def at_equal_depth(experiment: Experiment) -> Experiment:
     """Normalise and log raw counts; of other data, even out the samples' levels if they differ."""
     X, varying = experiment.X, np.flatnonzero(experiment.varies)
-    if len(varying) < FEWEST_GENES:
+    if len(varying) < FEWEST_GENES or experiment.levelled:
         return experiment
     some = dense(X[:, varying[:: -(-len(varying) // GAUGED_GENES)]])
-    if 0 <= X.min() < LEAST_COUNT and not (some % 1).any():
+    if are_counts(X):
         X = Log(offset=1).fit_transform(MedianOfRatios().fit_transform(X))
         note = f"These are raw counts, so depth was taken out (median of ratios, log). {OVERRULE}"
-        X = X.tocsc() if is_sparse(X) else X
-        return replace(experiment, X=X, notes=[*experiment.notes, note])
-    if sample_factor(normal_scores(some, experiment.batches)) is None:
+        slopes, notes = 1 - 2.0 ** -np.asarray(X.mean(axis=0)).ravel(), [*experiment.notes, note]
+        return replace(experiment, X=X, log2=True, depth_slopes=slopes, notes=notes)
+    if (
+        sample_factor(normal_scores(_among_replicates(some, experiment), experiment.batches))
+        is None
+    ):
         return experiment
-    shifts, factors = _row_effects(some), np.ones(len(some))
+    shifts, slopes = _row_effects(some), np.ones(X.shape[1])
+    experiment = replace(experiment, notes=[*experiment.notes, LEVELLED])
     positive = some[:, (some > 0).all(axis=0)]
     if positive.shape[1] >= FEWEST_GENES:
         ratios = np.exp(_row_effects(np.log(positive)))
         if _spread(some / ratios[:, None]) < _spread(some - shifts[:, None]):
-            shifts, factors = np.zeros(len(some)), ratios
-    return replace(experiment, shifts=shifts, factors=factors, notes=[*experiment.notes, LEVELLED])
+            return replace(experiment, factors=ratios)
+    return replace(experiment, offsets=(shifts[:, None], slopes[None]), depth_slopes=slopes)
+
+
+def _among_replicates(values: Array, experiment: Experiment) -> Array:
+    """Depth differs between replicates too. A perturbation that moves most genes does not."""
+    groups = paired(experiment.perturbed + 1, experiment.batches)
+    sizes = np.bincount(groups)
+    if len(groups) - len(sizes) < max(FEWEST_REPEATS, len(sizes) / 2):
+        return values
+    values = values - values[0]
+    return values - (summing(groups, 1 / sizes[groups]) @ values)[groups]
+
+
+def are_counts(X: InMemory) -> bool:
+    values = X.data if is_sparse(X) else X
+    some = values[:: -(-values.size // GAUGED_VALUES)]
+    return bool(not (some % 1).any() and 0 <= X.min() < LEAST_COUNT)
 
 
 def _row_effects(values: Array) -> Array:

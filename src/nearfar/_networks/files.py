@@ -1,12 +1,13 @@
-"""Lists of genes and of known edges, read from files as people save them."""
+"""Lists of genes, guides and known edges, read from files as people save them."""
 
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nearfar._core.errors import InputError
+from nearfar._core.errors import InputError, examples
 from nearfar._core.types import Array
 from nearfar._io.formats.workbook import WORKBOOKS, sheet_grids
 from nearfar._io.source import ending, library_errors, read_text
@@ -14,6 +15,9 @@ from nearfar._io.text.grid import Grid, split_text
 from nearfar._io.text.layout import without_comments
 from nearfar._io.text.numbers import interpret
 from nearfar._io.vocabulary import GENE_ID, REGULATED, REGULATOR, says
+
+#: Libraries list a gene's symbol beside its id.
+TARGETED = re.compile(r"(target_?)?(gene|symbol|gene_?(symbol|name))|target")
 
 
 def read_gene_list(path: Path) -> list[str]:
@@ -56,6 +60,31 @@ def read_known_edges(path: Path, genes: list[str]) -> list[tuple[str, ...]]:
         }
         edges[:, 2] = [zeros.get(flag, flag) for flag in edges[:, 2]]
     return list(map(tuple, edges))
+
+
+def read_guide_table(path: Path, labels: list[str]) -> list[tuple[Any, Any]]:
+    return guide_pairs(_read_cells(path, " "), labels, str(path))
+
+
+def guide_pairs(cells: Array, labels: list[str], title: str) -> list[tuple[Any, Any]]:
+    """Return (guide, gene) from the column that holds most ``labels``, and that headed as genes."""
+    known = pd.DataFrame(cells).astype(str).isin(labels).to_numpy()
+    if cells.size and cells.shape[1] > 1:
+        guides = int(np.argmax([len(set(c[k])) for c, k in zip(cells.T, known.T, strict=True)]))
+        others = [at for at in range(cells.shape[1]) if at != guides]
+        above = cells[: max(known[:, guides].argmax(), 1)]
+        headed = [
+            at
+            for pattern in (TARGETED, GENE_ID, REGULATED)
+            for at in others
+            if any(says(pattern, str(heading)) for heading in above[:, at])
+        ]
+        if headed or len(others) == 1:
+            return list(zip(cells[:, guides], cells[:, (headed or others)[0]], strict=True))
+    raise InputError(
+        f"{title} must have a column of guides, such as {examples(labels, 2)}, and a column of "
+        "their genes. If there are more than two columns, head that one 'gene'."
+    )
 
 
 def _read_cells(path: Path, last_resort: str) -> Array:

@@ -1,27 +1,20 @@
-"""How far each gene would move in each condition by chance.
-
-Patterns that run through most genes in many experiments of a panel are removed first. A batch that
-nobody recorded looks like this. A cascade does not: it moves a minority of genes.
-"""
+"""How far each gene would move in each condition by chance."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage, special
-from scipy.sparse.linalg import lsqr
-from sklearn.utils.extmath import randomized_svd
 
 from nearfar._compute.blocks import column_blocks, row_blocks
 from nearfar._compute.threads import thread_map
 from nearfar._core.errors import InputError
 from nearfar._core.types import Array
 from nearfar._methods.selection.marginal import dof_of_spread, log_variance_bias, log_variance_noise
-from nearfar._networks.conditions import BLOCK_VALUES, Conditions
+from nearfar._networks.conditions import Conditions
+from nearfar._networks.patterns import centre_panel, unrecorded
 from nearfar._networks.statistics import (
-    CLIP,
     CLIPPED_EFFICIENCY,
     MAD_EFFICIENCY,
-    MAD_TO_SD,
     MOST_DOF,
     TIED,
     centre_and_scale,
@@ -41,6 +34,8 @@ FEWEST_FOR_OWN_SPREAD = 5
 #: A panel's noise is already calibrated, so one condition's is widened only where it stands out
 #: by three standard errors. That of a median of n values of t² is 2.33/√n of it.
 PANEL_TOLERANCE = 3 * 2.33
+#: Genes are compared in at most so many bands of like precision, each of at least so many.
+MOST_BANDS, BAND_GENES = 5, 60
 #: Noise with this many times the variance that replicates explain is worth telling the user of.
 NOTABLE = 4
 #: The prior of tails is estimated on this many genes, which is ample.
@@ -51,20 +46,6 @@ LIKE_GENES, SKEW_CLIP = 15, 3.0
 MOST_LEAN = 6.0
 #: Real effects alone give symmetric noise a skewness of up to about this.
 LEAST_SKEW = 0.25
-
-#: Patterns are sought in these numbers, until some are weak. If all are strong, the batches are
-#: so many that a gene's spread over the panel takes them in as noise.
-RANKS = (16, 100)
-#: A pattern must exceed the largest singular value of noise, √rows + √columns, by this factor.
-#: At 1.25 a hub was taken for a batch in 6 of 20 networks with large hubs; at 1.5, in one.
-MARGIN = 1.5
-#: One that rests on fewer experiments than this may be the work of a master regulator.
-FEWEST_EXPERIMENTS = 4
-#: With fewer genes, a cascade can easily move most of them.
-FEWEST_GENES = 50
-#: Each round uncovers weaker patterns. Two or three are usual.
-MOST_ROUNDS = 8
-HUBER_STEPS = 4
 
 
 @dataclass(frozen=True)
@@ -82,30 +63,46 @@ class Noise:
 
 
 def estimate_noise(conditions: Conditions) -> Noise:
-    """Use the replicates, the spread over a panel, or both. A panel is centred in place."""
-    if conditions.panel:
-        noise = _from_panel(conditions)
-        if noise.exact:
-            return noise
-        noise = _allow_for_skew(_allow_for_counts(noise, conditions), conditions)
-        checked = conditions.replicated or noise.n_hidden_batches
-        return _calibrated(noise, conditions, PANEL_TOLERANCE, hubs=not checked)
+    """Use the replicates, and the spread over the panel as far as it is trusted.
+
+    A panel is centred in place. The noise of responsive genes is left for the caller to give.
+    """
+    trust = conditions.trust
+    noise = _from_panel(conditions) if trust else _without_panel(conditions)
+    if noise.exact:
+        return noise
+    if 0 < trust < 1:
+        alone = _without_panel(conditions)
+        variances = trust * noise.variances + (1 - trust) * alone.variances
+        noise = replace(
+            noise, variances=variances, dof=1 / (trust / noise.dof + (1 - trust) / alone.dof)
+        )
+    noise = allow_for_ties(noise, conditions)
+    if conditions.rarity is not None:
+        allow_for_rises(noise.variances, conditions)
+    elif trust:
+        noise = _allow_for_skew(noise, conditions)
+    checked = conditions.replicated or noise.n_hidden_batches
+    return _calibrated(noise, conditions, trust * PANEL_TOLERANCE, hubs=trust == 1 and not checked)
+
+
+def _without_panel(conditions: Conditions) -> Noise:
     lone = len(conditions.size) if conditions.size.max() == 1 else 0
     # Two wild types say less of a gene's noise than a dozen unreplicated conditions do.
-    if conditions.pooled_dof > MAD_EFFICIENCY * lone * (lone >= FEWEST_FOR_OWN_SPREAD):
-        noise = _from_replicates(conditions, conditions.baseline_variance)
-        if not noise.variances.any():
-            raise InputError(
-                "All replicates are exact copies, so they say nothing about the noise. Give "
-                "separate measurements, or one sample for each condition."
-            )
-        return _calibrated(_allow_for_counts(noise, conditions), conditions, 0)
-    return _calibrated(_allow_for_counts(_from_few(conditions), conditions), conditions, 0)
+    if conditions.pooled_dof <= MAD_EFFICIENCY * lone * (lone >= FEWEST_FOR_OWN_SPREAD):
+        return _from_few(conditions)
+    noise = from_replicates(conditions)
+    if not noise.variances.any() and not conditions.trust:
+        raise InputError(
+            "All replicates are exact copies, so they say nothing about the noise. Give "
+            "separate measurements, or one sample for each condition."
+        )
+    return noise
 
 
 def _from_panel(conditions: Conditions) -> Noise:
     scale, patterns = centre_panel(conditions)
-    n_patterns, n_hidden = patterns.shape[1], _unrecorded(patterns, conditions)
+    n_patterns, n_hidden = patterns.shape[1], unrecorded(patterns, conditions)
     n_free = len(conditions.size) - 1 - n_patterns
     dof = CLIPPED_EFFICIENCY * n_free
     # A robust fit does not follow an outlier, so the fit's own error adds to it.
@@ -119,7 +116,7 @@ def _from_panel(conditions: Conditions) -> Noise:
         # A simulation without noise: most genes lie still. The effects set a least error.
         tiny = np.tile((TIED**2 * scale) ** 2, (len(conditions.size), 1))
         return Noise(tiny, np.full(len(tiny), MOST_DOF), n_hidden, exact=True)
-    replicates = _from_replicates(conditions, 0.0)
+    replicates = from_replicates(conditions, baseline=False)
     variances = replicates.variances
     within = variances.mean(axis=0)
     ratio = np.divide(scale**2, within, out=np.zeros_like(within), where=within > 0)
@@ -131,11 +128,12 @@ def _from_panel(conditions: Conditions) -> Noise:
     variances += np.maximum(spread - within, 0)
     variances *= inflation
     # Satterthwaite's rule: the replicates' uncertainty counts only for their share of the variance.
+    ratio = ratio[~conditions.responsive]
     share = np.mean(1 / np.maximum(ratio, 1))
     return Noise(variances, 1 / (share**2 / replicates.dof + 1 / dof), n_hidden, np.median(ratio))
 
 
-def _from_replicates(conditions: Conditions, baseline_variance: Array | float) -> Noise:
+def from_replicates(conditions: Conditions, baseline: bool = True) -> Noise:
     """Pool each gene's replicates, and lean on a condition's own as far as the tails are heavy."""
     own_dof = conditions.size - 1
     pooled_dof = float(conditions.pooled_dof)
@@ -143,9 +141,10 @@ def _from_replicates(conditions: Conditions, baseline_variance: Array | float) -
     prior_dof = _tail_dof(conditions, pooled)
     pooled, pooled_dof = moderate(pooled, pooled_dof, conditions.levels)
     variances = conditions.squares + prior_dof * pooled
-    variances /= ((prior_dof + own_dof) * conditions.size)[:, None]
-    for rows in row_blocks(variances):
-        variances[rows] += np.broadcast_to(baseline_variance, len(own_dof))[rows, None] * pooled
+    variances /= ((prior_dof + own_dof) * conditions.layout.weight)[:, None]
+    of_baseline = conditions.baseline_variance
+    for rows in row_blocks(variances) if baseline else ():
+        variances[rows] += of_baseline[rows, None] * pooled
     return Noise(variances, 1 / (1 / (prior_dof + own_dof) + 1 / pooled_dof))
 
 
@@ -153,14 +152,15 @@ def _tail_dof(conditions: Conditions, pooled: Array) -> float:
     """Measure how much more a gene's variance differs between conditions than normal noise's."""
     rows = np.flatnonzero(conditions.size > 1)
     genes = np.flatnonzero(np.sum((conditions.squares == 0)[rows], axis=0) <= MOST_TIES * len(rows))
-    if len(np.unique(conditions.gene[rows])) < 2 or len(genes) < 3:
+    if len(np.unique(conditions.source[rows])) < 2 or len(genes) < 3:
         return MOST_DOF
     genes = genes[np.argsort(pooled[genes], kind="stable")][:: -(-len(genes) // TAIL_GENES)]
     dof = conditions.size[rows, None] - 1
     squares = conditions.squares[np.ix_(rows, genes)]
     squares = np.maximum(squares, TIED_SHARE * _least_positive(squares))
     logs = np.log(squares / dof) - log_variance_bias(dof)
-    others = conditions.gene[rows, None] != genes  # A gene that is knocked out has no spread.
+    others = ~conditions.own()[np.ix_(rows, genes)]  # A gene that is knocked out has no spread.
+    others |= ~others.any(axis=0)
     deviations = logs - np.mean(logs, axis=0, where=others)
     spread = np.sum(deviations**2, where=others) / (others.sum() - len(genes))
     return dof_of_spread(spread - log_variance_noise(dof).mean(), MOST_DOF)
@@ -180,10 +180,10 @@ def _from_few(conditions: Conditions) -> Noise:
         spread, dof = np.zeros(np.size(moves)), MAD_EFFICIENCY * moves.sum()
         spread[moves] = np.exp(2 * trend(np.log(typical), conditions.levels[moves]))
     else:
-        scale = centre_and_scale(means, own)[1]
+        scale = centre_and_scale(means, own & ~own.all(axis=0))[1]
         dof = MAD_EFFICIENCY * len(means)
         spread, dof = moderate(scale**2, dof, conditions.levels)
-    variances = np.outer(1 + conditions.baseline_variance, spread)
+    variances = np.outer(1 / conditions.layout.weight + conditions.baseline_variance, spread)
     informative = (variances > 0) & ~own & (means != 0)
     if informative.any():
         # Deviations from a median of the same few values crowd around zero, so look further out.
@@ -191,11 +191,11 @@ def _from_few(conditions: Conditions) -> Noise:
     return Noise(variances, np.full(len(means), dof))
 
 
-def _allow_for_counts(noise: Noise, conditions: Conditions) -> Noise:
+def allow_for_ties(noise: Noise, conditions: Conditions) -> Noise:
     least = least_variances(conditions)
     for rows in row_blocks(noise.variances):
         block = noise.variances[rows]
-        np.maximum(block, least / conditions.size[rows, None], out=block)
+        np.maximum(block, least / conditions.layout.weight[rows, None], out=block)
     return noise
 
 
@@ -219,6 +219,13 @@ def least_variances(conditions: Conditions) -> Array:
     return floors
 
 
+def allow_for_rises(variances: Array, conditions: Conditions) -> None:
+    """Few counts vary more where they are higher. Make t² of each rise its Poisson deviance."""
+    for rows in row_blocks(variances) if conditions.rarity is not None else ():
+        rise = np.maximum(conditions.means[rows] * conditions.rarity, 1e-3)
+        variances[rows] *= rise**2 / (2 * ((1 + rise) * np.log1p(rise) - rise))
+
+
 def _allow_for_skew(noise: Noise, conditions: Conditions) -> Noise:
     """Widen the noise on the side of its long tail, as the Cornish-Fisher expansion does.
 
@@ -234,7 +241,7 @@ def _allow_for_skew(noise: Noise, conditions: Conditions) -> Noise:
 
     def skewness(columns: slice) -> Array:
         z = np.clip(scores(columns), -SKEW_CLIP, SKEW_CLIP)
-        z -= z.mean(axis=0)
+        z = (z - z.mean(axis=0)) * ~conditions.responsive[columns]
         squares = z * z
         return np.mean(squares * z, axis=0) / np.maximum(squares.mean(axis=0), 1e-12) ** 1.5
 
@@ -242,7 +249,7 @@ def _allow_for_skew(noise: Noise, conditions: Conditions) -> Noise:
     own = np.concatenate(thread_map(skewness, blocks))
     skew[order] = ndimage.uniform_filter1d(own[order], LIKE_GENES, mode="reflect")
     chance = 3 * np.sqrt(6 / len(means) / min(LIKE_GENES, len(skew)))
-    skew = np.where(np.abs(skew) > max(chance, LEAST_SKEW), skew, 0)
+    skew = np.where((np.abs(skew) > max(chance, LEAST_SKEW)) & ~conditions.responsive, skew, 0)
     for columns in blocks:
         lean = np.clip(skew[columns] * scores(columns), 0, MOST_LEAN)
         variances[:, columns] *= (1 + lean / 6) ** 2
@@ -261,20 +268,44 @@ def _calibrated(
 
     Without replicates ``hubs`` look like noisy samples, but leave a quarter of the genes still.
     """
-    inflated = []
-    for row, variances in enumerate(noise.variances):
-        genes = variances > 0
+    inflated, usual, bands = [], ~conditions.responsive, precision_bands(conditions)
+    for row, (means, variances) in enumerate(zip(conditions.means, noise.variances, strict=True)):
+        genes, dof = (variances > 0) & usual, noise.dof[row]
         if genes.sum() < FEWEST_TO_CALIBRATE:
             continue
-        t_squared = conditions.means[row, genes] ** 2 / variances[genes]
-        if hubs and _excess(t_squared, noise.dof[row], quantile=0.25) <= NOTABLE:
+        t_squared = means**2 / np.where(genes, variances, np.inf)
+        if hubs and _excess(t_squared[genes], dof, quantile=0.25) <= NOTABLE:
             continue
-        excess = _excess(t_squared, noise.dof[row])
-        if excess > 1 + tolerance / genes.sum() ** 0.5:
-            variances *= excess
+        excess, factors = excesses(t_squared, dof, genes, bands, tolerance)
+        variances *= factors
         if excess > NOTABLE:
             inflated.append(row)
     return replace(noise, inflated=tuple(inflated))
+
+
+def precision_bands(conditions: Conditions) -> list[Array]:
+    """Split the genes into bands whose replicates agree about equally well."""
+    order = np.argsort(conditions.squares.sum(axis=0), kind="stable")
+    n_bands = np.clip(len(order) // BAND_GENES, 1, MOST_BANDS)
+    return np.array_split(order, n_bands) if conditions.replicated else []
+
+
+def excesses(
+    t_squared: Array, dof: float, gauges: Array, bands: list[Array], tolerance: float
+) -> tuple[float, Array]:
+    """Return how far one condition's ``gauges`` exceed their noise, and a factor for each gene.
+
+    A batch moves all genes about equally far, which is more standard errors in the precise ones.
+    So a band that stands out from the rest gets a factor of its own.
+    """
+    excess = _excess(t_squared[gauges], dof)
+    overall = excess if excess > 1 + tolerance / np.count_nonzero(gauges) ** 0.5 else 1.0
+    factors = np.full(len(t_squared), overall)
+    for genes in bands:
+        if len(values := t_squared[genes[gauges[genes]]]) >= FEWEST_TO_CALIBRATE:
+            own, chance = _excess(values, dof), PANEL_TOLERANCE / len(values) ** 0.5
+            factors[genes] = own if own > max(1 + chance, excess * (1 + chance / 3)) else overall
+    return excess, factors
 
 
 def _excess(t_squared: Array, dof: float, quantile: float = 0.5) -> float:
@@ -282,83 +313,3 @@ def _excess(t_squared: Array, dof: float, quantile: float = 0.5) -> float:
     position = int(quantile * len(t_squared))
     expected = special.stdtrit(dof, (1 + quantile) / 2) ** 2
     return float(np.partition(t_squared, position)[position] / expected)
-
-
-def centre_panel(conditions: Conditions) -> tuple[Array, Array]:
-    """Take each gene's centre and the hidden batches out of ``conditions.means``, in place.
-
-    Returns each gene's remaining spread over the panel, and the conditions' orthonormal scores on
-    the patterns that were removed.
-    """
-    means = conditions.means
-    scale = _recentre(conditions)
-    if np.count_nonzero(scale) < FEWEST_GENES:
-        return scale, np.zeros((len(means), 0))
-    # The patterns found so far are scores @ loadings, in the units of the data.
-    scores, loadings = np.zeros((len(means), 0)), np.zeros((0, means.shape[1]))
-    for _ in range(MOST_ROUNDS):
-        found = _patterns(conditions, scale, scores, loadings)
-        if found.shape[1] == scores.shape[1] == 0:
-            break
-        # Removing only some of too many batches would leave heavy tails, so none are removed.
-        settled = found.shape[1] in (0, scores.shape[1])
-        means += scores @ loadings
-        scores, loadings = found, _robust_loadings(conditions, found)
-        means -= scores @ loadings
-        scale = _recentre(conditions)
-        if settled:
-            break
-    return scale, scores
-
-
-def _unrecorded(patterns: Array, conditions: Conditions) -> int:
-    """Count the patterns that are not just the error of a recorded batch's baseline."""
-    left = (lsqr(conditions.layout.per_batch, pattern)[3] ** 2 for pattern in patterns.T)
-    return round(sum(left))
-
-
-def _recentre(conditions: Conditions) -> Array:
-    def recentre(columns: slice) -> Array:
-        centre, scale = centre_and_scale(conditions.means[:, columns], conditions.own(columns))
-        conditions.means[:, columns] -= centre
-        return scale
-
-    return np.concatenate(thread_map(recentre, column_blocks(conditions.means, BLOCK_VALUES)))
-
-
-def _patterns(conditions: Conditions, scale: Array, scores: Array, loadings: Array) -> Array:
-    """Return orthonormal scores of the experiments on the patterns that are dense and strong."""
-    unit = np.where(scale > 0, scale, np.inf)
-    # Clipping the residuals hides the large, sparse effects of regulation.
-    table = conditions.means / unit
-    np.clip(table, -CLIP, CLIP, out=table)
-    table[np.arange(len(table)), conditions.gene] = 0
-    if len(loadings):
-        table += scores @ (loadings / unit)
-    table = table[:, scale > 0]
-    table -= table.mean(axis=0)
-    for rank in np.minimum(RANKS, min(table.shape) // 2):
-        left, strength, right = randomized_svd(table, int(rank), n_iter=3, random_state=0)
-        # The length of each pattern, had all genes the loading of the typical one.
-        dense = strength * MAD_TO_SD * np.median(np.abs(right), axis=1) * table.shape[1] ** 0.5
-        strong = dense > MARGIN * np.sqrt(table.shape).sum()
-        if not strong[-1]:
-            return left[:, strong & (1 / np.sum(left**4, axis=0) >= FEWEST_EXPERIMENTS)]
-    return left[:, :0]
-
-
-def _robust_loadings(conditions: Conditions, scores: Array) -> Array:
-    """Regress each gene on the scores, by Huber's method of modified residuals."""
-
-    def regress(columns: slice) -> Array:
-        own = conditions.own(columns)
-        values = np.where(own, 0, conditions.means[:, columns])
-        loadings = scores.T @ values
-        for _ in range(HUBER_STEPS):
-            residuals = values - scores @ loadings
-            centre, scale = centre_and_scale(residuals, own)
-            clipped = np.clip(residuals - centre, -CLIP * scale, CLIP * scale)
-            loadings += scores.T @ np.where(own, 0, clipped)
-        return loadings
-
-    return np.hstack(thread_map(regress, column_blocks(conditions.means, BLOCK_VALUES)))

@@ -18,9 +18,9 @@ from nearfar._compute.threads import thread_map
 from nearfar._core.types import Array
 from nearfar._data.design import Design
 from nearfar._networks.conditions import BLOCK_VALUES, PANEL, Conditions
-from nearfar._networks.effects import PATH_RATE
-from nearfar._networks.experiment import WILD_TYPE, Experiment
-from nearfar._networks.noise import Noise, least_variances
+from nearfar._networks.experiment import Experiment
+from nearfar._networks.noise import Noise, allow_for_rises, least_variances
+from nearfar._networks.pruning import PATH_RATE
 from nearfar._networks.statistics import moderate
 
 #: Shuffling stops once so many shuffled conditions have reached the cut-off (Besag and Clifford
@@ -39,9 +39,9 @@ def widened_by_shuffling(
     noise: Noise, conditions: Conditions, experiment: Experiment, rng: np.random.Generator
 ) -> Noise:
     """Widen ``noise.variances``, in place, until no shift is rarer than shuffling makes it."""
-    if conditions.panel and conditions.replicated and conditions.layout.by_median.all():
+    if conditions.trust == 1 and conditions.replicated and (conditions.shares == 1).all():
         conditions = _without_wild_types(conditions)
-    if conditions.pooled_dof < (PANEL if conditions.panel else 1):
+    if conditions.pooled_dof < max(PANEL * conditions.trust * (not conditions.replicated), 1):
         return noise
     if not (conditions.squares.any() or conditions.wild_squares.any()):
         return noise
@@ -86,9 +86,8 @@ def _widen(noise: Noise, means: Array, observed: Array, null: Array, n_null: int
 
 def _without_wild_types(conditions: Conditions) -> Conditions:
     """A panel is its own baseline. Its wild types may span batches that no replicates do."""
-    layout = conditions.layout
-    layout = replace(layout, wild=layout.wild[:0], wild_totals=layout.wild_totals[:, :0])
-    return replace(conditions, layout=layout, wild_squares=0 * conditions.wild_squares, wild_dof=0)
+    layout = replace(conditions.layout, wild=conditions.layout.wild[:0])
+    return replace(conditions, layout=layout, wild_squares=0 * conditions.wild_squares)
 
 
 def _statistic(conditions: Conditions, varies: Array, least: Array) -> Array:
@@ -99,7 +98,8 @@ def _statistic(conditions: Conditions, varies: Array, least: Array) -> Array:
     pooled = moderate(np.where(varies & np.isfinite(pooled), pooled, 0), dof, conditions.levels)[0]
     errors = conditions.squares / (DISCORD * np.maximum(size - 1, 1))
     np.maximum(errors, np.where(pooled > 0, np.maximum(pooled, least), np.inf), out=errors)
-    errors *= 1 / size + conditions.baseline_variance[:, None]
+    errors *= (1 / conditions.layout.weight + conditions.baseline_variance)[:, None]
+    allow_for_rises(errors, conditions)
     return np.abs(np.divide(conditions.means, np.sqrt(errors, out=errors), out=errors), out=errors)
 
 
@@ -112,19 +112,25 @@ def _shuffles(
     would be, and no effect could be shown. Each round overwrites the last.
     """
     layout, blocks = conditions.layout, column_blocks(experiment.X, BLOCK_VALUES)
-    strata = 2 * layout.batches + (experiment.perturbed == WILD_TYPE) * (not len(layout.wild))
+    strata = 2 * layout.batches + experiment.wild * (not len(layout.wild))
     design = Design(np.arange(len(strata)), batches=strata)
     means, squares = np.empty((2, *conditions.means.shape))
     wild_squares = np.empty_like(conditions.wild_squares)
 
     def deal(columns: slice) -> None:
         block = experiment.columns(columns) - conditions.centres[:, columns][layout.batches]
-        block[experiment.perturbed[:, None] == np.arange(columns.start, columns.stop)] = 0
-        pooled = layout.pool(block[order], np.zeros((len(conditions.centres), block.shape[1])))
+        block[experiment.sources.own(experiment.perturbed, columns)] = 0
+        if len(genes := np.flatnonzero(conditions.responsive[columns])) and not len(layout.wild):
+            block[:, genes] -= block[np.ix_(layout.mutants, genes)].mean(axis=0)
+        block = block[order]
+        if np.ptp(layout.weights):  # A row takes on the precision of the place that it is dealt to.
+            block *= np.sqrt(layout.weights[order] / layout.weights)[:, None]
+        centres = np.zeros((len(conditions.centres), block.shape[1]))
+        pooled = layout.pool(block, centres, conditions.shares[:, None])
         means[:, columns], squares[:, columns], wild_squares[columns] = pooled
 
     shuffled = replace(conditions, means=means, squares=squares, wild_squares=wild_squares)
     while True:
         order = design.permutations(1, rng)[0]
         thread_map(deal, blocks)
-        yield shuffled, layout.is_new(order)
+        yield shuffled, layout.is_new(order, bool((conditions.shares < 1).any()))

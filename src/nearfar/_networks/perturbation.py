@@ -1,130 +1,149 @@
-"""Edges from knockouts, knockdowns and overexpression."""
+"""Effects and edges from knockouts, knockdowns, overexpression and treatments."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from nearfar._compute.memory import require_memory
 from nearfar._core.errors import counted
-from nearfar._networks.conditions import PANEL, Conditions, summarize
-from nearfar._networks.effects import (
-    CLEAR,
-    Effects,
-    any_moved,
-    combine_strengths,
-    prune,
-    rank_pairs,
-)
-from nearfar._networks.experiment import WILD_TYPE, Experiment
-from nearfar._networks.noise import NOTABLE, Noise, estimate_noise
+from nearfar._core.types import Array
+from nearfar._networks import notes
+from nearfar._networks.conditions import Layout, summarize
+from nearfar._networks.controls import Comparison, compare, steady_responsive
+from nearfar._networks.effects import Effects, EffectTable, combine_strengths
+from nearfar._networks.experiment import Experiment
+from nearfar._networks.guides import guide_table
+from nearfar._networks.inference import Inference
+from nearfar._networks.noise import estimate_noise
 from nearfar._networks.permutation import widened_by_shuffling
-from nearfar._networks.result import Inference
-from nearfar._networks.statistics import q_values
+from nearfar._networks.pooling import guide_shifts
+from nearfar._networks.pruning import Pairs, any_moved, are_direct, prune
+from nearfar._networks.ranking import rank_pairs
+from nearfar._networks.statistics import q_values, two_sided
 
-#: Tables of perturbed genes × genes that are held at once, at the peak.
+#: Tables of perturbations × genes that are held at once, at the peak.
 TABLES = 10
 
 
 def from_perturbations(experiment: Experiment, rate: float, rng: np.random.Generator) -> Inference:
-    n_perturbed = len(np.setdiff1d(experiment.perturbed, WILD_TYPE))
+    n_perturbed = len(np.unique(experiment.perturbed[~experiment.wild]))
     require_memory(
         8 * TABLES * n_perturbed * experiment.genes.count,
         f"A network from {n_perturbed:,} perturbations of {experiment.genes.count:,} genes",
         "Leave out the genes that are hardly expressed",
     )
-    conditions = summarize(experiment)
+    if experiment.guide is not None:
+        values, every = experiment.columns(slice(None)), np.arange(len(experiment.weights))
+        guides = guide_shifts(experiment, values, every, experiment.weights)
+        experiment = replace(experiment, guides=guides)
+    layout = Layout.of(experiment)
+    experiment, comparison = compare(experiment, layout)
+    unsure, n_seen = (
+        _unsure(comparison, experiment, rate),
+        comparison.n_batches if comparison else 0,
+    )
+    responsive = universal = np.zeros(experiment.genes.count, dtype=bool)
+    variances = np.zeros((len(layout.size), 0))
+    if comparison:
+        responsive, universal = comparison.responsive, comparison.universal
+        variances = comparison.variances
+    del comparison
+
+    conditions = summarize(experiment, layout, responsive)
+    steady_responsive(conditions, variances)
     noise = estimate_noise(conditions)
-    effects = combine_strengths(conditions, noise, experiment.varies)
-    allowed = experiment.candidates[effects.genes]
+    noise.variances[:, responsive] = variances
+    effects = combine_strengths(conditions, noise, experiment)
+    allowed = experiment.candidates[effects.perturbed]
     n_tests = int(np.isfinite(effects.errors).sum(axis=1) @ allowed)
     # Shuffling only takes claims away, so it can be spared where there are none.
     if noise.inflated or any_moved(effects, n_tests, rate):
         del effects
         noise = widened_by_shuffling(noise, conditions, experiment, rng)
-        effects = combine_strengths(conditions, noise, experiment.varies)
-    notes = _notes(experiment, conditions, noise, effects)
+        effects = combine_strengths(conditions, noise, experiment)
+    said = notes.on_noise(experiment, conditions, noise, n_seen)
+    said += notes.on_transcripts(experiment, effects)
     del noise
+
     pairs = prune(effects, rate)
     wanted = np.flatnonzero(allowed[pairs.rows])
     q = q_values(pairs.p_values[wanted], n_tests)
-    rows, targets = pairs.rows[wanted[q <= rate]], pairs.targets[wanted[q <= rate]]
-    untested = experiment.candidates & experiment.varies
-    untested[effects.genes] = False
-    if untested.any():
-        # Another moved gene, whose own targets are unknown, could be the go-between.
-        unknown = pairs.moved & untested[pairs.targets]
-        n_unknown = np.bincount(pairs.rows[unknown], minlength=len(effects.genes))
-        doubtful = int(np.sum(n_unknown[rows] > untested[targets]))
-        notes.append(
+    kept, moved = wanted[q <= rate], _moved(effects, pairs, wanted, n_tests, rate)
+    rows, targets = pairs.rows[kept], pairs.targets[kept]
+    table = EffectTable(
+        effects,
+        rows=np.flatnonzero(allowed),
+        replicated=conditions.replicated,
+        log2=experiment.log2,
+        counts=_counts(experiment),
+        unsure=tuple(column[~moved[unsure[:2]]] for column in unsure),
+        suspect=np.nonzero(moved & universal),
+    )
+    marked = np.r_[table.unsure[0], table.suspect[0]]
+    if len(marked := marked[allowed[marked]]):
+        said.append(notes.on_doubts(experiment, effects.perturbed[marked]))
+    guide_rows = None if experiment.guides is None else guide_table(experiment.guides, table, moved)
+    said += [] if guide_rows is None else [notes.on_guides(guide_rows)]
+    candidates = experiment.candidates & experiment.live
+    direct = are_direct(effects, pairs, candidates)[kept]
+    if len(
+        untested := np.setdiff1d(np.flatnonzero(candidates[: len(universal)]), effects.perturbed)
+    ):
+        said.append(
             f"Only perturbed genes can appear as regulators, which leaves out "
-            f"{counted(int(untested.sum()), 'gene')}. {doubtful:,} of the "
-            f"{counted(len(rows), 'edge')} may be indirect, through one of those that moved too."
+            f"{counted(len(untested), 'gene')}. An edge may be indirect if one of those moved too."
         )
     scores = rank_pairs(conditions, effects, pairs)
-    low, high = conditions.size.min(), conditions.size.max()
-    sizes = str(low) if low == high else f"{low} to {high}"
-    parts = [
-        f"{n_perturbed:,} of {experiment.genes.count:,} genes perturbed"
-        + (" at two strengths" if len(conditions.gene) > n_perturbed else ""),
-        f"{sizes} replicates" if conditions.replicated else "no replicates",
-        counted(int(np.sum(experiment.perturbed == WILD_TYPE)), "wild type"),
-    ]
-    if experiment.batch_names:
-        parts.append(counted(len(experiment.batch_names), "batch", "batches"))
+    columns = {"q_value": q[q <= rate]} if conditions.replicated else {}
     return Inference(
-        design=", ".join(parts),
-        regulators=effects.genes[allowed],
+        design=notes.design(experiment, conditions),
+        regulators=effects.perturbed[allowed],
         scores=scores if allowed.all() else scores[allowed],
-        sources=effects.genes[rows],
+        sources=effects.perturbed[rows],
         targets=targets,
         signs=np.sign(effects.shifts[rows, targets]) * effects.direction[rows],
         directed=np.ones(len(rows), dtype=bool),
-        q_values=q[q <= rate] if conditions.replicated else None,
-        notes=notes,
+        columns=columns
+        | {
+            "direct": direct,
+            "effect": table.in_units(effects.shifts[rows, targets], rows, targets),
+            "maybe_batch": universal[targets],
+        },
+        effects=table,
+        guides=guide_rows,
+        notes=said,
     )
 
 
-def _notes(
-    experiment: Experiment, conditions: Conditions, noise: Noise, effects: Effects
-) -> list[str]:
-    notes = []
-    if not conditions.replicated:
-        notes.append(
-            "Most perturbations have no replicates, so an effect cannot be told from a stray "
-            "measurement, and there are no q-values. Real data nearly always has strays, which "
-            "pass for edges. Take these as candidates, and repeat the best."
-        )
-    if noise.n_hidden_batches:
-        notes.append(
-            f"Removed {counted(noise.n_hidden_batches, 'pattern')} that ran through most genes in "
-            "many experiments, as batch effects do. If you know the batches, give them (--batch)."
-        )
-    if noise.unexplained > NOTABLE:
-        notes.append(
-            f"The typical gene varies {noise.unexplained**0.5:.1f} times as widely between "
-            "experiments as its replicates explain, which hides weak edges. If the samples were "
-            "processed in batches, give them (--batch)."
-        )
-    if noise.inflated:
-        genes = np.unique(conditions.gene[list(noise.inflated)])
-        notes.append(
-            f"Most genes moved when {experiment.named(genes)} was perturbed. A batch effect or "
-            "sick cells do that too, so only shifts well beyond the typical gene's count there."
-        )
-    if not conditions.panel and not np.any(experiment.perturbed == WILD_TYPE):
-        notes.append(
-            f"With no wild types and under {PANEL} perturbed genes, the baseline is the median "
-            "sample. It is wrong for any gene that most of the perturbations move."
-        )
-    risen = effects.genes[effects.own_t > CLEAR]
-    unmoved = effects.genes[(np.abs(effects.own_t) <= CLEAR) & experiment.varies[effects.genes]]
-    if len(risen):
-        notes.append(
-            f"The transcript of {counted(len(risen), 'perturbed gene')} rose, which was read as "
-            f"overexpression: {experiment.named(risen)}. If any was a knockout, reverse its signs."
-        )
-    if len(unmoved):
-        notes.append(
-            f"The transcript of {counted(len(unmoved), 'perturbed gene')} did not clearly fall: "
-            f"{experiment.named(unmoved)}. If it is well expressed, check the label. The signs "
-            "assume a loss of function."
-        )
-    return notes
+def _counts(experiment: Experiment) -> tuple[Array, float, Array] | None:
+    if not experiment.added:
+        return None
+    weights, mutants = experiment.weights, ~experiment.wild
+    rows = np.unique(experiment.perturbed[mutants], return_inverse=True)[1]
+    cells = experiment.n_cells * np.bincount(rows, weights[mutants]) / weights.sum()
+    return experiment.mean_counts, experiment.added, 0.5 / cells
+
+
+def _moved(effects: Effects, pairs: Pairs, wanted: Array, n_tests: int, rate: float) -> Array:
+    """Mark the effects (perturbations, genes) that are significant before pruning."""
+    at, moved = (pairs.rows[wanted], pairs.targets[wanted]), np.zeros(effects.shifts.shape, bool)
+    p_values = two_sided(effects.shifts[at] / effects.errors[at], effects.dof[at[0]])
+    moved[at] = q_values(p_values, n_tests) <= rate
+    return moved
+
+
+def _unsure(
+    comparison: Comparison | None, experiment: Experiment, rate: float
+) -> tuple[Array, ...]:
+    """Return the effects that replicates agree on, where a batch cannot be ruled out."""
+    if comparison is None or not comparison.doubtful.any():
+        return (*np.zeros((2, 0), dtype=np.intp), *np.zeros((3, 0)))
+    effects = combine_strengths(comparison.conditions, comparison.noise, experiment)
+    rows = np.flatnonzero(
+        np.isin(effects.perturbed, comparison.conditions.source[comparison.doubtful])
+    )
+    p_values = two_sided(effects.shifts[rows] / effects.errors[rows], effects.dof[rows, None])
+    small = np.nonzero(p_values <= rate)
+    q = q_values(p_values[small], int(np.isfinite(effects.errors).sum()))
+    at = rows[small[0][q <= rate]], small[1][q <= rate]
+    return *at, effects.shifts[at], effects.errors[at], q[q <= rate]

@@ -12,8 +12,9 @@ from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError, counted
 from nearfar._core.types import Array, is_sparse
 from nearfar._methods.selection.sizes import screen_size
-from nearfar._networks.experiment import WILD_TYPE, Experiment
-from nearfar._networks.result import Inference
+from nearfar._networks.experiment import Experiment
+from nearfar._networks.genes import WILD_TYPE
+from nearfar._networks.inference import Inference
 
 #: Singular values and weights below this, on standardised data, are rounding error.
 NEGLIGIBLE = 1e-7
@@ -26,10 +27,15 @@ def by_sensing(
 ) -> Inference:
     """Regress each perturbed gene on the others, over its own mutants and as many wild types."""
     blocks = _blocks(experiment)
-    regulators = np.intersect1d(
-        experiment.perturbed, np.flatnonzero(experiment.candidates & experiment.varies)
-    )
+    regulators = np.intersect1d(experiment.perturbed, np.flatnonzero(_usable(experiment)))
     n_genes = experiment.genes.count
+    others = np.unique(experiment.perturbed[experiment.perturbed >= n_genes])
+    left_out = (
+        "The paper's methods need one measured gene for each perturbation, which leaves out "
+        f"{experiment.named(others)}. The method 'auto' takes them."
+    )
+    if len(others) and not len(regulators):
+        raise InputError(left_out)
     job = f"A network from {len(regulators):,} perturbations of {n_genes:,} genes"
     require_memory(16 * len(regulators) * n_genes, job, "List fewer regulators (--regulators)")
     X = experiment.X.tocsr() if is_sparse(experiment.X) else experiment.X
@@ -59,7 +65,10 @@ def by_sensing(
         signs=np.sign(weights[rows, targets]),
         scores=np.abs(weights),
         directed=np.ones(len(rows), dtype=bool),
-        notes=[f"{fault} For edges to follow up, use the method 'auto'."],
+        notes=[
+            f"{fault} For edges to follow up, use the method 'auto'.",
+            *[left_out][: len(others)],
+        ],
     )
 
 
@@ -137,6 +146,10 @@ def _recover(values: Array, genes: Array, mutant: Array, size: int, rate: float 
     return weights
 
 
+def _usable(experiment: Experiment) -> Array:
+    return experiment.candidates & experiment.sources.extended(experiment.varies, False)
+
+
 def _blocks(experiment: Experiment) -> list[tuple[Array, Array]]:
     """Return blocks of genes (g,) and their rows (g, N): their mutants and as many wild types.
 
@@ -154,7 +167,7 @@ def _blocks(experiment: Experiment) -> list[tuple[Array, Array]]:
     shares, order = np.minimum(np.maximum(sizes, 2), len(wild)), np.argsort(mutants[starts])
     first_wild = np.empty_like(shares)
     first_wild[order] = np.cumsum(shares[order]) - shares[order]
-    wanted = (experiment.candidates & experiment.varies)[genes]
+    wanted = _usable(experiment)[genes]
     if np.any(too_few := wanted & (sizes + shares < 3)):
         raise InputError(
             "The paper's methods need at least 3 mutants and wild types for each gene, but there "

@@ -18,6 +18,7 @@ import nearfar
 from nearfar._core.errors import counted
 from nearfar._core.files import naming
 from nearfar._core.types import Array
+from nearfar._report.heat import HeatWords, heat_plot
 from nearfar._report.page import render
 from nearfar._report.style import BLACK, BLUE, GREY, RED, Plot, new_figure, shortened, styled
 
@@ -32,6 +33,9 @@ LISTED_EDGES = 25
 DRAWN_EDGES = 200
 NAMED_GENES = 40
 NAMED_HUBS = 12
+#: The heat map shows at most so many perturbations and genes.
+MAPPED = 60, 300
+LISTED_GUIDES = 15
 #: The space between separate pieces of the network, in edge lengths.
 GAP = 1.0
 
@@ -47,6 +51,11 @@ def network_report(network: Network, recovery: Recovery | None, title: str, comm
         headline=headline(network),
         scored=recovery and recovery_sentence(recovery),
         best=network.edges.head(LISTED_EDGES).to_dict("records"),
+        guides=[]
+        if network.guides is None
+        else network.guides.dropna(subset="agreement")
+        .nsmallest(LISTED_GUIDES, "agreement")
+        .to_dict("records"),
         plots=plots(network, recovery),
     )
 
@@ -57,16 +66,22 @@ def edge_table(network: Network) -> pd.DataFrame:
     verbs = np.where(edges.sign > 0, "activates", "represses")
     ties = np.where(edges.sign > 0, "correlates", "anticorrelates")
     edges.insert(2, "interaction", np.where(edges.directed, verbs, ties))
-    for column in edges.columns.intersection(["score", "q_value"]):
-        edges[column] = np.array([float(f"{value:.5g}") for value in edges[column]])
-    return edges
+    return rounded(edges)
+
+
+def rounded(table: pd.DataFrame) -> pd.DataFrame:
+    """Keep five digits of each measured figure."""
+    columns = table.select_dtypes(float).items()
+    return table.assign(
+        **{name: np.array([float(f"{v:.5g}") for v in c.tolist()]) for name, c in columns}
+    )
 
 
 def write_graphml(path: Path, network: Network) -> None:
     """Write every gene and edge. The graph is undirected if no edge has a known direction."""
     edges = edge_table(network)
     graph = nx.Graph() if len(edges) and not edges.directed.any() else nx.DiGraph()
-    ids = {gene: NOT_IN_XML.sub(lambda c: repr(c[0])[1:-1], str(gene)) for gene in network.genes}
+    ids = {gene: NOT_IN_XML.sub(lambda c: repr(c[0])[1:-1], str(gene)) for gene in network.sources}
     links = network.hubs.set_index("gene").links.to_dict()
     for gene, name in ids.items():
         graph.add_node(name, name=name, links=links.get(gene, 0))
@@ -87,27 +102,50 @@ def headline(network: Network) -> str:
     text = f"Found {counted(len(edges), noun)}: {n_up:,} {up} and {len(edges) - n_up:,} {down}."
     if n_undirected:
         return f"{text} The direction of {n_undirected:,} is unknown."
-    if "q_value" in edges:
-        share = f"{100 * network.fdr:.3g}%"
-        return f"{text} Up to about {share} of them are expected to be due to chance."
-    return f"{text} How many are false cannot be estimated here."
+    if "direct" in edges:
+        n_direct = int(edges.direct.sum())
+        text += (
+            f" Direct, as far as the measured genes show: {n_direct:,}. Possibly indirect: "
+            f"{len(edges) - n_direct:,}."
+        )
+    if "q_value" not in edges:
+        return f"{text} How many are false cannot be estimated here."
+    share = f"{100 * network.fdr:.3g}%"
+    text += f" Up to about {share} of all are expected to be chance, with no effect behind them."
+    return text + " That says nothing of how many are indirect." * (not edges.direct.all())
 
 
 def recovery_sentence(recovery: Recovery) -> str:
     return (
         f"Against {counted(recovery.n_known, 'known edge')}: sensitivity "
         f"{recovery.sensitivity:.2f}, precision {recovery.precision:.2f}, false-positive rate "
-        f"{recovery.false_positive_rate:.2g}. All pairs ranked by score: AUPR {recovery.aupr:.3f} "
-        f"({recovery.chance:.2g} by chance), AUROC {recovery.auroc:.3f}."
+        f"{recovery.false_positive_rate:.2g}. The {recovery.n_pairs:,} pairs judged, by score: "
+        f"AUPR {recovery.aupr:.3f} ({recovery.chance:.2g} by chance), AUROC {recovery.auroc:.3f}."
     )
 
 
 @styled
 def plots(network: Network, recovery: Recovery | None) -> dict[str, Plot]:
-    drawn = {}
+    drawn = {"network": network_plot(network)} if len(network.edges) else {}
+    if heat := effects_plot(network):
+        drawn["effects"] = heat
     if len(network.edges):
-        drawn = {"network": network_plot(network), "hubs": hub_plot(network)}
+        drawn["hubs"] = hub_plot(network)
     return drawn | {"precision_recall": precision_recall_plot(recovery)} if recovery else drawn
+
+
+def effects_plot(network: Network) -> Plot | None:
+    table = network._found.effects
+    if table is None or (shown := table.strongest(network.fdr, *MAPPED)).empty:
+        return None
+    caption = (
+        f"{counted(len(shown), 'perturbation')} with most effects, direct or not, and "
+        f"{counted(shown.shape[1], 'gene')} that they move. Those that act alike stand "
+        "together, as the members of a pathway do. All values are in effects.csv."
+    )
+    unit = "log₂ fold change" if table.log2 else "change, in the data's units"
+    words = HeatWords("Effects before pruning", "perturbation", "gene", unit, caption)
+    return heat_plot(shown.to_numpy(), shown.index, shown.columns, words)
 
 
 def network_plot(network: Network) -> Plot:
@@ -126,6 +164,7 @@ def network_plot(network: Network) -> Plot:
             arrowstyle=tip if edge.directed else "-",
             color=BLUE if edge.sign > 0 else RED,
             linewidth=0.9,
+            linestyle="-" if getattr(edge, "direct", True) else (0, (3, 2)),
             mutation_scale=9,
             shrinkB=math.sqrt(areas[edge.target]) / 2 + (1.5 if edge.directed else 0),
             zorder=0,
@@ -143,8 +182,8 @@ def network_plot(network: Network) -> Plot:
     shown = f"The {len(edges)} best of {len(network.edges):,} edges. "
     caption = (
         f"{shown if len(edges) < len(network.edges) else ''}An arrow activates and a bar "
-        "represses; a plain line has no known direction. Larger genes have more edges. Point at "
-        "a gene to see its name."
+        "represses; a plain line has no known direction, and a dashed one may be indirect. Larger "
+        "genes have more edges. Point at a gene to see its name."
     )
     hover = tuple((x, y, str(gene)) for gene, (x, y) in places.items())
     return Plot("The network", figure, caption, hover)

@@ -1,0 +1,270 @@
+"""What the labels of a screen mean: controls, genes, guides, combinations and treatments."""
+
+import os
+import re
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nearfar._core.errors import InputError, counted, examples
+from nearfar._core.types import Array
+from nearfar._networks.files import guide_pairs, read_guide_table
+from nearfar._networks.genes import UNKNOWN, WILD_TYPE, Genes, Other, Sources
+from nearfar._networks.spelling import bare, query_names
+
+#: Labels that say nothing. Among single cells, they mean that no guide was found.
+BLANK = re.compile(r"|na|nan|none|unassigned|unknown|noguide")
+#: Labels of wild types, without their case and punctuation, unless a gene is so named.
+CONTROL = re.compile(
+    r"(sg|sh|si|g)?(wt|wildtype|(neg(ative)?)?(control|ctrl)|ntc?|nontarget(ing)?(control)?|"
+    r"safe(targeting|harbou?r)|scr(ambled?)?|mock|untreated|unperturbed|vehicle|dmso)"
+    r"((sg(rna)?|g(rna)?|guide)?\d+)?"
+)
+JOINED = re.compile(r"\s*[+,;|&]\s*")
+#: The ways to name a guide after its gene. These leave no doubt: G1_sg2, sgG1_2, G1_KO.
+GUIDES = (
+    re.compile(r"(.+?)[\W_]+(?i:sg(?:rna)?|g(?:rna)?|guide|sh(?:rna)?|si(?:rna)?)[\W_]*\d+"),
+    re.compile(r"(?:sg|sh|si)[\W_]*([A-Z].*?)(?:[_#.]\d+)?"),
+    re.compile(r"(.+?)[\W_]+(?i:ko|kd|oe|crispr[ia]?)(?:[\W_]*\d+)?"),
+)
+#: These could be doses or other genes: G1_2, G1-2, sgG1-2, G1g2.
+NUMBERED = re.compile(r"(?:s[ghi](?=[A-Z]))?(.+?)(?:[\W_]+|(?<=[A-Z\d])s?g)\d+")
+#: No gene's symbol has a long word, a space or a dose in it.
+TREATMENT = re.compile(r"[a-z]{6}|(?i:drug|compound)|\s|\d[nuµμm]M")
+REMEDY = (
+    "Name one gene for each sample, or several as 'A+B'; a wild type is None, an empty cell, or "
+    "the label given as control (--control)."
+)
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """What the user has said of the labels; see ``infer_network``."""
+
+    control: Any = None
+    guides: Any = None
+    unmeasured: Any = None
+    drugs: Any = None
+
+    @property
+    def given(self) -> list[str]:
+        return [field.name for field in fields(self) if getattr(self, field.name) is not None]
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Each row's source, its guide if any source has several, and whether it had no label."""
+
+    sources: Sources
+    perturbed: Array
+    guide: Array | None
+    blank: Array
+    notes: list[str]
+
+
+def read_labels(
+    labels: pd.Series, guides: pd.Series | None, vocabulary: Vocabulary, genes: Genes
+) -> Labels:
+    """Read each distinct label once. ``guides`` names each row's guide, if a column does."""
+    if odd := [label for label in labels if not isinstance(label, Hashable)]:
+        genes.require(odd, "perturbed gene", REMEDY)
+    codes, distinct = pd.factorize(labels)
+    table = _guide_table(vocabulary.guides if guides is None else None, distinct)
+    reader = _Reader(genes, vocabulary, table, list(distinct))
+    read = [reader.parts(label) for label in distinct]
+    names = list(dict.fromkeys(name for parts in read for name in parts))
+    _require_used(vocabulary, [*distinct, *table.values(), *names, *reader.controls_met])
+
+    absent = [n for n in names if isinstance(n, str) and not reader.is_gene(n)]
+    absent += [n for n in names if genes.numbered and _is_id(n) and not reader.is_gene(n)]
+    measured = [name for name in names if name not in absent]
+    number = dict(zip(measured, genes.require(measured, "perturbed gene", REMEDY), strict=True))
+    drugs, vouched = _listed(vocabulary.drugs), _listed(vocabulary.unmeasured)
+    drugs += [n for n in absent if TREATMENT.search(str(n)) and n not in [*vouched, *reader.guided]]
+    unsure = (
+        []
+        if "all" in vouched
+        else [n for n in absent if n not in vouched + _listed(vocabulary.drugs)]
+    )
+    notes = query_names([n for n in unsure if isinstance(n, str)], len(measured), genes)
+
+    others = [Other(_text(name), name in drugs) for name in absent]
+    number |= {name: at for at, name in enumerate(absent, genes.count)}
+    known = {frozenset([at]): at for at in number.values()} | {frozenset(): WILD_TYPE}
+    for parts in read:
+        if (members := frozenset(map(number.__getitem__, parts))) not in known:
+            known[members] = genes.count + len(others)
+            treated = any(name in drugs for name in parts)
+            others.append(Other("+".join(map(_text, parts)), treated, tuple(sorted(members))))
+    of_label = [known[frozenset(map(number.__getitem__, parts))] for parts in read]
+    perturbed = np.array([*of_label, WILD_TYPE], dtype=np.intp)[codes]
+    blank = np.array([*map(reader.is_blank, distinct), True])[codes]
+
+    # The order of a combination's parts makes no other guide.
+    texts = ["+".join(sorted(reader.pieces(label), key=str)) for label in map(_text, distinct)]
+    guide = np.array([*texts, ""], dtype=object)[codes]
+    guide = guide if guides is None else guides.fillna("").astype(str).to_numpy(object)
+    several = pd.Series(guide).groupby(perturbed).nunique().drop(WILD_TYPE, errors="ignore") > 1
+    sources = Sources(genes, tuple(others))
+    return Labels(
+        sources, perturbed, guide if several.any() else None, blank, notes + _notes(others)
+    )
+
+
+class _Reader:
+    """Turns a label into the genes and treatments that it names."""
+
+    def __init__(
+        self, genes: Genes, vocabulary: Vocabulary, table: dict[str, Any], labels: list[Any]
+    ):
+        self.genes, self.table, self.controls = genes, table, _listed(vocabulary.control)
+        self.measured = set(map(str, genes.labels().tolist())) if genes.names else set()
+        self.whole = {*_listed(vocabulary.drugs), *_listed(vocabulary.unmeasured)}
+        #: The names that were found in a guide's, and the controls that were found in any label.
+        self.guided, self.controls_met = set(table.values()), set[Any]()
+        stems = [
+            NUMBERED.fullmatch(p)
+            for label in labels
+            for p in self.pieces(_text(label))
+            if not self.is_gene(p) and not self.is_control(p)
+        ]
+        # Where most numbered labels are guides of measured genes, so are the others.
+        known = [self.is_gene(stem[1]) for stem in stems if stem]
+        self.numbers_are_guides = 2 * sum(known) > len(known)
+
+    def is_gene(self, name: Any) -> bool:
+        return (
+            name in self.measured
+            if isinstance(name, str)
+            else self.genes.find([name])[0] != UNKNOWN
+        )
+
+    def is_blank(self, name: Any) -> bool:
+        plain = isinstance(name, str) and name not in self.measured and name not in self.controls
+        return plain and BLANK.fullmatch(bare(name)) is not None
+
+    def is_control(self, name: Any) -> bool:
+        if name in self.controls:
+            self.controls_met.add(name)
+            return True
+        if not isinstance(name, str) or name in self.measured or name in self.whole:
+            return False
+        return self.is_blank(name) or CONTROL.fullmatch(bare(name)) is not None
+
+    def pieces(self, label: str) -> list[str]:
+        if label in self.measured or label in self.whole or label in self.table:
+            return [label]
+        if len(pieces := JOINED.split(label.strip())) > 1 and all(pieces):
+            return pieces
+        pieces = label.split("_")
+        joined = all(p in self.measured or (bare(p) and self.is_control(p)) for p in pieces)
+        return pieces if joined and self.measured.intersection(pieces) else [label.strip()]
+
+    def parts(self, label: Any) -> list[Any]:
+        if self.is_control(label):
+            return []
+        if not isinstance(label, str) and _text(label) not in self.table:
+            return [label]
+        found = []
+        for piece in self.pieces(_text(label)):
+            target = self.table.get(piece, piece)
+            names = (
+                self.pieces(target) if piece in self.table and isinstance(target, str) else [target]
+            )
+            found += [self._gene_of(name) for name in names if not pd.isna(name)]
+        return list(dict.fromkeys(name for name in found if not self.is_control(name)))
+
+    def _gene_of(self, name: Any) -> Any:
+        if not isinstance(name, str) or name in self.measured or name in self.whole:
+            return name
+        if name in self.guided or self.is_control(name):
+            return self._indexed(name)
+        clear = [found[1] for pattern in GUIDES if (found := pattern.fullmatch(name))]
+        loose = [found[1]] if (found := NUMBERED.fullmatch(name)) else []
+        known = [
+            s for s in clear + loose if s in self.measured or s in self.whole or self.is_control(s)
+        ]
+        if not (stems := known + clear + loose * self.numbers_are_guides):
+            return self._indexed(name)
+        self.guided.add(stems[0])
+        return self._indexed(stems[0])
+
+    def _indexed(self, name: str) -> Any:
+        """Where the columns have no names, the 3 of "3+7" is an index."""
+        return int(name) if self.genes.names is None and name.isdecimal() else name
+
+
+def _guide_table(given: Any, labels: Iterable[Any]) -> dict[str, Any]:
+    """Return each guide's gene, from a mapping, a table or a file."""
+    texts = list(map(_text, labels))
+    if given is None:
+        return {}
+    if isinstance(given, Mapping | pd.Series):
+        pairs = list(given.items())
+    elif isinstance(given, str | os.PathLike):
+        pairs = read_guide_table(Path(given), texts)
+    elif isinstance(given, pd.DataFrame):
+        table = given if given.index.dtype.kind in "iu" else given.reset_index()
+        pairs = guide_pairs(np.vstack([table.columns, table.to_numpy(object)]), texts, "guides")
+    else:
+        raise InputError(
+            "guides must be a dict, table or file that gives each guide's gene, or the name of "
+            "the column that holds each sample's guide."
+        )
+    found: dict[str, Any] = {}
+    for guide, gene in pairs:
+        if str(found.setdefault(_text(guide), gene)) != str(gene) and _text(guide) in texts:
+            raise InputError(
+                f"The guide {guide} is listed for both {found[_text(guide)]} and {gene}. List it "
+                f"once; if it hits both, as '{found[_text(guide)]}+{gene}'."
+            )
+    pieces = {*texts, *(piece for text in texts for piece in JOINED.split(text))}
+    if not pieces.intersection(found):
+        raise InputError(
+            f"No sample is labelled with a guide of the table ({examples(found)}). The labels are "
+            f"{examples(texts)}. Give the column of guides as perturbed (--perturbed)."
+        )
+    return {guide: gene for guide, gene in found.items() if guide in pieces}
+
+
+def _require_used(vocabulary: Vocabulary, present: list[Any]) -> None:
+    flags = {"control": "--control", "unmeasured": "--unmeasured", "drugs": "--drug"}
+    for option, flag in flags.items():
+        listed = _listed(getattr(vocabulary, option))
+        if unused := [
+            n for n in listed if n not in present and (option, n) != ("unmeasured", "all")
+        ]:
+            raise InputError(
+                f"No sample is labelled {examples(unused)} ({option}, {flag}). The labels are "
+                f"{examples(dict.fromkeys(filter(None, map(str, present))))}."
+            )
+
+
+def _notes(others: list[Other]) -> list[str]:
+    single = [other for other in others if not other.parts]
+    genes = [other.name for other in single if not other.treatment]
+    drugs = [other.name for other in single if other.treatment]
+    notes = [
+        f"Read {counted(len(genes), 'label')} as naming a gene that was not measured: "
+        f"{examples(genes)}. If one is a drug or a control, give it as --drug or --control.",
+        f"Read {counted(len(drugs), 'label')} as naming a treatment: {examples(drugs)}. A "
+        "treatment activates the genes that rise under it. If one is a gene or a control, give it "
+        "as --unmeasured or --control.",
+    ]
+    return [note for note, names in zip(notes, (genes, drugs), strict=True) if names]
+
+
+def _listed(given: Any) -> list[Any]:
+    return [] if given is None else [given] if np.isscalar(given) else list(given)
+
+
+def _is_id(name: Any) -> bool:
+    return isinstance(name, int | float | np.number) and not isinstance(name, bool) and name > 0
+
+
+def _text(label: Any) -> str:
+    return str(int(label)) if isinstance(label, float) and label.is_integer() else str(label)
