@@ -1,11 +1,13 @@
 """Accuracy and speed of infer_network.
 
-    python benchmarks/networks.py [designs] [hill] [dream4] [speed] [scale]
+    python benchmarks/networks.py [designs] [hill] [dream4] [speed] [scale] [pathway] [cells]
 
-The DREAM4 files are looked for in NEARFAR_DATA/dream4.
+The DREAM4 files are looked for in NEARFAR_DATA/dream4. The cells need scanpy, as a peer.
 """
 
 import os
+import tempfile
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -13,10 +15,11 @@ import numpy as np
 import pandas as pd
 from harness import peak_memory, report, report_ratio, run_jobs, timed
 from hill_networks import HillNetwork
+from scipy import sparse
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.metrics import average_precision_score
 
-from nearfar import infer_network
+from nearfar import infer_network, read
 from nearfar.datasets import make_gene_network
 
 DREAM4 = Path(os.environ.get("NEARFAR_DATA", "data")) / "dream4"
@@ -118,6 +121,75 @@ def scale() -> None:
     report("5,000 genes, R = 3", measured, "4 GB", peak < 4000)
 
 
+def pathway() -> None:
+    """Some knockouts lower the same 100 of 500 genes by 2, in noise of 0.2, with six replicates."""
+    for n, sharing in ((10, 5), (19, 5), (20, 5), (50, 5), (50, 10)):
+        codes, figures = np.arange(n + 1).repeat(6), []
+        for seed in SEEDS:
+            X = np.random.default_rng(seed).normal(8, 0.2, (len(codes), 500))
+            X[np.arange(6 * n), codes[: 6 * n]] -= 3
+            X[codes < sharing, -100:] -= 2
+            hits = infer_network(X, np.where(codes < n, codes, None)).effects
+            hits = hits.query("q_value <= 0.05 and source != target")
+            true = (hits.source < sharing) & (hits.target >= 400)
+            figures.append((true.sum() / (100 * sharing), 1 - true.mean()))
+        found, false = np.min(figures, axis=0)[0], np.max(figures, axis=0)[1]
+        measured, met = f"at worst {found:.0%} found, {false:.1%} false", found >= 0.9 >= 9 * false
+        report(f"a pathway in {sharing} of {n} knockouts", measured, "90%, 10%", met)
+
+
+def cells() -> None:
+    """100,000 cells × 2,000 genes, 200 knockdowns, 4 replicates. Each ten share 20 targets."""
+    import scanpy
+
+    data = _cell_screen()
+    with tempfile.TemporaryDirectory() as folder:
+        data.write_h5ad(path := Path(folder, "screen.h5ad"))
+        peak = peak_memory(partial(partial, _from_file, path))[0]
+    report("100,000 cells, from the file", f"{peak / 1e3:.2f} GB", "3 GB", peak < 3000)
+    ours, effects = timed(lambda: infer_network(data, "gene").effects, 1)
+    hits = effects.query("q_value <= 0.05 and source != target")
+    source, target = (hits[side].str[1:].astype(int) for side in ("source", "target"))
+    true = (target - 1000) // 20 == source // 10
+    print(f"{true.sum() / 4000:.1%} of the true effects found; {1 - true.mean():.1%} are false")
+
+    def wilcoxon() -> None:
+        scanpy.pp.normalize_total(data)
+        scanpy.pp.log1p(data)
+        scanpy.tl.rank_genes_groups(data, "gene", reference="control", method="wilcoxon")
+
+    warnings.simplefilter("ignore", pd.errors.PerformanceWarning)
+    report_ratio("100,000 cells", ours, "scanpy's Wilcoxon tests", timed(wilcoxon, 1)[0], 1)
+
+
+def _from_file(path: Path) -> pd.DataFrame:
+    return infer_network(read(path), "gene").effects
+
+
+def _cell_screen():
+    import anndata
+
+    rng = np.random.default_rng(SEEDS[0])
+    codes = rng.choice(201, 100_000, p=np.r_[np.full(200, 0.98 / 200), 0.02])
+    replicate = rng.integers(4, size=len(codes))
+    logs = rng.normal(-1.8, 1.2, 2000) + rng.normal(0, 0.1, (201, 4, 2000))
+    for code in range(200):
+        logs[code, :, code] -= 2
+        logs[code, :, 1000 + code // 10 * 20 :][:, :20] -= 1
+    means, depths = np.exp(logs), rng.lognormal(0, 0.4, (len(codes), 1))
+    parts = [
+        sparse.csr_matrix(
+            rng.poisson(means[codes[at], replicate[at]] * depths[at]), dtype="float32"
+        )
+        for at in np.array_split(np.arange(len(codes)), 50)
+    ]
+    genes = pd.Categorical([f"G{code}" if code < 200 else "control" for code in codes])
+    sheet = pd.DataFrame({"gene": genes, "replicate": replicate}).rename(index=str)
+    return anndata.AnnData(
+        sparse.vstack(parts), sheet, pd.DataFrame(index=[f"G{k}" for k in range(2000)])
+    )
+
+
 def genie3_forests(X: np.ndarray) -> None:
     """Fit GENIE3's regressions: for each target, 1,000 trees that try √p genes at a split."""
     X = X / X.std(axis=0)
@@ -165,4 +237,6 @@ def _gold(name: str, genes: pd.Index) -> np.ndarray:
 
 
 if __name__ == "__main__":
-    run_jobs({part.__name__: part for part in (designs, hill, dream4, speed, scale)})
+    run_jobs(
+        {part.__name__: part for part in (designs, hill, dream4, speed, scale, pathway, cells)}
+    )

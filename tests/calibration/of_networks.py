@@ -4,8 +4,10 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
-from calibration import studies
+from calibration import screens, studies
 from calibration.claims import Claim, Experiment
 from calibration.studies import Study, between
 from nearfar import infer_network
@@ -22,7 +24,17 @@ MOST_MOVED = Claim("network: most genes moved in an experiment")
 UNEXPLAINED = Claim("network: experiments differ more than replicates explain")
 PATTERNS = Claim("network: a pattern runs through a panel, as batches do")
 GRADED = Claim("network: the genes were perturbed at two strengths")
+HIDDEN = Claim("network, counts with depth and unrecorded batches: an edge")
+UNMARKED = Claim("network, counts with depth and unrecorded batches: an effect that is not marked")
+SEEN = Claim("network: the wild types show a batch")
+CELLS = Claim("network, controls posing as knockouts in single cells: an effect at q ≤ 0.05")
+PATHWAY = Claim("network, a shared pathway: the share of effects that are false")
+DIRECT = Claim("network: the share of edges marked as direct that are no edge")
+DISAGREES = Claim("network: a guide disagrees with its gene's others, no sample being spoilt")
+LEFT_OUT = Claim("network: a guide is left out as inactive")
+EFFECT = Claim("network, replicates of under 20 knockouts: an effect at q ≤ 0.05, marked or not")
 WORDS = {
+    SEEN: "wild types differ from each other",
     GRADED: "at two strengths",
     ROSE: "read as overexpression",
     MOST_MOVED: "Most genes moved",
@@ -125,7 +137,8 @@ def said(network, *claims):
 def judge(edge, *notes):
     def fired(study):
         network = infer_network(study.X, study.y, batches=study.batch)
-        return ({edge: len(network.edges) > 0} if edge else {}) | said(network, *notes)
+        effect = {EFFECT: bool(screens.significant(network))} if edge == FEW else {}
+        return ({edge: len(network.edges) > 0} if edge else {}) | effect | said(network, *notes)
 
     return fired
 
@@ -183,6 +196,7 @@ def find_in_few(rng):
     both = [make_gene_network(100, remaining=left, **options) for left in (0, 0.5)]
     X = rng.normal(np.vstack([part.X for part in both]), 0.02)
     notes |= said(infer_network(X, both[0].perturbed * 2), GRADED)
+    notes |= said(batched_counts("whole", rng), SEEN)
     return notes | sensitivity(FEW, {"replicates": 3, "n_perturbed": 8}, rng)
 
 
@@ -200,16 +214,89 @@ def find_batches(rng):
     )
 
 
+# Screens
+
+
+def batched_counts(kind, rng, sharing=0):
+    n, replicates = between(rng, 3, 40), rng.integers(3, 7)
+    screen = screens.pathway(rng, n, sharing, genes=200, targets=40, replicates=replicates)
+    offsets = rng.normal(0, rng.uniform(0.1, 0.6), (3, 200))
+    if kind == "a fifth of the genes":
+        kind, offsets = "whole", np.outer([0, 1, 0], np.arange(200) >= 160) * rng.uniform(-2, -0.5)
+    screen = screen.shifted(screens.hidden_batches(rng, screen, kind), offsets)
+    network = screen.infer(screen.counts(rng))
+    return screen.rates(network)[0] if sharing else network
+
+
+def any_in_batches(network):
+    effects = network.effects.query("source != target and q_value <= 0.05")
+    return {HIDDEN: len(network.edges) > 0, UNMARKED: not effects.maybe_batch.all()}
+
+
+def made_up_cells(rng, shared, sharing=0):
+    n, each = between(rng, 3, 25), between(rng, 40, 150)
+    X, sheet, true = screens.cells(rng, n, each, 100, shared=shared, sharing=sharing, targets=10)
+    groups = sheet.replicate if shared else None
+    names = [f"G{gene}" for gene in range(100)]
+    return infer_network(X, sheet.gene, groups=groups, feature_names=names), true
+
+
+def real_cells(rng, replicates):
+    """Deal the cells of a real set, of all its types, to controls and to up to eight knockouts."""
+    sets = [X for name, X in studies.matrices().items() if name.startswith(("pbmc", "formats/10x"))]
+    X = sets[rng.integers(len(sets))] if sets else studies.matrices()["digits"]
+    X = X[:, rng.permutation(np.flatnonzero(X.any(axis=0)))[:200]]
+    labels = rng.choice([None, None, *(f"ko{k}" for k in range(rng.integers(1, 9)))], len(X))
+    groups = rng.integers(replicates, size=len(X)) if replicates else None
+    return infer_network(sparse.csr_array(X), labels, groups=groups), set()
+
+
+def found_in_cells(rng):
+    network, true = made_up_cells(rng, 0.1, 2)
+    return {CELLS: len(screens.significant(network) & true) / len(true)}
+
+
+def shared_pathway(rng, counts=False):
+    n = between(rng, 10, 50)
+    screen = screens.pathway(rng, n, rng.choice([5, n // 5]), genes=200, targets=40)
+    return screen.rates(screen.infer(screen.counts(rng) if counts else None))
+
+
+def few_knockouts(rng, **options):
+    data = make_gene_network(100, n_perturbed=between(rng, 5, 40), random_state=rng, **options)
+    edges = infer_network(data.X, data.perturbed).edges.query("direct")
+    true = data.network[edges.regulator, edges.target] != 0
+    n_known = np.count_nonzero(data.network[sorted(set(data.perturbed) - {None})])
+    return np.sum(~true) / max(len(true), 1), true.sum() / n_known
+
+
+def with_guides(rng, study, inactive=False, spoilt=False):
+    """Split each planted knockout's samples among its guides, of which one may not work."""
+    study, X, _ = planted(rng, study)
+    rank = pd.Series(study.y).groupby(study.y).cumcount().fillna(0).astype(int) % rng.integers(2, 5)
+    if inactive:
+        rows = np.flatnonzero((rank == 0) & (study.y == next(g for g in study.y if g is not None)))
+        X[rows] = X[rng.choice(np.flatnonzero(pd.isna(study.y)), len(rows))]
+    labels = [None if g is None else f"{g}_sg{k}" for g, k in zip(study.y, rank, strict=True)]
+    names = list(map(str, range(X.shape[1])))
+    guides = infer_network(X, labels, batches=study.batch, feature_names=names).guides
+    guides = guides[guides.guide == labels[rows[0]]] if inactive else guides
+    return {LEFT_OUT: guides.left_out.mean()} | (
+        {} if spoilt else {DISAGREES: guides.disagrees.mean()}
+    )
+
+
 panel = partial(knocked_out, genes=(20, 60), sizes=(2, 4))
 
 EXPERIMENTS = [
     Experiment(
         "network-few",
-        judge(FEW, ROSE, MOST_MOVED, GRADED),
+        judge(FEW, ROSE, MOST_MOVED, GRADED, SEEN),
         families(knocked_out),
         find_in_few,
         "8 knockouts of 100 simulated genes, 3 replicates; for the notes, doubled transcription, "
-        "one experiment shifted by 2.5 times the noise, and a knockdown beside each knockout",
+        "one experiment shifted by 2.5 times the noise, a knockdown beside each knockout, and "
+        "wild types in three batches",
         quick=1,
     ),
     Experiment(
@@ -234,6 +321,59 @@ EXPERIMENTS = [
         families(panel, TRAITS[2:], studies.real_margins, (50, 150), (50, 100)),
         find_batches,
         "40 knockouts in 4 or 40 unrecorded batches, of twice the noise",
+        quick=1,
+    ),
+    Experiment(
+        "network-hidden",
+        any_in_batches,
+        {
+            kind: partial(batched_counts, kind)
+            for kind in ("mixed", "whole", "apart", "a fifth of the genes")
+        },
+        lambda rng: dict.fromkeys([HIDDEN, UNMARKED], batched_counts("whole", rng, 2)),
+        "two knockouts that lower 40 of 200 genes to a quarter, in the same batches",
+        quick=1,
+    ),
+    Experiment(
+        "network-cells",
+        lambda case: {CELLS: bool(screens.significant(case[0]))},
+        {
+            "one culture": partial(made_up_cells, shared=0),
+            "replicates": partial(made_up_cells, shared=0.2),
+            "real cells": partial(real_cells, replicates=0),
+            "real cells in replicates": partial(real_cells, replicates=3),
+        },
+        found_in_cells,
+        "two knockouts that lower 10 of 100 genes to a quarter, in 3 replicates",
+        quick=1,
+    ),
+    Experiment(
+        "network-pathway",
+        lambda rates: {PATHWAY: rates[1]},
+        {"logs": shared_pathway, "counts": partial(shared_pathway, counts=True)},
+        lambda rng: {PATHWAY: shared_pathway(rng)[0]},
+        "5, or a fifth, of 10 to 50 knockouts lower 40 of 200 genes by ten times the noise",
+        quick=1,
+        runs=200,
+    ),
+    Experiment(
+        "network-direct",
+        lambda rates: {DIRECT: rates[0]},
+        {"plain": few_knockouts, "noisy": partial(few_knockouts, noise=0.05, replicates=3)},
+        lambda rng: {DIRECT: few_knockouts(rng)[1]},
+        "the edges of 5 to 40 knockouts among 100 simulated genes",
+        quick=1,
+        runs=200,
+    ),
+    Experiment(
+        "network-guides",
+        dict,
+        families(with_guides, (plain, skewed, counts, depth), samples=(30, 100), genes=(30, 100))
+        | families(
+            partial(with_guides, spoilt=True), (outliers,), samples=(30, 100), genes=(30, 100)
+        ),
+        lambda rng: with_guides(rng, Study(rng.normal(size=(60, 60))), inactive=True),
+        "one guide whose samples are wild types, in normal noise",
         quick=1,
     ),
     Experiment(

@@ -66,8 +66,8 @@ def test_the_rows_of_one_subject_count_once():
     assert pairs(found) == pairs(infer_network(X, groups=subjects, fdr=0.01)) == {(0, 1)}
     assert "120 rows, in 30 sets" in found.notes[1]
     assert len(infer_network(X, groups=False).edges) > 20
-    with pytest.raises(ValueError, match="give the subjects as batches"):
-        infer_network(X, [0, None] * 60, groups=subjects)
+    labels = np.where(subjects < 3, 5, None)
+    assert "3 replicates, 27 wild types" in infer_network(X, labels, groups=subjects).design
 
 
 def test_replicates_that_agree_as_often_as_any_two_samples_are_no_evidence():

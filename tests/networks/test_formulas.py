@@ -100,3 +100,29 @@ def test_every_form_of_gold_standard_gives_the_same_scores():
     for gold, message in (([("a", "b")], "a, b. The data's genes"), (np.eye(29), "30 × 30")):
         with pytest.raises(ValueError, match=message):
             network.evaluate(gold)
+
+
+@pytest.mark.parametrize("form", ["marked", "edges", "matrix", "rows", "complete"])
+def test_a_partial_gold_standard_is_scored_on_the_pairs_that_it_covers(form):
+    data, names = make_gene_network(40, noise=0.08), [f"g{k}" for k in range(40)]
+    network = infer_network(data.X, data.perturbed, feature_names=names)
+    truth, whole = data.network != 0, pd.DataFrame(data.network, names, names)
+    covered, first = np.random.default_rng(0).random((40, 40)) < 0.4, np.arange(40)[:, None] < 10
+    edges = [(names[a], names[b]) for a, b in np.argwhere(truth & first)]
+    gold = {"matrix": whole.where(covered), "rows": whole[:10]}.get(form, edges)
+    if form == "marked":
+        gold = [(names[a], names[b], int(truth[a, b])) for a, b in np.argwhere(covered)]
+    elif form != "matrix":
+        named = np.isin(names, edges)
+        covered = np.broadcast_to({"edges": first & named, "rows": first}.get(form, True), (40, 40))
+        truth &= first
+    covered, called = covered & ~np.eye(40, dtype=bool), whole * 0
+    for edge in network.edges.itertuples():
+        called.loc[edge.regulator, edge.target] = 1
+    truth, called, scores = truth[covered], called.to_numpy()[covered], network.scores[covered]
+    found = network.evaluate(gold, complete=form == "complete")
+    assert found.n_pairs == covered.sum()
+    assert found.aupr == pytest.approx(metrics.average_precision_score(truth, scores))
+    assert found.auroc == pytest.approx(metrics.roc_auc_score(truth, scores))
+    assert found.precision == pytest.approx(metrics.precision_score(truth, called))
+    assert any("covers" in note for note in found.notes) == (form != "complete")

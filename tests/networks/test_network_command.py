@@ -51,7 +51,10 @@ def test_the_three_files_hold_the_network_of_the_library(data):
     page = Path("out/report.html").read_text(encoding="utf-8")
     assert "<script" not in page
     assert "&lt;script&gt;" in page
-    assert page.count("<img") == 3
+    assert page.count("<img") == 4
+    assert "Possibly indirect: 0." in page
+    effects = pd.read_csv("out/effects.csv")
+    np.testing.assert_allclose(effects.effect, network.effects.effect, rtol=1e-4)
 
 
 def test_files_are_joined_by_gene_name(data):
@@ -92,7 +95,9 @@ def test_the_papers_method_with_listed_regulators(data):
         ("all.csv all.csv --perturbed ko", "given twice"),
         ("first.csv wild.csv --perturbed ko", "--wild-types"),
         ("all.csv --perturbed ko --control mock", "No sample is labelled mock"),
-        ("all.csv --perturbed ko --ignore g7", "perturbed gene: g7"),
+        ("all.csv --drug g7", "needs --perturbed"),
+        ("all.csv --perturbed ko --guides library.csv", "library.csv"),
+        ("all.csv --perturbed ko --gold-complete", "needs --gold"),
         ("all.csv --perturbed ko --regulators all.csv", "candidate regulators"),
         ("all.csv --perturbed ko --gold all.csv", "No edge of the gold standard"),
     ],
@@ -174,7 +179,7 @@ def test_python_writes_what_the_command_writes(data):
         network.save(
             "python", "gold.tsv", title=", ".join(files), command=f"nearfar network {line}"
         )
-        for name in ("edges.csv", "network.graphml", "report.html"):
+        for name in ("edges.csv", "effects.csv", "network.graphml", "report.html"):
             ours, theirs = (Path(folder, name).read_bytes() for folder in ("python", "command"))
             assert COMMENT.sub(b"", ours) == COMMENT.sub(b"", theirs), name  # It names the writer.
 
@@ -188,7 +193,7 @@ def test_a_network_of_unnamed_genes_is_saved_and_scored_from_a_file(data):
     network.save("out")
     assert len(pd.read_csv("out/edges.csv")) == len(network.edges)
     assert "To repeat" not in Path("out/report.html").read_text(encoding="utf-8")
-    assert list(network.figures()) == ["network", "hubs"]
+    assert list(network.figures()) == ["network", "effects", "hubs"]
 
 
 def test_the_report_describes_the_method_that_ran(data):

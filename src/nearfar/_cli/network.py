@@ -77,9 +77,8 @@ def network(files: tuple[Path, ...], out: Path, **options: Any) -> None:
     genes = read_gene_list(options["regulators"]) if options["regulators"] else ()
 
     def read(path: Path, column: str | None) -> Any:
-        wanted = dict.fromkeys(
-            filter(None, [column, options["batch"], column and not library and guides])
-        )
+        named = [column, options["batch"], guides if column and not library else None]
+        wanted = dict.fromkeys(filter(None, named))
         try:
             return load_data(path, options | {"genes": genes}, annotations=list(wanted))
         except InputError as error:

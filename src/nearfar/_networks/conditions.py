@@ -27,7 +27,7 @@ BLOCK_VALUES = 2**19
 
 
 def trust_in_panel(n_perturbed: Array | int) -> Array:
-    return np.interp(n_perturbed, (FEW, PANEL), (0, 1))
+    return np.asarray(np.interp(n_perturbed, (FEW, PANEL), (0, 1)))
 
 
 @dataclass(frozen=True)
@@ -95,6 +95,12 @@ class Layout:
             pd.Series(self.source[self.condition]).groupby(self.batches[self.mutants]).nunique()
         )
         return counts.reindex(range(self.batches.max() + 1), fill_value=0).to_numpy()
+
+    def of_rows(self, values: Array) -> Array:
+        """Give each mutant its condition's row of ``values``, and each wild type zeros."""
+        spread = np.zeros((len(self.batches), values.shape[1]))
+        spread[self.mutants] = values[self.condition]
+        return spread
 
     def baseline_variance(self, shares: Array) -> Array:
         """Return that of each condition's baseline, as a multiple of a typical row's."""

@@ -62,6 +62,17 @@ class Comparison:
     n_batches: int
 
 
+@dataclass(frozen=True)
+class Batches:
+    """Patterns along which the wild types differ: scores (rows, k) and loadings (k, genes)."""
+
+    scores: Array
+    loadings: Array
+    #: Which rest on one wild type, and which also set some perturbations apart from others.
+    lone: Array
+    divides: Array
+
+
 def compare(experiment: Experiment, layout: Layout) -> tuple[Experiment, Comparison | None]:
     """Return the experiment without the batches that its wild types show, and what is left."""
     if np.mean(layout.size > 1) <= 0.5 or experiment.varies.sum() < FEWEST_TO_CALIBRATE:
@@ -73,14 +84,19 @@ def compare(experiment: Experiment, layout: Layout) -> tuple[Experiment, Compari
     if experiment.factors is not None or experiment.depth_slopes is not None:
         experiment = _levelled(experiment, conditions, noise)
         conditions = summarize(experiment, layout)
-    scores, loadings, lone, between = _batches(experiment, conditions)
+    found, between = _batches(experiment, conditions)
     means, doubtful = conditions.means, np.zeros(len(layout.size), dtype=bool)
-    if len(loadings):
-        experiment = _less(experiment, layout, scores, loadings)
-        means -= scores[:, ~lone] @ loadings[~lone]
-        removed = scores[:, lone] @ loadings[lone]
-        means = means - removed
-        doubtful = np.mean(removed**2 > CLEARLY**2 * noise.variances, axis=1) > 0
+    if found:
+        # What one wild type alone shows is left in the comparison, so that it can be reported.
+        sure = _less(experiment, found.scores[:, ~found.lone], found.loadings[~found.lone])
+        experiment = _less(experiment, found.scores, found.loadings)
+        conditions = summarize(sure, layout)
+        noise = from_replicates(conditions)
+        scores = layout.totals @ found.scores[layout.mutants] / layout.weight[:, None]
+        removed = (scores * found.lone) @ found.loadings
+        means = conditions.means - removed
+        doubtful = np.any(removed**2 > CLEARLY**2 * noise.variances, axis=1)
+        doubtful &= np.any(found.lone & found.divides)
     allow_for_rises(noise.variances, conditions)
     noise = allow_for_ties(noise, conditions)
     votes, excess, variances = _votes(conditions, means, noise)
@@ -88,8 +104,11 @@ def compare(experiment: Experiment, layout: Layout) -> tuple[Experiment, Compari
     responsive &= responsive.mean() < MOST_RESPONSIVE
     universal = responsive & (votes > 2) & (votes == np.sum(~conditions.own(), axis=0))
     noise.variances[:] += between
-    found = responsive, universal, variances[:, responsive], doubtful | (excess > NOTABLE)
-    return experiment, Comparison(conditions, noise, *found, len(loadings))
+    doubtful |= excess > NOTABLE
+    n_batches = int(found.divides.sum()) if found else 0
+    return experiment, Comparison(
+        conditions, noise, responsive, universal, variances[:, responsive], doubtful, n_batches
+    )
 
 
 def steady_responsive(conditions: Conditions, variances: Array) -> None:
@@ -105,12 +124,9 @@ def steady_responsive(conditions: Conditions, variances: Array) -> None:
     conditions.means[:, conditions.responsive] = means
 
 
-def _less(experiment: Experiment, layout: Layout, scores: Array, loadings: Array) -> Experiment:
-    """Subtract from each perturbed sample its condition's ``scores`` times the ``loadings``."""
-    of_rows = np.zeros((len(layout.batches), len(loadings)))
-    of_rows[layout.mutants] = scores[layout.condition]
-    old = experiment.offsets or (of_rows[:, :0], loadings[:0])
-    return replace(experiment, offsets=(np.c_[old[0], of_rows], np.r_[old[1], loadings]))
+def _less(experiment: Experiment, scores: Array, loadings: Array) -> Experiment:
+    old = experiment.offsets or (scores[:, :0], loadings[:0])
+    return replace(experiment, offsets=(np.c_[old[0], scores], np.r_[old[1], loadings]))
 
 
 def _levelled(experiment: Experiment, conditions: Conditions, noise: Noise) -> Experiment:
@@ -141,25 +157,27 @@ def _levelled(experiment: Experiment, conditions: Conditions, noise: Noise) -> E
         X[layout.mutants] = np.log2((2 ** X[layout.mutants] - added) / depths + added)
         return replace(experiment, X=X)
     if experiment.factors is None:
-        return _less(experiment, layout, levels[:, None], slopes[None])
+        return _less(experiment, layout.of_rows(levels[:, None]), slopes[None])
     factors = experiment.factors.copy()
     factors[layout.mutants] *= np.maximum(1 + levels, 0.1)[layout.condition]
     return replace(experiment, factors=factors)
 
 
-def _batches(experiment: Experiment, conditions: Conditions) -> tuple[Array, Array, Array, Array]:
+def _batches(experiment: Experiment, conditions: Conditions) -> tuple[Batches | None, Array]:
     """Find the patterns along which the wild types differ, and replicates do not.
 
-    Returns the conditions' scores, the loadings in the units of the data, which patterns rest on
-    one wild type, and how much more variance wild types have than replicates, in the typical gene.
+    Also returns how much more variance wild types have than replicates, going by the typical gene.
     """
     layout, means, dof = conditions.layout, conditions.means, int(np.sum(conditions.size - 1))
     within = moderate(conditions.squares.sum(axis=0) / dof, dof, conditions.levels)[0]
     unit, n_genes = np.sqrt(np.where(within > 0, within, np.inf)), np.count_nonzero(within)
-    none = means[:, :0], means[:0], np.zeros(0, dtype=bool)
     if not conditions.wild_dof or n_genes < FEWEST_TO_CALIBRATE:
-        return *none, 0 * within
-    wild, mutants = _residuals(experiment, conditions, unit)
+        return None, 0 * within
+    rows, others = (
+        r[:: -(-len(r) * len(unit) // GAUGED_VALUES)] for r in (layout.wild, layout.mutants)
+    )
+    wild = _residuals(experiment, conditions, rows) / unit
+    mutants = _residuals(experiment, conditions, others) / unit
     wild_dof = conditions.wild_dof * len(wild) / len(layout.wild)
     typical = np.median(np.sum(wild**2, axis=0)[within > 0]) / special.chdtri(wild_dof, 0.5)
     between = max(typical - 1, 0) * within
@@ -173,7 +191,7 @@ def _batches(experiment: Experiment, conditions: Conditions) -> tuple[Array, Arr
     of_wild = strength**2 * signal / wild_dof
     of_replicates = np.mean((mutants @ right.T) ** 2, axis=0) / signal * len(layout.mutants) / dof
     if not (shared := of_wild > stats.f.isf(LEVEL, wild_dof, dof) * of_replicates).any():
-        return *none, between
+        return None, between
     right, signal, reach = right[shared], signal[shared], REACH * (of_wild / signal)[shared] ** 0.5
     table = np.where(conditions.own(), 0, means / unit)
     scores = table @ right.T / signal
@@ -181,22 +199,23 @@ def _batches(experiment: Experiment, conditions: Conditions) -> tuple[Array, Arr
         rest = table - scores @ right
         limit = REACH * CLIP * MAD_TO_SD * np.median(np.abs(rest), axis=1, keepdims=True)
         scores -= (rest - rest.clip(-limit, limit)) @ right.T / signal
+    # Only the mutants judge this, for the patterns were chosen to fit the wild types.
+    weight, n_free = layout.weight, max(len(means) - 1, 1)
+    apart = weight @ (scores - np.average(scores, 0, weight)) ** 2 / n_free * signal
+    divides = apart > stats.f.isf(LEVEL, n_free, dof) * of_replicates[shared]
+    of_rows = layout.of_rows(scores.clip(-reach, reach))
+    of_rows[rows] = (left * strength)[:, shared] * signal / np.sqrt(layout.weights[rows, None])
     lone = np.max(left[:, shared] ** 2, axis=0) > LONE
-    return scores.clip(-reach, reach), right * np.sqrt(within), lone, between
+    return Batches(of_rows, right * np.sqrt(within), lone, divides), between
 
 
-def _residuals(experiment: Experiment, conditions: Conditions, unit: Array) -> list[Array]:
-    """Return evenly spaced wild types and mutants, each less its own kind's mean, in ``unit``."""
-    layout, found = conditions.layout, []
-    means = np.full(len(layout.batches), -1)
-    means[layout.mutants] = layout.condition
-    for rows in (layout.wild, layout.mutants):
-        rows = rows[:: -(-len(rows) * len(unit) // GAUGED_VALUES)]
-        values = experiment.rows(rows) - conditions.centres[layout.batches[rows]]
-        if means[rows[0]] >= 0:
-            values -= conditions.means[means[rows]]
-        found.append(values * np.sqrt(layout.weights[rows, None]) / unit)
-    return found
+def _residuals(experiment: Experiment, conditions: Conditions, rows: Array) -> Array:
+    """Return some rows less the mean of their own kind, at the precision of a typical row."""
+    layout = conditions.layout
+    values = experiment.rows(rows) - conditions.centres[layout.batches[rows]]
+    if not experiment.wild[rows[0]]:
+        values -= conditions.means[layout.condition[np.searchsorted(layout.mutants, rows)]]
+    return values * np.sqrt(layout.weights[rows, None])
 
 
 def _votes(conditions: Conditions, means: Array, noise: Noise) -> tuple[Array, Array, Array]:

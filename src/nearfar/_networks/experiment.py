@@ -1,6 +1,6 @@
 """The measurements, and what was done to each sample."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -22,6 +22,9 @@ class Guides:
     counts: Array
     shares: Array
     shifts: Array
+    #: The genes that a guide clearly moves on its own, if known, and the guides left out.
+    clear: Array | None = None
+    inactive: Array | bool = False
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,18 @@ class Experiment:
         if not self.added:
             return None
         return np.log(2) * self.added / np.maximum(self.mean_counts, 1 / self.n_cells)
+
+    def take(self, rows: Array) -> "Experiment":
+        return replace(
+            self,
+            X=self.X[rows],
+            perturbed=self.perturbed[rows],
+            batches=self.batches[rows],
+            weights=self.weights[rows],
+            guide=None,
+            factors=None if self.factors is None else self.factors[rows],
+            offsets=self.offsets and (self.offsets[0][rows], self.offsets[1]),
+        )
 
     def columns(self, which: slice | Array) -> Array:
         return self._values(slice(None), which)

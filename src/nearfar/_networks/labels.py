@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, fields
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -94,7 +95,8 @@ def read_labels(
 
     others = [Other(_text(name), name in drugs) for name in absent]
     number |= {name: at for at, name in enumerate(absent, genes.count)}
-    known = {frozenset([at]): at for at in number.values()} | {frozenset(): WILD_TYPE}
+    known = {frozenset([at]): at for at in number.values()}
+    known[frozenset()] = WILD_TYPE
     for parts in read:
         if (members := frozenset(map(number.__getitem__, parts))) not in known:
             known[members] = genes.count + len(others)
@@ -263,7 +265,7 @@ def _listed(given: Any) -> list[Any]:
 
 
 def _is_id(name: Any) -> bool:
-    return isinstance(name, int | float | np.number) and not isinstance(name, bool) and name > 0
+    return isinstance(name, Real) and not isinstance(name, bool) and float(name) > 0
 
 
 def _text(label: Any) -> str:

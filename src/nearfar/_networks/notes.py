@@ -36,11 +36,19 @@ def design(experiment: Experiment, conditions: Conditions) -> str:
 
 def on_guides(guides: pd.DataFrame) -> str:
     judged, odd = guides.agreement.dropna(), guides.source[guides.disagrees].unique()
-    if judged.empty:
-        return "The guides cannot be compared, since no gene with several has any effect."
-    text = f"A guide's median agreement with its gene's others is {judged.median():.2f}, of 1."
-    poor = f" The guides disagree for {examples(odd)}: one may be inactive, or hit another gene."
-    return text + poor * bool(len(odd))
+    idle = guides.guide[guides.left_out]
+    sentences = [
+        f"A guide's median agreement with its gene's others is {judged.median():.2f}, of 1."
+        if len(judged)
+        else "The guides cannot be compared, since no gene with several has any target."
+    ]
+    if len(odd):
+        sentences.append(
+            f"The guides disagree for {examples(odd)}: one may be inactive, or hit another gene."
+        )
+    if len(idle):
+        sentences.append(f"Left out {counted(len(idle), 'inactive guide')}: {examples(idle)}.")
+    return " ".join(sentences)
 
 
 def on_doubts(experiment: Experiment, marked: Array) -> str:

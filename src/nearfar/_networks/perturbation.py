@@ -1,7 +1,5 @@
 """Effects and edges from knockouts, knockdowns, overexpression and treatments."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from nearfar._compute.memory import require_memory
@@ -12,11 +10,10 @@ from nearfar._networks.conditions import Layout, summarize
 from nearfar._networks.controls import Comparison, compare, steady_responsive
 from nearfar._networks.effects import Effects, EffectTable, combine_strengths
 from nearfar._networks.experiment import Experiment
-from nearfar._networks.guides import guide_table
+from nearfar._networks.guides import guide_table, without_inactive_guides
 from nearfar._networks.inference import Inference
 from nearfar._networks.noise import estimate_noise
 from nearfar._networks.permutation import widened_by_shuffling
-from nearfar._networks.pooling import guide_shifts
 from nearfar._networks.pruning import Pairs, any_moved, are_direct, prune
 from nearfar._networks.ranking import rank_pairs
 from nearfar._networks.statistics import q_values, two_sided
@@ -32,10 +29,7 @@ def from_perturbations(experiment: Experiment, rate: float, rng: np.random.Gener
         f"A network from {n_perturbed:,} perturbations of {experiment.genes.count:,} genes",
         "Leave out the genes that are hardly expressed",
     )
-    if experiment.guide is not None:
-        values, every = experiment.columns(slice(None)), np.arange(len(experiment.weights))
-        guides = guide_shifts(experiment, values, every, experiment.weights)
-        experiment = replace(experiment, guides=guides)
+    experiment = without_inactive_guides(experiment)
     layout = Layout.of(experiment)
     experiment, comparison = compare(experiment, layout)
     unsure, n_seen = (
@@ -65,7 +59,7 @@ def from_perturbations(experiment: Experiment, rate: float, rng: np.random.Gener
     said += notes.on_transcripts(experiment, effects)
     del noise
 
-    pairs = prune(effects, rate)
+    pairs = prune(effects, responsive, rate)
     wanted = np.flatnonzero(allowed[pairs.rows])
     q = q_values(pairs.p_values[wanted], n_tests)
     kept, moved = wanted[q <= rate], _moved(effects, pairs, wanted, n_tests, rate)

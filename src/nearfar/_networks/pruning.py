@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from scipy import sparse, stats
 
 from nearfar._compute.blocks import row_blocks
@@ -54,7 +53,7 @@ def _large(effects: Effects, rate: float) -> tuple[Array, ...]:
     return np.nonzero(np.vstack(large))
 
 
-def prune(effects: Effects, rate: float) -> Pairs:
+def prune(effects: Effects, responsive: Array, rate: float) -> Pairs:
     """Test each shift against what two-step paths predict.
 
     Perturbing g moves k by some share of k's own perturbation, and so should move k's targets by
@@ -79,16 +78,19 @@ def prune(effects: Effects, rate: float) -> Pairs:
         earlier = t, p_values.copy(), direct
         at = rows[direct], targets[direct]
         edges = sparse.csr_array((shifts[direct], at), effects.shifts.shape)
-        low, high = _path_bounds(
-            _gain(effects, shares, edges) * shares + parts, edges, rows, targets
-        )
+        # A pathway's genes move with or without a path, and so cannot show what paths give.
+        gain = _gain(effects, shares, edges @ sparse.diags_array(1.0 * ~responsive))
+        low, high = _path_bounds(gain * shares + parts, edges, rows, targets)
         before, t = t, (shifts - np.clip(shifts, low, high)) / errors
         changed = t != before
         p_values[changed] = two_sided(t[changed], dof[changed])
         direct = q_values(p_values, n_tests) <= PATH_RATE
     # The members of a complex, which lower each other, would each explain the others' edges away.
-    circular = direct & ~earlier[2]
-    t, p_values = np.where(circular, t, earlier[0]), np.where(circular, p_values, earlier[1])
+    # Those that move the target furthest keep it, though nothing shows which of them is direct.
+    circular, furthest = direct & ~earlier[2], np.zeros(effects.shifts.shape[1])
+    np.maximum.at(furthest, targets[circular], (np.abs(shifts) - CLEAR * errors)[circular])
+    circular &= np.abs(shifts) + errors >= furthest[targets]
+    t, p_values = earlier[0], np.where(circular, p_values, earlier[1])
     return Pairs(rows, targets, moved, t, p_values, circular)
 
 
@@ -113,9 +115,9 @@ def _gain(effects: Effects, shares: sparse.csr_array, edges: sparse.csr_array) -
     at = some[paths.row], paths.col
     clarity = np.abs(paths.data) / effects.errors[at]
     clear = clarity > np.quantile(clarity, CLEAREST) if len(clarity) else clarity > 0
-    # Each perturbation counts once: one step to a fellow member of its pathway opens many paths.
-    ratios = pd.Series(effects.shifts[at][clear] / paths.data[clear]).groupby(at[0][clear]).median()
-    return max(1.0, HEADROOM * ratios.median()) if len(ratios) >= FEWEST_PATHS else 1.0
+    if clear.sum() < FEWEST_PATHS:
+        return 1.0
+    return max(1.0, HEADROOM * float(np.median(effects.shifts[at][clear] / paths.data[clear])))
 
 
 def _path_bounds(

@@ -88,7 +88,8 @@ class Network(Record):
         """Each guide's ``own_effect`` on its gene, and its ``agreement`` with the gene's others.
 
         That is 1 for equal effects on the gene's ``targets``, and 0 if either side has none. It
-        ``disagrees`` if that is under a half, beyond noise. None unless a gene has several guides.
+        ``disagrees`` if that is under a half, beyond noise, and is ``left_out`` if it is inactive.
+        The table is None unless some gene has several guides.
         """
         return self._found.guides
 
