@@ -47,6 +47,8 @@ def signs(network):
         ("NKX2-1", "NKX2-1 NKX2-1_sg1 NKX2-1-2 sgNKX2-1"),
         ("G1+G2", "G1+G2 G2+G1 G1_G2 G1_sg1|G2_sg3 G1,G2"),
         ("KMT2A", "KMT2A KMT2A_sg1 sgKMT2A_2"),
+        ("WT1", "WT1 WT1_sg1"),
+        (None, "WT1 WT2 WT_3"),
         (None, "NTC_12 non-targeting_00042 sgNT3 NTg5 DMSO Scrambled safe-targeting NTC_1+NTC_2"),
     ],
 )

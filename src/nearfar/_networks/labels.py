@@ -18,10 +18,10 @@ from nearfar._networks.genes import UNKNOWN, WILD_TYPE, Genes, Other, Sources
 from nearfar._networks.spelling import bare, query_names
 
 #: Labels that say nothing. Among single cells, they mean that no guide was found.
-BLANK = re.compile(r"|na|nan|none|unassigned|unknown|noguide")
+BLANK = re.compile(r"|na|nan|none|unassigned|noguide")
 #: Labels of wild types, without their case and punctuation, unless a gene is so named.
 CONTROL = re.compile(
-    r"(sg|sh|si|g)?(wt|wildtype|(neg(ative)?)?(control|ctrl)|ntc?|nontarget(ing)?(control)?|"
+    r"(sg|sh|si)?(wt|wildtype|(neg(ative)?)?(control|ctrl)|ntc?|nontarget(ing)?(control)?|"
     r"safe(targeting|harbou?r)|scr(ambled?)?|mock|untreated|unperturbed|vehicle|dmso)"
     r"((sg(rna)?|g(rna)?|guide)?\d+)?"
 )
@@ -80,27 +80,13 @@ def read_labels(
     names = list(dict.fromkeys(name for parts in read for name in parts))
     _require_used(vocabulary, [*distinct, *table.values(), *names, *reader.controls_met])
 
-    absent = [n for n in names if isinstance(n, str) and not reader.is_gene(n)]
-    absent += [n for n in names if genes.numbered and _is_id(n) and not reader.is_gene(n)]
-    measured = [name for name in names if name not in absent]
-    number = dict(zip(measured, genes.require(measured, "perturbed gene", REMEDY), strict=True))
-    drugs, vouched = _listed(vocabulary.drugs), _listed(vocabulary.unmeasured)
-    drugs += [n for n in absent if TREATMENT.search(str(n)) and n not in [*vouched, *reader.guided]]
-    unsure = (
-        []
-        if "all" in vouched
-        else [n for n in absent if n not in vouched + _listed(vocabulary.drugs)]
-    )
-    notes = query_names([n for n in unsure if isinstance(n, str)], len(measured), genes)
-
-    others = [Other(_text(name), name in drugs) for name in absent]
-    number |= {name: at for at, name in enumerate(absent, genes.count)}
+    number, others, notes = _numbered(names, reader, vocabulary)
     known = {frozenset([at]): at for at in number.values()}
     known[frozenset()] = WILD_TYPE
     for parts in read:
         if (members := frozenset(map(number.__getitem__, parts))) not in known:
             known[members] = genes.count + len(others)
-            treated = any(name in drugs for name in parts)
+            treated = any(others[at - genes.count].treatment for at in members if at >= genes.count)
             others.append(Other("+".join(map(_text, parts)), treated, tuple(sorted(members))))
     of_label = [known[frozenset(map(number.__getitem__, parts))] for parts in read]
     perturbed = np.array([*of_label, WILD_TYPE], dtype=np.intp)[codes]
@@ -117,6 +103,25 @@ def read_labels(
     )
 
 
+def _numbered(
+    names: list[Any], reader: "_Reader", vocabulary: Vocabulary
+) -> tuple[dict[Any, int], list[Other], list[str]]:
+    """Give each name its source's number, and return those that are no measured gene, and notes."""
+    genes, drugs, vouched = reader.genes, _listed(vocabulary.drugs), _listed(vocabulary.unmeasured)
+    absent = dict.fromkeys(
+        name
+        for name in names
+        if (isinstance(name, str) or (genes.numbered and _is_id(name))) and not reader.is_gene(name)
+    )
+    measured = [name for name in names if name not in absent]
+    number = dict(zip(measured, genes.require(measured, "perturbed gene", REMEDY), strict=True))
+    unsure = [name for name in absent if isinstance(name, str) and name not in drugs + vouched]
+    notes = [] if "all" in vouched else query_names(unsure, len(measured), genes)
+    drugs += [name for name in unsure if TREATMENT.search(name) and name not in reader.guided]
+    number |= {name: at for at, name in enumerate(absent, genes.count)}
+    return number, [Other(_text(name), name in drugs) for name in absent], notes
+
+
 class _Reader:
     """Turns a label into the genes and treatments that it names."""
 
@@ -126,6 +131,8 @@ class _Reader:
         self.genes, self.table, self.controls = genes, table, _listed(vocabulary.control)
         self.measured = set(map(str, genes.labels().tolist())) if genes.names else set()
         self.whole = {*_listed(vocabulary.drugs), *_listed(vocabulary.unmeasured)}
+        if not {"WT2", "Wt2"}.intersection(labels):  # Alone, it is the gene of Wilms' tumour.
+            self.whole |= {"WT1", "Wt1"}
         #: The names that were found in a guide's, and the controls that were found in any label.
         self.guided, self.controls_met = set(table.values()), set[Any]()
         stems = [

@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 
 from nearfar._core.errors import counted, examples
-from nearfar._core.types import Array
 from nearfar._networks.conditions import Conditions
-from nearfar._networks.effects import CLEAR, Effects
+from nearfar._networks.effects import CLEAR, Effects, EffectTable
 from nearfar._networks.experiment import Experiment
 from nearfar._networks.noise import NOTABLE, Noise
 
@@ -34,7 +33,9 @@ def design(experiment: Experiment, conditions: Conditions) -> str:
     return ", ".join(str(part) for part in parts if part)
 
 
-def on_guides(guides: pd.DataFrame) -> str:
+def on_guides(guides: pd.DataFrame | None) -> list[str]:
+    if guides is None:
+        return []
     judged, odd = guides.agreement.dropna(), guides.source[guides.disagrees].unique()
     idle = guides.guide[guides.left_out]
     sentences = [
@@ -48,16 +49,27 @@ def on_guides(guides: pd.DataFrame) -> str:
         )
     if len(idle):
         sentences.append(f"Left out {counted(len(idle), 'inactive guide')}: {examples(idle)}.")
-    return " ".join(sentences)
+    return [" ".join(sentences)]
 
 
-def on_doubts(experiment: Experiment, marked: Array) -> str:
-    return (
+def on_doubts(experiment: Experiment, table: EffectTable) -> list[str]:
+    rows = np.r_[table.unsure[0], table.suspect[0]]
+    marked = table.effects.perturbed[rows[np.isin(rows, table.rows)]]
+    return [
         f"A batch could also explain {counted(len(marked), 'effect')} of "
         f"{experiment.named(np.unique(marked))}, marked as maybe_batch in the table of effects: "
         "most genes moved with them, all perturbations share them, or one wild type has them too. "
         "Wild types in each batch, named with --batch, would tell."
-    )
+    ] * bool(len(marked))
+
+
+def on_untested(experiment: Experiment) -> list[str]:
+    candidates = experiment.candidates & experiment.sources.extended(experiment.varies, False)
+    count = len(np.setdiff1d(np.flatnonzero(candidates), experiment.perturbed))
+    return [
+        f"Only perturbed genes can appear as regulators, which leaves out "
+        f"{counted(count, 'gene')}. An edge may be indirect if one of those moved too."
+    ] * bool(count)
 
 
 def on_noise(

@@ -3,7 +3,6 @@
 import numpy as np
 
 from nearfar._compute.memory import require_memory
-from nearfar._core.errors import counted
 from nearfar._core.types import Array
 from nearfar._networks import notes
 from nearfar._networks.conditions import Layout, summarize
@@ -32,15 +31,12 @@ def from_perturbations(experiment: Experiment, rate: float, rng: np.random.Gener
     experiment = without_inactive_guides(experiment)
     layout = Layout.of(experiment)
     experiment, comparison = compare(experiment, layout)
-    unsure, n_seen = (
-        _unsure(comparison, experiment, rate),
-        comparison.n_batches if comparison else 0,
-    )
+    unsure = _unsure(comparison, experiment, rate)
     responsive = universal = np.zeros(experiment.genes.count, dtype=bool)
-    variances = np.zeros((len(layout.size), 0))
+    variances, n_seen = np.zeros((len(layout.size), 0)), 0
     if comparison:
         responsive, universal = comparison.responsive, comparison.universal
-        variances = comparison.variances
+        variances, n_seen = comparison.variances, comparison.n_batches
     del comparison
 
     conditions = summarize(experiment, layout, responsive)
@@ -73,20 +69,10 @@ def from_perturbations(experiment: Experiment, rate: float, rng: np.random.Gener
         unsure=tuple(column[~moved[unsure[:2]]] for column in unsure),
         suspect=np.nonzero(moved & universal),
     )
-    marked = np.r_[table.unsure[0], table.suspect[0]]
-    if len(marked := marked[allowed[marked]]):
-        said.append(notes.on_doubts(experiment, effects.perturbed[marked]))
-    guide_rows = None if experiment.guides is None else guide_table(experiment.guides, table, moved)
-    said += [] if guide_rows is None else [notes.on_guides(guide_rows)]
-    candidates = experiment.candidates & experiment.live
-    direct = are_direct(effects, pairs, candidates)[kept]
-    if len(
-        untested := np.setdiff1d(np.flatnonzero(candidates[: len(universal)]), effects.perturbed)
-    ):
-        said.append(
-            f"Only perturbed genes can appear as regulators, which leaves out "
-            f"{counted(len(untested), 'gene')}. An edge may be indirect if one of those moved too."
-        )
+    guides = None if experiment.guides is None else guide_table(experiment.guides, table, moved)
+    said += notes.on_doubts(experiment, table) + notes.on_guides(guides)
+    said += notes.on_untested(experiment)
+    direct = are_direct(effects, pairs, experiment.candidates & experiment.live)[kept]
     scores = rank_pairs(conditions, effects, pairs)
     columns = {"q_value": q[q <= rate]} if conditions.replicated else {}
     return Inference(
@@ -104,7 +90,7 @@ def from_perturbations(experiment: Experiment, rate: float, rng: np.random.Gener
             "maybe_batch": universal[targets],
         },
         effects=table,
-        guides=guide_rows,
+        guides=guides,
         notes=said,
     )
 
