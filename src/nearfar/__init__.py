@@ -30,7 +30,8 @@ _EXPORTS = {
     "_prove.apply": "apply Application",
     "_prove.quality": "embedding_quality EmbeddingQuality",
     "_networks": "infer_network",
-    "_networks.result": "Network Recovery",
+    "_networks.gold": "Recovery",
+    "_networks.result": "Network",
     "_compute.relative_variance": "relative_variance",
     "_compute.neighbors.exact": "kneighbors",
 }

@@ -43,8 +43,8 @@ from nearfar._methods.neural.logistic_pca import LogisticPCA as LogisticPCA
 from nearfar._methods.selection import Screening as Screening
 from nearfar._methods.survival.cox_regression import CoxRegression as CoxRegression
 from nearfar._networks import infer_network as infer_network
+from nearfar._networks.gold import Recovery as Recovery
 from nearfar._networks.result import Network as Network
-from nearfar._networks.result import Recovery as Recovery
 from nearfar._prove.apply import Application as Application
 from nearfar._prove.apply import apply as apply
 from nearfar._prove.contest import CandidateScore as CandidateScore
