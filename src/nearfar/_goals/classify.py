@@ -12,7 +12,8 @@ from nearfar._core.records import BULKY, Record
 from nearfar._core.types import Array
 from nearfar._data.dataset import Dataset
 from nearfar._goals.goal import Choice
-from nearfar._goals.supervised import Predictive, Supervised, explained_by
+from nearfar._goals.predictive import Predictive, explained_by
+from nearfar._goals.supervised import Supervised
 from nearfar._methods.fitting import all_ours
 from nearfar._methods.linear.fisher_lda import FisherLDA
 from nearfar._methods.linear.penalized import MOST_SAMPLES, KernelClassifier, PenalizedClassifier

@@ -10,7 +10,8 @@ from nearfar._core.records import BULKY
 from nearfar._core.types import Array
 from nearfar._data.dataset import Dataset
 from nearfar._goals.goal import Choice
-from nearfar._goals.supervised import Predictive, Supervised, explained_by
+from nearfar._goals.predictive import Predictive, explained_by
+from nearfar._goals.supervised import Supervised
 from nearfar._io.writing import numbered_predictions
 from nearfar._methods.linear.screened_regressor import ScreenedRegressor
 from nearfar._methods.selection.association import ratio

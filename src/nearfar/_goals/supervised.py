@@ -1,7 +1,7 @@
-"""What the goals that predict have in common."""
+"""The contest that the goals which predict have in common."""
 
 from abc import abstractmethod
-from dataclasses import KW_ONLY, field, replace
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,25 +9,24 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from nearfar._core.errors import counted, examples
-from nearfar._core.records import BULKY, Record
 from nearfar._core.types import Array, Matrix
 from nearfar._data.covariates import coding_of
-from nearfar._goals.goal import NOTHING, Choice, Goal, sentence
-from nearfar._goals.panel import FeaturePanel, panel_candidates, panel_curve, panel_of
+from nearfar._goals.goal import NOTHING, Choice
+from nearfar._goals.panel import panel_candidates, panel_of
+from nearfar._goals.predictive import Predicting, Predictive
 from nearfar._goals.preparations import adjustments, derivatives, transformations
 from nearfar._goals.views import held_out_view
 from nearfar._io.writing import sample_table
 from nearfar._methods.combined import as_pipeline
 from nearfar._methods.selection import Screening
-from nearfar._prove.batches import BatchScores, batch_scores, left_out_outputs, less_cut
+from nearfar._prove.batches import batch_scores, left_out_outputs, less_cut
 from nearfar._prove.contest import Candidate, Contest
-from nearfar._prove.features import Feature, leading_features
+from nearfar._prove.features import leading_features
 from nearfar._prove.guessing import GUESSING, Standing, finish, give_up, standing
-from nearfar._prove.intervals import SHARED_TRAINING, Interval
+from nearfar._prove.intervals import SHARED_TRAINING
 from nearfar._prove.links import Threshold
 from nearfar._prove.nested import Prediction, Trial
 from nearfar._prove.refits import Refit, blind_splits, placed_blind, projects, refits
-from nearfar._report.panels import Panel, Table
 
 RANKS = (
     "The score does not beat guessing, but the model does rank held-out samples better than "
@@ -36,39 +35,11 @@ RANKS = (
 VOTE = ", and predict from the nearest neighbours"
 
 
-class Predictive(Record):
-    """The details of every goal that predicts.
-
-    Attributes
-    ----------
-    beats_guessing, features : whether it does; the features that matter most
-    predictions : a row for each held-out sample, with its fold in the first round
-    batch : the ``BatchScores``, if there is a batch
-    covariates, gain_measure, covariates_alone : their names; a measure, and what they get in it
-    gain, gain_interval : what the features add to that, on the same folds
-    panel : with ``max_features``, a ``FeaturePanel``
-    """
-
-    beats_guessing: bool
-    features: tuple[Feature, ...]
-    predictions: pd.DataFrame = field(metadata=BULKY, repr=False)
-    batch: BatchScores | None = field(repr=False)
-    panel: FeaturePanel | None = field(repr=False)
-    _: KW_ONLY
-    covariates: tuple[str, ...] = field(default=(), repr=False)
-    gain_measure: str | None = field(default=None, repr=False)
-    covariates_alone: float | None = field(default=None, repr=False)
-    gain: float | None = field(default=None, repr=False)
-    gain_interval: Interval | None = field(default=None, repr=False)
-
-
-class Supervised(Goal):
+class Supervised(Predicting):
     """A goal's linear models compete with the reductions that neighbours predict from."""
 
     #: Which candidates count as tied with the best.
     ties: ClassVar[str]
-    #: How its score is printed in a sentence.
-    brief: ClassVar[str] = ".0%"
     #: Whether a vote of neighbours can be the model, or only stands for doing nothing.
     neighbors_compete: ClassVar[bool] = True
 
@@ -87,10 +58,6 @@ class Supervised(Goal):
     @abstractmethod
     def details(self, prediction: Prediction, trial: Trial, **shared: Any) -> Predictive: ...
 
-    @staticmethod
-    @abstractmethod
-    def worth(choice: Choice) -> str: ...
-
     def threshold(self) -> Threshold | None:
         return None
 
@@ -100,14 +67,10 @@ class Supervised(Goal):
         trial = prediction.run()
         tested, outputs = task.design.take(trial.tested), trial.mean("outputs")
         decided = less_cut(outputs, trial.mean("cut"))
-        score, stands = (
-            prediction.scoring.score(tested, decided),
-            standing(tested, outputs, task.rng(4)),
-        )
+        score = prediction.scoring.score(tested, decided)
+        stands = standing(tested, outputs, task.rng(4))
         interval = prediction.scoring.interval(tested, decided, prediction.widening(trial))
-        if (
-            not stands.beats_guessing
-        ):  # The user may get the guess, so its worth is in the interval.
+        if not stands.beats_guessing:  # The user may get the guess, so the interval holds it.
             interval = min(interval[0], score.chance), max(interval[1], score.chance)
         model, embedding, fits = self._model(prediction, trial, stands)
         details = self.details(
@@ -133,80 +96,6 @@ class Supervised(Goal):
             embedding=embedding,
             _views=(held_out_view(fits, task.rows, turn=stands.useful),),
         )
-
-    @classmethod
-    def words(cls, choice: Choice) -> tuple[str, str]:
-        found, unreduced, kinds = choice.details, choice.unreduced_score, _kinds(choice)
-        if "confounded" in kinds:
-            pooled = f"The {cls.measure} of {found.batch.pooled:{cls.brief}} over all samples"
-            return (
-                "Do not rely on any predictor from this study.",
-                f"It cannot tell the outcome from {found.batch.name}. {pooled} may be only that.",
-            )
-        worth, advice = cls.worth(choice), sentence(choice._winner.advice)
-        reduces = choice.embedding.shape[1] < choice.diagnosis.n_features
-        reduces &= not getattr(found, "threshold", None)
-        if "ranks" in kinds:
-            advice = sentence(f"only to rank samples, {choice._winner.advice}")
-        elif not found.beats_guessing:
-            advice = "Do not rely on any of the reductions or predictors tried."
-        elif found.covariates and found.gain_interval[0] <= 0:
-            advice = (
-                f"Predict from {examples(found.covariates)}: no gain from the features is shown."
-            )
-        elif reduces and unreduced is not None and choice.score <= unreduced:
-            worth += "; so reducing gives smaller data, not better predictions"
-        return advice, " ".join(filter(None, [f"{worth}.", cls._beside(found), _gain(found)]))
-
-    @staticmethod
-    def tables(choice: Choice) -> dict[str, pd.DataFrame]:
-        found: Predictive = choice.details
-        tables = {"predictions.csv": found.predictions}
-        if (panel := found.panel) and panel.table is not None:
-            steps = np.where(panel.table.feature.isin(panel.names), ", then ".join(panel.after), "")
-            tables["panel.csv"] = panel.table.assign(**{"first": steps} if panel.after else {})
-        return tables
-
-    @classmethod
-    def shared_panels(cls, choice: Choice) -> dict[str, Panel]:
-        found: Predictive = choice.details
-        shown: dict[str, Panel] = {"features": _feature_table(found.features)}
-        if found.panel is not None:
-            shown |= panel_curve(found.panel, cls.measure, choice.baseline, cls.form.endswith("%"))
-        if (batch := found.batch) is not None:
-            ways = "Within batches", "Pooled over the batches", "A batch left out whole"
-            scores = choice.score, batch.pooled, batch.left_out
-            areas = getattr(found, "auc", None), batch.pooled_auc, batch.left_out_auc
-            shown["batch"] = Table(
-                f"With and without the batch ({batch.name})",
-                "Quote the first. A pooled score above it was earned by recognising the batch. The "
-                "last is what to expect of a new batch.",
-                {"Samples compared": "", sentence(cls.measure)[:-1]: cls.form}
-                | ({} if areas[1] is None else {"AUC": ".2f"}),
-                list(zip(ways, scores, areas, strict=True)),
-            )
-            shown["contrasts"] = Table(
-                "What the design can compare",
-                "Two classes can be compared only in a batch that holds both. The last column is "
-                "the share of the evidence that the batches leave.",
-                {"Classes": "", "Batches with both": "", "Evidence": ".0%"},
-                [
-                    (f"{c.first}, {c.second}", examples(c.batches) or "none", c.efficiency)
-                    for c in batch.contrasts[:45]
-                ],
-            )
-        return shown
-
-    @classmethod
-    def _beside(cls, found: Predictive) -> str:
-        if (batch := found.batch) is None:
-            return ""
-        new = (
-            batch.left_out is not None
-            and f", and on a batch left out whole {batch.left_out:{cls.brief}}"
-        )
-        pooled = f"pooled over them it would be {batch.pooled:{cls.brief}}"
-        return f"That {cls.measure} is within the batches of {batch.name}; {pooled}{new or ''}."
 
     def _contest(self) -> Contest:
         task, models, size = self.task, self.models(), self.options.max_features
@@ -262,9 +151,8 @@ class Supervised(Goal):
             )
         else:
             give_up(model, task.design, reduced.shape[1])
-        if not stands.useful:
             self.caution("chance", f"{GUESSING} The listed features may reflect chance alone.")
-        elif not stands.beats_guessing:
+        if stands.useful and not stands.beats_guessing:
             self.caution("ranks", RANKS)
         model = as_pipeline(model.steps)
         fits = refits(whole.all_steps, task.stage, task.design, trial.splits)
@@ -326,32 +214,3 @@ class Supervised(Goal):
             f"{within * (design.batches is not None)}{joined * bool(known)}"
             f"{cut * bool(trial.link.cut)}"
         )
-
-
-def explained_by(choice: Choice) -> str:
-    return "chance and the batch" if "batch" in _kinds(choice) else "chance"
-
-
-def _kinds(choice: Choice) -> set[str]:
-    return {finding.kind for finding in choice.findings}
-
-
-def _gain(found: Predictive) -> str:
-    if found.gain_interval is None:
-        return ""
-    low, high = found.gain_interval
-    return (
-        f"Alone, the covariates ({examples(found.covariates)}) reach {found.gain_measure} "
-        f"{found.covariates_alone:.2f}. The features add {found.gain:+.2f} (95% interval "
-        f"{low:+.2f} to {high:+.2f}){', which may be nothing' * (low <= 0)}."
-    )
-
-
-def _feature_table(features: tuple[Feature, ...]) -> Table:
-    return Table(
-        "The features that matter most",
-        f"Stability is how often a feature stays among the top {len(features)} when a third of the "
-        "samples is left out. Under about half, other samples would probably name another feature.",
-        {"Feature": "", "Importance": ".2f", "Stability": ".0%"},
-        [(feature.name, feature.importance, feature.stability) for feature in features[:10]],
-    )

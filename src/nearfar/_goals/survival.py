@@ -12,7 +12,8 @@ from nearfar._core.records import BULKY, Record
 from nearfar._core.types import Array
 from nearfar._data.dataset import Dataset
 from nearfar._goals.goal import Choice
-from nearfar._goals.supervised import Predictive, Supervised, explained_by
+from nearfar._goals.predictive import Predictive, explained_by
+from nearfar._goals.supervised import Supervised
 from nearfar._methods.survival.concordance import uno_c
 from nearfar._methods.survival.cox_regression import CoxRegression
 from nearfar._methods.survival.curves import kaplan_meier

@@ -2,26 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from copy import copy
-from itertools import product
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
-from scipy.spatial import KDTree
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils import Tags
 
-from nearfar._compute.blocks import centred_product, radii
+from nearfar._compute.blocks import radii
 from nearfar._compute.moments import column_moments
 from nearfar._compute.sources import is_anndata
 from nearfar._compute.stored import in_memory
-from nearfar._compute.validation import Names, as_matrix, dense, names_of
+from nearfar._compute.validation import Names, as_matrix, names_of
 from nearfar._core.numbered import Numbered
 from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._data.dataset import Dataset
 from nearfar._data.design import Design
 from nearfar._data.meaning import Meaning, meaning_of
+from nearfar._methods import seen
 from nearfar._methods.estimator import Estimator
 from nearfar._methods.fitting import names_after
 
@@ -29,11 +27,6 @@ from nearfar._methods.fitting import names_after
 #: samples' 99th percentile. docs/model-format.md gives the share of held-out samples flagged.
 MARGIN = 1.5
 PERCENTILE = 99
-#: A training sample is known again by up to so many sums of its features, at most a third of them.
-#: That is done for up to so many samples.
-MOST_SUMS, MOST_NOTED = 6, 20_000
-#: With these, a cell passes for one that was seen under once in 100,000 times.
-BITS_A_SAMPLE, N_MARKS, MIXER = 32, 8, np.uint64(0x9E3779B97F4A7C15)
 
 
 class MatchFeatures(OneToOneFeatureMixin, TransformerMixin, Estimator):
@@ -95,34 +88,26 @@ class OffDataCheck(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self.cell_ = 0.0
         return self
 
-    def note_samples(self, X: Matrix, independent: Array) -> None:
-        """Keep enough of the training samples to know them again, and too little to restore them.
-
-        That is a Bloom filter of the cells in which their sums fall. The cells are so small that
-        about one new sample in a thousand at most comes near one by chance.
-        """
-        if X.shape[1] < 3 or not 2 < len(independent) <= X.shape[0] <= MOST_NOTED:
-            return
-        sums = self._sums(X)
-        gaps = KDTree(sums[independent]).query(sums[independent[:2000]], 2, p=np.inf)[0][:, 1]
-        self.cell_ = float(np.quantile(gaps, 0.1) * 0.01 ** (1 / min(len(sums.T), 2)))
-        if self.cell_ > 1e-9:  # Else different samples are equal by chance.
-            bits = np.zeros(2 ** (BITS_A_SAMPLE * len(sums)).bit_length(), dtype=bool)
-            bits[_marks(sums / self.cell_, len(bits))] = True
-            self.seen_ = np.packbits(bits)
-
-    def repeats(self, X: MatrixLike) -> Array:
-        """Flag the samples that were among the training samples, up to rounding."""
-        places = self._sums(self._new_input(X)) / self.cell_
-        corners = product((-0.5, 0.5), repeat=places.shape[1])
-        bits = np.unpackbits(np.asarray(self.seen_))
-        return np.any([bits[_marks(places + at, len(bits))].all(axis=1) for at in corners], axis=0)
-
     def transform(self, X: MatrixLike) -> Matrix:
         return self._new_input(X)
 
     def off_data(self, X: MatrixLike) -> Array:
         return self._distances(self._new_input(X)) > self.radius_
+
+    def note_samples(self, X: Matrix, independent: Array) -> None:
+        """Keep enough of the training samples to know them again."""
+        if (
+            X.shape[1] >= seen.FEATURES_A_SUM
+            and 2 < len(independent) <= X.shape[0] <= seen.MOST_NOTED
+        ):
+            self.seen_, self.cell_ = seen.noted(
+                seen.sums(X, self.mean_, self.weights_), independent
+            )
+
+    def repeats(self, X: MatrixLike) -> Array:
+        """Flag the samples that were among the training samples, up to rounding."""
+        sums = seen.sums(self._new_input(X), self.mean_, self.weights_)
+        return seen.among(sums / self.cell_, np.asarray(self.seen_))
 
     def variances(self) -> Array:
         """Return the training data's variances, from weights that hold each plus their median."""
@@ -131,26 +116,8 @@ class OffDataCheck(OneToOneFeatureMixin, TransformerMixin, Estimator):
         varied = padded[padded > least]
         return padded - min(least, np.median(varied if varied.size else padded) / 2)
 
-    def _sums(self, X: Matrix) -> Array:
-        """Each feature goes into one of the sums, with a sign that its position fixes."""
-        at, count = np.arange(X.shape[1]), min(MOST_SUMS, X.shape[1] // 3)
-        signs = np.where((at * at % 65521 * 40503) % 65536 < 32768, 1.0, -1.0)
-        sums = sparse.csr_array((signs * np.sqrt(self.weights_), (at, at % count)))
-        return dense(centred_product(X, self.mean_, sums))
-
     def _distances(self, X: Matrix) -> Array:
         return radii(X, self.mean_, np.sqrt(self.weights_))
-
-
-def _marks(places: Array, n_bits: int) -> Array:
-    """Return the (samples, ``N_MARKS``) bits of a Bloom filter that stand for their cells."""
-    state = np.zeros(len(places), dtype=np.uint64)
-    marks = []
-    cells = np.floor(places.clip(-1e15, 1e15)).astype(np.int64).view(np.uint64)
-    for part in (*cells.T, *np.arange(N_MARKS, dtype=np.uint64)):
-        state = (state ^ state >> 29) * MIXER + part + np.uint64(1)
-        marks.append((state * MIXER >> 32) % n_bits)
-    return np.transpose(marks[-N_MARKS:])
 
 
 def assemble_model(

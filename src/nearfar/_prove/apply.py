@@ -1,25 +1,20 @@
 """``apply``: a fitted model, on new samples."""
 
 import copy
-import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Sequence
 from dataclasses import field, replace
 from pathlib import Path
-from typing import Any, TextIO, TypeGuard
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
 
-from nearfar._compute.slabs import each_slab
 from nearfar._compute.sources import is_anndata
-from nearfar._compute.stored import Stored
-from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError, counted, examples
-from nearfar._core.files import PathLike, claim, staged_file
+from nearfar._core.files import PathLike, claim
 from nearfar._core.records import BULKY, Finding
-from nearfar._core.types import Array, Matrix, MatrixLike
+from nearfar._core.types import Array, MatrixLike
 from nearfar._data.dataset import Dataset
 from nearfar._data.names import match
 from nearfar._data.outcome import Kind
@@ -35,13 +30,13 @@ from nearfar._io.for_model import (
     remembered,
 )
 from nearfar._io.formats import files_read
-from nearfar._io.gaps import MOST_IMPUTED, feature_shares, fills_gaps, imputed_share
+from nearfar._io.gaps import MOST_IMPUTED, fills_gaps
 from nearfar._io.inputs import as_dataset
 from nearfar._io.model import files_of, load
-from nearfar._io.writing import numbered_predictions, sample_table, write_array, write_tables
 from nearfar._methods.combined import known_of
-from nearfar._methods.fitting import names_after, plain_output, require_unlogged, steps_of
+from nearfar._methods.fitting import plain_output, require_unlogged, steps_of
 from nearfar._methods.steps import MatchFeatures, OffDataCheck
+from nearfar._prove.applied import is_path, lack_covariates, results_of
 from nearfar._prove.batches import BatchScores
 from nearfar._prove.cohort import Cohort
 from nearfar._prove.figures import ClassFigures
@@ -137,8 +132,8 @@ def apply(
     >>> apply(model, pd.DataFrame({"B": [1], "A": [8]}, ["new"])).table.iloc[0, :2].tolist()
     ['new', 'high']
     """
-    model_path, path = (given if _is_path(given) else None for given in (model, X))
-    if _is_path(out):
+    model_path, path = (given if is_path(given) else None for given in (model, X))
+    if is_path(out):
         inputs = files_of(model_path) if model_path else []
         inputs += files_read(Path(path).expanduser()) if path else []
         out = claim(out, None, "nearfar.apply", inputs, overwrite)
@@ -182,7 +177,7 @@ def apply(
     ):
         require_resemblance(steps, data.with_features(data.X, given.feature_names))
 
-    table, found = _results(steps, data, out, times)
+    table, found = results_of(steps, data, out, times)
     unanswered = found.get("imputed", pd.Series(0.0, found.index)).to_numpy() > MOST_IMPUTED
     odd = found.get("off_data", pd.Series(False, found.index)).to_numpy() & ~unanswered
     seen = found.get("in_training", pd.Series(False, found.index)).to_numpy()
@@ -192,7 +187,7 @@ def apply(
         *_flagged("off_data", odd, data, *OFF_DATA),
         *shifted_scale(steps, data),
         *_flagged("in_training", seen, data, *IN_TRAINING),
-        *_flagged("covariates", _lack_covariates(data), data, *NO_COVARIATE),
+        *_flagged("covariates", lack_covariates(data), data, *NO_COVARIATE),
     )
     result = Application(table, findings, data.notes)
     scored = data.labelled_rows[~unanswered[data.labelled_rows]]
@@ -212,10 +207,6 @@ def _present(X: Any, names: list[str]) -> list[str]:
     return [columns[at] for at in match(names, columns).at if at >= 0]
 
 
-def _is_path(given: Any) -> TypeGuard[PathLike]:
-    return isinstance(given, str | os.PathLike)
-
-
 def _outputs_of_targets(data: Dataset, trained: Sequence[str]) -> tuple[Array | None, Dataset]:
     """Return which of the model's outputs each given target is; None to take them in order."""
     given = data.roles.targets
@@ -233,106 +224,7 @@ def _outputs_of_targets(data: Dataset, trained: Sequence[str]) -> tuple[Array | 
     return at, data
 
 
-def _results(
-    steps: list[Any], data: Dataset, out: PathLike | TextIO | None, times: Any
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return the table, without coordinates if those go to ``out``; and only its results."""
-    results: list[dict[str, Array]] = []
-
-    def parts() -> Iterator[Any]:
-        for part in _parts(steps, data, times):
-            results.append(part[1])
-            yield part
-
-    tables = (sample_table(data, *part) for part in parts())
-    with staged_file(out) if _is_path(out) else nullcontext(out) as target:
-        if isinstance(target, Path) and target.suffix.lower() == ".npy":
-            write_array(target, len(data.samples), (_required(Y) for _, _, Y, _ in parts()))
-        elif target is not None:
-            write_tables(target, tables)
-    unwritten = list(tables) if out is None else []
-    found = {name: np.concatenate([part[name] for part in results]) for name in results[0]}
-    table = pd.concat(unwritten or [sample_table(data, slice(None), found, None, None)])
-    return table.reset_index(drop=True), pd.DataFrame(found, pd.RangeIndex(len(table)))
-
-
 def _flagged(kind: str, which: Array, data: Dataset, what: str, advice: str) -> list[Finding]:
     names = [data.sample_names[row] for row in np.flatnonzero(which)]
     count = f"{len(names):,} of {counted(len(which), 'sample')} ({examples(names)})"
     return [Finding(kind, f"{what}: {count}.", advice, len(names), (*names[:20],))] * bool(names)
-
-
-def _parts(steps: list[Any], data: Dataset, times: Any) -> Iterator[Any]:
-    """Yield some rows at a time, with their results, coordinates, and names for those if they are
-    still features. The steps read wide data by columns instead."""
-    shares = feature_shares(steps) if fills_gaps(steps) else None
-    X, features, known, lacking = (
-        data.X,
-        data.feature_names,
-        data.covariates,
-        _lack_covariates(data),
-    )
-    known = known if known is None else known.ffill().bfill()  # Their results are blanked.
-
-    def part(X: Matrix, rows: slice, _: slice) -> tuple[Any, ...]:
-        imputed = None if shares is None else imputed_share(X, shares)
-        columns, flags, last = dict[str, Array](), [], steps[-1]
-        given, seen = {} if known is None else {"covariates": known.iloc[rows]}, None
-        for step in steps:
-            flags += [step.off_data(X)] if hasattr(step, "off_data") else []
-            if data.y is not None and getattr(step, "seen_", None) is not None:
-                seen = step.repeats(X)
-            if step is last and hasattr(step, "predict"):
-                columns = _predicted(step, X, times, given)
-                columns = {name: _blanked(own, lacking[rows]) for name, own in columns.items()}
-            X = step.transform(X) if hasattr(step, "transform") else X
-        names = list(names_after(steps, features, X))
-        # A predictor on all the features has no coordinates but the input itself.
-        coordinates = None if columns and names == list(features) else X
-        if imputed is not None:
-            unanswered = imputed > MOST_IMPUTED
-            columns = {name: _blanked(values, unanswered) for name, values in columns.items()}
-            coordinates = None if coordinates is None else _blanked(coordinates, unanswered)
-            columns["imputed"], flags = imputed, [*flags, unanswered]
-        columns |= {"off_data": np.any(flags, axis=0)} if flags else {}
-        columns |= {} if seen is None else {"in_training": seen}
-        return rows, columns, coordinates, names if set(names) <= set(features) else None
-
-    if isinstance(X, Stored) and X.wide:
-        return iter([part(X, slice(0, len(X)), slice(None))])
-    return each_slab(part, X, by_columns=False)
-
-
-def _lack_covariates(data: Dataset) -> Array:
-    return data.samples[list(data.roles.covariates)].isna().to_numpy().any(axis=1)
-
-
-def _predicted(model: Any, X: Matrix, times: Any, given: dict[str, Any]) -> dict[str, Array]:
-    values = np.asarray(model.predict(X, **given)).reshape(X.shape[0], -1)
-    columns = (
-        {"risk": values[:, 0]}
-        if hasattr(model, "predict_survival")
-        else numbered_predictions(values)
-    )
-    if times is not None:
-        free = zip(np.ravel(times), model.predict_survival(X, times, **given).T, strict=True)
-        columns |= {f"survival_at_{time:g}": chance for time, chance in free}
-    if hasattr(model, "predict_proba"):
-        each = zip(model.classes_, model.predict_proba(X, **given).T, strict=True)
-        columns |= {f"probability_{name}": chance for name, chance in each}
-    return columns
-
-
-def _blanked(values: Any, rows: Array) -> Any:
-    if not rows.any():
-        return values
-    floats = values.dtype.kind == "f"
-    values = np.array(dense(values) if floats else values, dtype=None if floats else object)
-    values[rows] = np.nan if floats else None
-    return values
-
-
-def _required(coordinates: Matrix | None) -> Array:
-    if coordinates is None:
-        raise InputError("This model gives predictions but no coordinates. Use --out NAME.csv.")
-    return dense(coordinates)

@@ -9,19 +9,12 @@ from typing import Any
 import numpy as np
 
 from nearfar._compute.kernels.jit import kernel, summing_kernel
+from nearfar._compute.kernels.lasso import dot
 from nearfar._core.types import Array
 
 #: A risk counts as at most this far below the highest, so that 1 / exp(risk)² stays finite.
 WIDEST = 300.0
 MOST_STEPS, MOST_HALVINGS, MOST_SWEEPS = 200, 30, 100
-
-
-@summing_kernel
-def _dot(a: Array, b: Array) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
 
 
 @kernel
@@ -110,24 +103,24 @@ def _newton_step(D: Array, l2: Array, coef: Array, state: Any, sets: Any, small:
     _, expected, hazards, second = state
     residuals, left, scale = sets.event - expected, np.empty(len(D)), np.empty(len(D))
     for j in range(len(D)):
-        left[j] = _dot(D[j], residuals) - l2[j] * coef[j]
+        left[j] = dot(D[j], residuals) - l2[j] * coef[j]
         scale[j] = 1 / (_weighted_square(D[j], expected) + l2[j])
     step, direction = np.zeros(len(D)), left * scale
-    size = _dot(left, direction)
+    size = dot(left, direction)
     enough = max(1e-3 * size, 1e-3 * small)
     for _ in range(MOST_SWEEPS):
         if size <= enough:
             break
         bent, pull = _curvature(_risks(D, direction), expected, hazards, second, sets), l2.copy()
         for j in range(len(D)):
-            pull[j] = _dot(D[j], bent) + l2[j] * direction[j]
-        bend = _dot(direction, pull)
+            pull[j] = dot(D[j], bent) + l2[j] * direction[j]
+        bend = dot(direction, pull)
         if bend <= 0:
             break
         _add(step, size / bend, direction)
         _add(left, -size / bend, pull)
         before, scaled = size, left * scale
-        size = _dot(left, scaled)
+        size = dot(left, scaled)
         _add(scaled, size / before, direction)
         direction = scaled
     return step
@@ -149,14 +142,14 @@ def _descent_step(
     (k, n), new, total = D.shape, coef.copy(), max(expected.sum(), 1e-300)
     residuals, weighted, bends = sets.event - expected, np.empty((k, n)), np.empty(k)
     for j in range(k):
-        mean = _dot(D[j], expected) / total
+        mean = dot(D[j], expected) / total
         for i in range(n):
             weighted[j, i] = expected[i] * (D[j, i] - mean)
-        bends[j] = max(_dot(weighted[j], D[j]), 0.0)
+        bends[j] = max(dot(weighted[j], D[j]), 0.0)
     for sweep in range(MOST_SWEEPS):
         gain = 0.0
         for j in range(k):
-            pull = _dot(D[j], residuals) + bends[j] * new[j]
+            pull = dot(D[j], residuals) + bends[j] * new[j]
             change = np.sign(pull) * max(abs(pull) - l1[j], 0.0) / (bends[j] + l2[j]) - new[j]
             if change:
                 new[j] += change

@@ -10,7 +10,7 @@ LEAST_PIVOT = 1e-11
 
 
 @summing_kernel
-def _dot(a: Array, b: Array) -> float:
+def dot(a: Array, b: Array) -> float:
     total = 0.0
     for i in range(len(a)):
         total += a[i] * b[i]
@@ -57,15 +57,15 @@ def lasso_weights(features: Array, pulls: Array, penalties: Array, most_steps: i
         if joining >= 0:
             new, row, free[joining] = features[joining], factor[size], False
             for i in range(size):
-                row[i] = (_dot(features[active[i]], new) - _dot(factor[i, :i], row[:i])) / factor[
+                row[i] = (dot(features[active[i]], new) - dot(factor[i, :i], row[:i])) / factor[
                     i, i
                 ]
-            pivot = _dot(new, new) - _dot(row[:size], row[:size])
+            pivot = dot(new, new) - dot(row[:size], row[:size])
             if pivot > LEAST_PIVOT and size < room - 1:
                 row[size], active[size], weights[size] = np.sqrt(pivot), joining, 0.0
                 size += 1
         for i in range(size):
-            known = _dot(factor[i, :i], direction[:i])
+            known = dot(factor[i, :i], direction[:i])
             direction[i] = (np.sign(pulls[active[i]]) - known) / factor[i, i]
         fit = np.zeros(n)
         for i in range(size - 1, -1, -1):
@@ -77,7 +77,7 @@ def lasso_weights(features: Array, pulls: Array, penalties: Array, most_steps: i
 
         step, joining, leaving = penalty, -1, -1
         for j in range(m):
-            slopes[j] = _dot(features[j], fit)
+            slopes[j] = dot(features[j], fit)
             for sign in (-1.0, 1.0):
                 gap, closing = max(penalty - sign * pulls[j], 0.0), 1 - sign * slopes[j]
                 if free[j] and gap < step * closing:
