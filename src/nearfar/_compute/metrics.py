@@ -1,6 +1,7 @@
 """The metrics, and exact distances under them.
 
 Inside, a distance is handled as its *key*: the sum of |difference|^p, which sorts the same way.
+Under the inner product, which serves only for searching, the key is its negative.
 """
 
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
-from nearfar._compute.blocks import map_rows, row_blocks
+from nearfar._compute.blocks import BLOCK_VALUES, map_rows, row_blocks, spans
 from nearfar._compute.kernels import distances as kernels
 from nearfar._compute.moments import column_moments
 from nearfar._compute.stored import Stored
@@ -19,6 +20,7 @@ from nearfar._core.errors import InputError, counted, require_choice
 from nearfar._core.types import Array, InMemory, Matrix, is_sparse
 
 METRICS = ("euclidean", "cosine", "correlation", "manhattan", "minkowski", "precomputed")
+PRODUCT = "inner_product"
 #: Outside this range the sums of powers, or their roots, can overflow.
 LEAST_POWER, GREATEST_POWER = 0.05, 4.0
 #: Above this share of stored values, dense products are several times faster than sparse ones.
@@ -38,8 +40,13 @@ class Metric:
     power: float
 
     @classmethod
-    def named(cls, name: str, p: float = 2) -> "Metric":
-        require_choice("metric", name, METRICS)
+    def named(cls, name: str, p: float = 2, *, searching: bool = False) -> "Metric":
+        if name == PRODUCT and not searching:
+            raise InputError(
+                "The inner product is no distance, and serves only in kneighbors and the goal "
+                "search. Use 'cosine', which ranks rows of equal length the same way."
+            )
+        require_choice("metric", name, (*METRICS, PRODUCT) if searching else METRICS)
         if name != "minkowski":
             if p != 2:
                 raise InputError(f"p applies to the metric 'minkowski' only, not to {name!r}.")
@@ -53,6 +60,15 @@ class Metric:
         return self.name in ("cosine", "correlation")
 
     @property
+    def product(self) -> bool:
+        return self.name == PRODUCT
+
+    @property
+    def as_distance(self) -> "Metric":
+        """The metric by which to describe data that is searched by this one."""
+        return Metric.named("euclidean") if self.product else self
+
+    @property
     def title(self) -> str:
         return f"minkowski (p = {self.power:g})" if self.name == "minkowski" else self.name
 
@@ -62,6 +78,8 @@ class Metric:
         return {"metric": self.name, "p": self.power if self.name == "minkowski" else 2}
 
     def distances(self, keys: Array) -> Array:
+        if self.product:
+            return keys
         return keys / 2 if self.angular else keys ** (1 / self.power)
 
 
@@ -105,7 +123,10 @@ class Points:
         if metric.name == "precomputed":
             return A[rows, columns].astype(np.float64)
         out = np.empty(len(rows))
-        if is_sparse(A) and is_sparse(B):
+        if metric.product:
+            for some in spans(len(out), max(1, BLOCK_VALUES // A.shape[1])):
+                out[some] = -(A[rows[some]].astype(np.float64) * B[columns[some]]).sum(axis=1)
+        elif is_sparse(A) and is_sparse(B):
             a, b = (A.data, A.indices, A.indptr), (B.data, B.indices, B.indptr)
             norms = self.norm, other.norm
             kernels.sparse_power_sums(a, b, A.shape[1], rows, columns, *norms, metric.power, out)

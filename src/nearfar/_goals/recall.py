@@ -14,39 +14,31 @@ EUCLIDEAN = Metric.named("euclidean")
 
 
 class Judge:
-    """Knows how near the true neighbours of some rows are, among the rows of other groups.
+    """Knows how near the true neighbours of some rows are, among the rows of other groups."""
 
-    They are the nearest by ``metric``, and are looked for in reduced data by ``searched``.
-    """
-
-    def __init__(
-        self,
-        X: Matrix,
-        design: Design,
-        queries: Array,
-        k: int,
-        metric: Metric,
-        searched: Metric = EUCLIDEAN,
-    ) -> None:
+    def __init__(self, X: Matrix, design: Design, queries: Array, k: int, metric: Metric) -> None:
         self.X, self.design, self.queries, self.k = X, design, queries, k
-        self.metric, self.searched = metric, searched
+        self.metric = metric
         self.Q, self.asking = in_memory(X[queries]), design.take(queries)
         self.reach = design.neighbors(X, queries, k, metric)[0][:, -1:] * (1 + 1e-8)
 
-    def recall(self, reduced: Matrix, size: int | None = None, fetched: int | None = None) -> Array:
+    def recall(self, reduced: Matrix) -> Array:
         """Return each query's share of true neighbours; one tied with the last counts as true."""
-        leading = gathered(reduced[:, :size])
-        found = self.design.neighbors(leading, self.queries, fetched or self.k, self.searched)[1]
+        found = self.design.neighbors(gathered(reduced), self.queries, self.k, EUCLIDEAN)[1]
         keys = listed_keys(self.X, self.Q, found, self.metric)
         return np.minimum((keys <= self.reach).sum(axis=1), self.k) / self.k
 
     def interval(self, recalls: Array) -> Interval:
-        """Return Wilson's interval, for as many neighbours as would give the mean as precisely.
+        return recall_interval(recalls, self.asking, self.k)
 
-        A few queries can score alike by chance, so they are worth at most k neighbours each, and
-        Student's t allows for the doubt about their spread (Korn and Graubard 1998).
-        """
-        (mean, error), n = mean_and_error(recalls, self.asking), self.asking.n_groups
-        worth = min(self.k * n, mean * (1 - mean) / error**2 if error > 1e-9 else np.inf)
-        doubt = special.stdtrit(n - 1, LEVEL) / special.ndtri(LEVEL) if n > 1 else self.k
-        return wilson(mean, worth / doubt**2)
+
+def recall_interval(recalls: Array, asking: Design, k: int) -> Interval:
+    """Return Wilson's interval, for as many neighbours as would give the mean as precisely.
+
+    A few queries can score alike by chance, so they are worth at most k neighbours each, and
+    Student's t allows for the doubt about their spread (Korn and Graubard 1998).
+    """
+    (mean, error), n = mean_and_error(recalls, asking), asking.n_groups
+    worth = min(k * n, mean * (1 - mean) / error**2 if error > 1e-9 else np.inf)
+    doubt = special.stdtrit(n - 1, LEVEL) / special.ndtri(LEVEL) if n > 1 else k
+    return wilson(mean, worth / doubt**2)

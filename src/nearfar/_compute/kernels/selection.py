@@ -44,6 +44,21 @@ def offer(best_keys: Array, best: Array, rows: Array, candidates: Array, keys: A
 
 
 @kernel
+def offer_tile(
+    best_keys: Array, best: Array, tile: Array, first: int, own: Array, groups: Array
+) -> None:
+    """Offer column j, as candidate ``first + j``, to each row i with ``own[i] != groups[j]``."""
+    for i in range(tile.shape[0]):
+        keys, reach = tile[i], best_keys[i, 0]
+        for j in range(len(keys)):
+            if keys[j] < reach and own[i] != groups[j]:
+                key = np.float64(keys[j])
+                if _precedes(key, first + j, reach, best[i, 0]):
+                    _replace_top(best_keys, best, i, best.shape[1], key, first + j)
+                    reach = best_keys[i, 0]
+
+
+@kernel
 def sort_heaps(best_keys: Array, best: Array) -> None:
     for row in range(len(best)):
         for last in range(best.shape[1] - 1, 0, -1):

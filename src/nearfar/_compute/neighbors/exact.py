@@ -1,14 +1,13 @@
 """Exact nearest neighbours, of data in memory, on disk or on a cluster."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy.spatial import cKDTree
 
 from nearfar._compute.blocks import spans
-from nearfar._compute.device import NUMPY, Device
-from nearfar._compute.kernels.selection import empty_heaps, offer, sort_heaps
+from nearfar._compute.device import NUMPY, Device, room_on
 from nearfar._compute.memory import require_memory
 from nearfar._compute.metrics import (
     ROUNDING_OF_UNIT_ROWS,
@@ -17,17 +16,15 @@ from nearfar._compute.metrics import (
     require_distance_table,
     row_norms,
 )
+from nearfar._compute.neighbors.scan import Neighbors, best_of, scan
 from nearfar._compute.neighbors.search import Search, choose_bounds
 from nearfar._compute.pairs import wide_keys
 from nearfar._compute.slabs import each_slab
 from nearfar._compute.stored import Stored, gathered, in_memory
 from nearfar._compute.threads import thread_map
-from nearfar._compute.validation import as_matrix, read_only
+from nearfar._compute.validation import as_matrix, dense, read_only
 from nearfar._core.errors import InputError, counted, require_count
 from nearfar._core.types import Array, InMemory, Matrix, MatrixLike, is_sparse
-
-#: Keys and indices, each (queries, neighbours), nearest first.
-Neighbors = tuple[Array, Array]
 
 #: The values in a batch of queries, for each of which stored data is read once.
 QUERY_VALUES = 2**22
@@ -64,6 +61,8 @@ def kneighbors(
         By default the rows of ``X``, and then a row is never its own neighbour. With
         ``metric="precomputed"``, the (n_queries, n_samples) distances.
     metric : "euclidean", "cosine", "correlation", "manhattan", "minkowski" or "precomputed"
+        Or "inner_product": the largest come first, and the distances are their negatives. That
+        costs one float64 product.
     p : float
         The power of ``"minkowski"``, from 0.05 to 4.
     device : "cpu", or a PyTorch device such as "cuda"
@@ -79,7 +78,7 @@ def kneighbors(
     >>> indices.ravel().tolist(), distances.ravel().tolist()
     ([1, 0, 1], [1.0, 1.0, 2.0])
     """
-    kind = Metric.named(metric, p)
+    kind = Metric.named(metric, p, searching=True)
     n_neighbors = require_count("n_neighbors", n_neighbors)
     stored = metric != "precomputed"
     X = as_matrix(X, min_samples=2 if queries is None else 1, stored=stored)
@@ -104,7 +103,8 @@ def kneighbors(
         keys, indices = nearest_others(gathered(X), None, n_neighbors, kind, Device.named(device))
     else:
         keys, indices = nearest(X, Q, n_neighbors, kind, Device.named(device))
-    return kind.distances(np.maximum.accumulate(np.maximum(keys, 0, out=keys), axis=1)), indices
+    keys = keys if kind.product else np.maximum(keys, 0, out=keys)
+    return kind.distances(np.maximum.accumulate(keys, axis=1)), indices
 
 
 def nearest(X: Matrix, Q: Matrix, k: int, metric: Metric, device: Device = NUMPY) -> Neighbors:
@@ -123,10 +123,10 @@ def nearest_others(
     X: Matrix, rows: Array | None, k: int, metric: Metric, device: Device = NUMPY
 ) -> Neighbors:
     """Return the ``k`` nearest other rows for some ``rows`` of ``X``, or for all."""
-    if rows is None and not isinstance(X, Stored):
+    if rows is None and not isinstance(X, Stored) and not metric.product:
         return _search(*Points.pair(X, X, metric), k, device)
     rows = np.arange(X.shape[0]) if rows is None else rows
-    if isinstance(X, Stored) and X.wide:
+    if isinstance(X, Stored) and X.wide and not metric.product:
         keys, indices = _among_slabs(X, rows, k + 1, metric, device)
     else:
         keys, indices = nearest(X, X[rows], k + 1, metric, device)
@@ -145,6 +145,8 @@ def _search(queries: Points, points: Points, k: int, device: Device) -> Neighbor
     def by_tiles(some: Points, count: int) -> Neighbors:
         return Search(some, points, count, choose_bounds(some, points, count, device)).run()
 
+    if points.metric.product:
+        return _by_products(queries.X, points.X, k, device)
     narrow = not is_sparse(points.X) and points.X.shape[1] <= TREE_DIMENSIONS
     many = len(queries) >= TREE_QUERIES and k + 2 <= len(points)
     if not (narrow and many and points.metric.power == 2):
@@ -159,7 +161,7 @@ def _search(queries: Points, points: Points, k: int, device: Device) -> Neighbor
         found = tree.query(queries.rows(rows), k + 1 + own)[1]
         exact = queries.keys(points, np.repeat(rows, found.shape[1]), found.ravel())
         exact[own & (found == rows[:, None]).ravel()] = np.inf
-        best_keys, best = _best_of([(exact, found)], len(rows), k + 1)
+        best_keys, best = best_of([(exact, found)], len(rows), k + 1)
         keys[rows], indices[rows] = best_keys[:, :k], best[:, :k]
         rounding = ROUNDING_OF_UNIT_ROWS * points.metric.angular
         return rows[best_keys[:, k] <= best_keys[:, k - 1] * NEAR_TIE + rounding]
@@ -171,23 +173,30 @@ def _search(queries: Points, points: Points, k: int, device: Device) -> Neighbor
     return keys, indices
 
 
+def _by_products(Q: InMemory, X: InMemory, k: int, device: Device) -> Neighbors:
+    def against(rows: slice) -> Callable[[slice], Array]:
+        if is_sparse(X):
+            right = X[rows].astype(np.float64).T.tocsr()
+            return lambda some: -dense(Q[some] @ right)
+        held = device.hold(-dense(X[rows]))
+
+        def tile(some: slice) -> Array:
+            with room_on(device.name):
+                return device.fetch(device.hold(np.array(Q[some], np.float64)) @ held.T)
+
+        return tile
+
+    return scan(against, Q.shape[0], X.shape[0], 1 if is_sparse(X) else X.shape[1], k)
+
+
 def _among_slabs(X: Matrix, Q: Matrix, k: int, metric: Metric, device: Device) -> Neighbors:
     """Search stored data. ``Q`` holds the queries; for wide data it may hold their positions."""
-    if isinstance(X, Stored) and X.wide:
+    if isinstance(X, Stored) and X.wide and not metric.product:
         keys = wide_keys(X, Q, metric)
-        return _best_of([(keys, np.indices(keys.shape)[1])], len(keys), k)
+        return best_of([(keys, np.indices(keys.shape)[1])], len(keys), k)
 
     def search(values: InMemory, rows: slice, _: slice) -> Neighbors:
         keys, indices = nearest(values, Q, min(k, values.shape[0]), metric, device)
         return keys, indices + rows.start
 
-    return _best_of(each_slab(search, X, by_columns=False), Q.shape[0], k)
-
-
-def _best_of(candidates: Iterable[Neighbors], n_queries: int, k: int) -> Neighbors:
-    best_keys, best = empty_heaps(n_queries, k)
-    for keys, indices in candidates:
-        rows = np.repeat(np.arange(n_queries), indices.shape[1])
-        offer(best_keys, best, rows, indices.flatten(), keys.flatten())
-    sort_heaps(best_keys, best)
-    return best_keys, best
+    return best_of(each_slab(search, X, by_columns=False), Q.shape[0], k)

@@ -1,0 +1,50 @@
+"""The least keys of each query, from tiles that hold the keys themselves."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from nearfar._compute.blocks import BLOCK_VALUES, spans
+from nearfar._compute.kernels.selection import empty_heaps, offer, offer_tile, sort_heaps
+from nearfar._compute.threads import in_worker, thread_count, thread_imap
+from nearfar._core.types import Array
+
+#: Keys and indices, each (queries, neighbours), nearest first.
+Neighbors = tuple[Array, Array]
+#: The group of each query and of each row. A query does not find the rows of its own.
+Apart = tuple[Array, Array]
+
+TILE_QUERIES, TILE_ROWS = 512, 1024
+
+
+def scan(
+    against: Callable[[slice], Callable[[slice], Array]],
+    n_queries: int,
+    n_rows: int,
+    width: int,
+    k: int,
+    apart: Apart | None = None,
+) -> Neighbors:
+    """``against(rows)(queries)`` is a (queries, rows) tile. Unfilled places have the index -1."""
+    own, groups = apart or (np.full(n_queries, -1), np.zeros(n_rows, dtype=np.intp))
+    blocks = spans(n_rows, max(16, min(TILE_ROWS, 4 * BLOCK_VALUES // width)))
+
+    def best_among(run: slice) -> Neighbors:
+        keys, best = empty_heaps(n_queries, k)
+        for rows in blocks[run]:
+            tile = against(rows)
+            for some in spans(n_queries, TILE_QUERIES):
+                offer_tile(keys[some], best[some], tile(some), rows.start, own[some], groups[rows])
+        return keys, best
+
+    runs = spans(len(blocks), -(-len(blocks) // (1 if in_worker() else thread_count())))
+    return best_of(thread_imap(best_among, runs), n_queries, k)
+
+
+def best_of(candidates: Iterable[Neighbors], n_queries: int, k: int) -> Neighbors:
+    best_keys, best = empty_heaps(n_queries, k)
+    for keys, indices in candidates:
+        rows = np.repeat(np.arange(n_queries), indices.shape[1])
+        offer(best_keys, best, rows, indices.flatten(), keys.flatten())
+    sort_heaps(best_keys, best)
+    return best_keys, best

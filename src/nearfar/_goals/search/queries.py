@@ -1,0 +1,94 @@
+"""Which queries choose, which score, and which rows the codes learn from."""
+
+import os
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearfar._compute.metrics import row_norms
+from nearfar._compute.stored import in_memory
+from nearfar._core.errors import InputError
+from nearfar._core.seeds import sample_indices
+from nearfar._core.types import Array, Matrix
+from nearfar._data.dataset import Dataset
+from nearfar._data.design import Design
+from nearfar._data.replicates import find_design
+from nearfar._goals.search.trials import Queries
+from nearfar._io.for_model import matched, read_for_model
+from nearfar._io.inputs import as_dataset
+from nearfar._methods.fitting import steps_of, through_steps
+from nearfar._prove.task import Task
+
+#: The recall of 1,000 has a standard error of about 0.003.
+MOST_CHOOSING, MOST_SCORING = 1000, 2000
+MOST_FITTED = 20_000
+#: With more features than this, so many samples are fitted, which keeps PCA under a minute.
+LARGEST_GRAM = 4000
+FEWEST_OWN = 4
+
+
+class Split(NamedTuple):
+    """Positions among the task's rows. With the user's own queries, none is held out."""
+
+    asking: list[Array]
+    fitted: Array
+    stored: Array
+
+
+def split_rows(task: Task, own: bool, planned: bool, rng: np.random.Generator) -> Split:
+    """Hold an eighth of the rows out for each set of queries; a quarter if they come in groups.
+
+    A larger collection will be mostly of rows that the code never saw, so for a ``planned`` one
+    half of the rows are fitted, and only the others are searched.
+    """
+    n, design, every = len(task), task.design, np.arange(len(task))
+    each = n / design.n_groups
+    most = n // 4 if planned else min(int(n * each) // 8, n // 4)
+    sizes = [] if own else [min(int(count * each), most) for count in (MOST_CHOOSING, MOST_SCORING)]
+    most_fitted = MOST_FITTED if task.n_features <= LARGEST_GRAM else LARGEST_GRAM
+    if planned:
+        *asking, fitted, _ = design.parts([*sizes, min(most_fitted, n // 2)], rng)
+    else:
+        *asking, fitted = design.parts(sizes, rng) if sizes else [every]
+    stored = np.delete(every, fitted) if planned else every
+    fitted = np.sort(fitted)[sample_indices(len(fitted), most_fitted, rng)]
+    return Split(asking, fitted, stored)
+
+
+def held_out(X: Matrix, design: Design, parts: list[Array]) -> list[Queries]:
+    chosen = map(_most_varied, [design] * 2, parts, (MOST_CHOOSING, MOST_SCORING))
+    return [Queries(in_memory(X[at]), at, design.groups[at], design.take(at)) for at in chosen]
+
+
+def own_queries(given: Any, model: Any, task: Task, rng: np.random.Generator) -> list[Queries]:
+    """Read queries for a model that only prepares rows, and halve them, near-copies together."""
+    try:
+        if isinstance(given, str | os.PathLike):
+            data = read_for_model(given, {}, model, as_is=False)
+        else:
+            data = as_dataset(given, model_features=task.data.given_names[1])
+        data = matched(data, model, as_is=False)
+        some = sample_indices(len(data.samples), 4 * (MOST_CHOOSING + MOST_SCORING), rng)
+        Q = in_memory(through_steps(steps_of(model), data.X[some]))
+        if task.metric.angular:
+            row_norms(Q, task.metric)  # Refuses a query with no direction.
+    except InputError as error:
+        raise InputError(f"The queries cannot be used. {error}") from error
+    design = find_design(Dataset(Q), None) if len(some) >= FEWEST_OWN else None
+    if design is None or design.n_groups < FEWEST_OWN:
+        raise InputError(
+            f"At least {FEWEST_OWN} distinct queries are needed: half choose the code, and half "
+            "score it. A few hundred give a firm figure. Without any, rows of the data stand in."
+        )
+    halves = design.folds(2, rng)
+    parts = [rng.permutation(np.flatnonzero(halves == half)) for half in (0, 1)]
+    chosen = map(_most_varied, [design] * 2, parts, (MOST_CHOOSING, MOST_SCORING))
+    return [Queries(Q[at], some[at], np.full(len(at), -1), design.take(at)) for at in chosen]
+
+
+def _most_varied(design: Design, shuffled: Array, most: int) -> Array:
+    """Return one row of each group, then a second of each, and so on, up to ``most``."""
+    groups = design.take(shuffled).groups
+    order = np.argsort(groups, kind="stable")
+    place = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    return shuffled[order[np.argsort(place, kind="stable")[:most]]]

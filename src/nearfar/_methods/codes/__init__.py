@@ -1,0 +1,1 @@
+"""Codes that store a vector in few bytes, and are searched with exact queries."""
