@@ -4,6 +4,8 @@ Points are the columns of a float32 array. The loops run along the points, which
 lanes however few the dimensions are; a matrix product would spend its time writing distances.
 """
 
+from functools import partial
+
 import numpy as np
 
 from nearfar._compute.kernels.jit import kernel
@@ -15,42 +17,40 @@ RUN = 256
 
 @kernel
 def nearest_centres(points: Array, centres: Array, labels: Array) -> None:
-    """Label (dimensions, n) ``points`` by the nearest of (count, dimensions) ``centres``."""
+    """Label (dimensions, n) ``points`` by the nearest of (256, dimensions) ``centres``."""
     width, n = points.shape
     padded = -(-width // 4) * 4
-    run, centre = np.zeros((padded, RUN), np.float32), np.zeros(padded, np.float32)
-    sums, least = np.zeros(RUN, np.float32), np.empty(RUN, np.float32)
-    best = np.zeros(RUN, np.int32)
+    run, own = np.zeros((padded, RUN), np.float32), np.zeros((len(centres), padded), np.float32)
+    for label in range(len(centres)):
+        for j in range(width):
+            own[label, j] = centres[label, j]
+    sums, least = np.zeros(RUN, np.float32), np.empty(RUN, np.int32)
+    # Positive floats sort as their bits do, so the last eight can carry a label through a minimum.
+    bits, without_label = sums.view(np.int32), np.int32(-256)
     for start in range(0, n, RUN):
         count = min(RUN, n - start)
         for j in range(width):
             for i in range(count):
                 run[j, i] = points[j, start + i]
-        least[:] = np.inf
+        least[:] = 2**31 - 1
         for label in range(len(centres)):
-            for j in range(width):
-                centre[j] = centres[label, j]
-            for j in range(0, padded, 4):
-                a, b, c, d = centre[j], centre[j + 1], centre[j + 2], centre[j + 3]
-                p, q, r, s = run[j], run[j + 1], run[j + 2], run[j + 3]
-                if j == 0:
-                    for i in range(len(sums)):
-                        sums[i] = _square(p[i] - a, q[i] - b, r[i] - c, s[i] - d)
-                else:
-                    for i in range(len(sums)):
-                        sums[i] += _square(p[i] - a, q[i] - b, r[i] - c, s[i] - d)
-            own = np.int32(label)
-            for i in range(len(sums)):
-                total, so_far, other = sums[i], least[i], best[i]
-                best[i] = other + (own - other) * np.int32(total < so_far)
-                least[i] = min(total, so_far)
+            a, b, c, d = own[label, 0], own[label, 1], own[label, 2], own[label, 3]
+            for i in range(count):
+                sums[i] = _square(run[0, i] - a, run[1, i] - b, run[2, i] - c, run[3, i] - d)
+            for j in range(4, padded, 4):
+                a, b, c, d = own[label, j], own[label, j + 1], own[label, j + 2], own[label, j + 3]
+                for i in range(count):
+                    p, q, r, s = run[j, i], run[j + 1, i], run[j + 2, i], run[j + 3, i]
+                    sums[i] += _square(p - a, q - b, r - c, s - d)
+            for i in range(count):
+                least[i] = min(least[i], np.int32(bits[i] & without_label | label))
         for i in range(count):
-            labels[start + i] = best[i]
+            labels[start + i] = least[i] & 255
 
 
-@kernel
+@partial(kernel, fastmath={"contract"})
 def _square(a: float, b: float, c: float, d: float) -> float:
-    return (a * a + b * b) + (c * c + d * d)
+    return a * a + b * b + c * c + d * d
 
 
 @kernel

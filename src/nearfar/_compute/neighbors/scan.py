@@ -6,7 +6,7 @@ import numpy as np
 
 from nearfar._compute.blocks import BLOCK_VALUES, spans
 from nearfar._compute.kernels.selection import empty_heaps, offer, offer_tile, sort_heaps
-from nearfar._compute.threads import in_worker, thread_count, thread_imap
+from nearfar._compute.threads import in_worker, thread_count, thread_map
 from nearfar._core.types import Array
 
 #: Keys and indices, each (queries, neighbours), nearest first.
@@ -38,7 +38,9 @@ def scan(
         return keys, best
 
     runs = spans(len(blocks), -(-len(blocks) // (1 if in_worker() else thread_count())))
-    return best_of(thread_imap(best_among, runs), n_queries, k)
+    keys, best = (np.hstack(part) for part in zip(*thread_map(best_among, runs), strict=True))
+    order = np.lexsort((best, keys))[:, :k]
+    return np.take_along_axis(keys, order, 1), np.take_along_axis(best, order, 1)
 
 
 def best_of(candidates: Iterable[Neighbors], n_queries: int, k: int) -> Neighbors:

@@ -94,20 +94,23 @@ class Curve:
         """Return the smallest setting that reaches the target, if one of those tried does.
 
         The log-odds of a recall are nearly linear in the log of the size, which gives each guess.
+        Guesses that stay on one side only creep, so those give way to halving.
         """
         if not (enough := [at for at, own in self.tried.items() if merit(own) >= target]):
             return None
         high = min(enough)
         low = max((at for at in self.tried if at < high), default=-1)
+        moves: list[bool] = []
         while high - low > 1 and self.sizes[low + 1] < self.sizes[high] * (1 - precision):
             guess = (low + high) // 2
-            if low >= 0:
-                merits = [merit(self.at(low)), target, merit(self.at(high))]
-                odds = special.logit(np.clip(merits, 1e-3, 1 - 1e-3))
-                share = (odds[1] - odds[0]) / (odds[2] - odds[0]) if odds[2] > odds[0] else 0.5
-                size = self.sizes[low] * (self.sizes[high] / self.sizes[low]) ** np.clip(
-                    share, 0.1, 0.9
-                )
-                guess = int(np.clip(np.searchsorted(self.sizes, size), low + 1, high - 1))
-            low, high = (low, guess) if merit(self.at(guess)) >= target else (guess, high)
+            if low >= 0 and moves[-3:] not in ([True] * 3, [False] * 3):
+                merits = np.clip([merit(self.at(low)), target, merit(self.at(high))], 1e-3, 0.999)
+                below, wanted, above = special.logit(merits)
+                share = (wanted - below) / (above - below) if above > below else 0.5
+                size = self.sizes[low] * (self.sizes[high] / self.sizes[low]) ** share
+                guess = int(np.searchsorted(self.sizes, size))
+                step = max(1, int(precision * guess))
+                guess = max(low + 1, min(max(guess, low + step), high - step))
+            moves.append(merit(self.at(guess)) >= target)
+            low, high = (low, guess) if moves[-1] else (guess, high)
         return self.at(high)

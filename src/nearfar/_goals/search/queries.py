@@ -36,15 +36,15 @@ class Split(NamedTuple):
 
 
 def split_rows(task: Task, own: bool, planned: bool, rng: np.random.Generator) -> Split:
-    """Hold an eighth of the rows out for each set of queries; a quarter if they come in groups.
+    """Hold an eighth of the rows out for each set of queries; more if they come in groups.
 
     A larger collection will be mostly of rows that the code never saw, so for a ``planned`` one
     half of the rows are fitted, and only the others are searched.
     """
     n, design, every = len(task), task.design, np.arange(len(task))
-    each = n / design.n_groups
-    most = n // 4 if planned else min(int(n * each) // 8, n // 4)
-    sizes = [] if own else [min(int(count * each), most) for count in (MOST_CHOOSING, MOST_SCORING)]
+    each, sizes = n / design.n_groups, []
+    for count, most in [] if own else [(MOST_CHOOSING, 1 / 5), (MOST_SCORING, 2 / 5)]:
+        sizes.append(int(min(count * each, n * (1 / 4 if planned else min(each / 8, most)))))
     most_fitted = MOST_FITTED if task.n_features <= LARGEST_GRAM else LARGEST_GRAM
     if planned:
         *asking, fitted, _ = design.parts([*sizes, min(most_fitted, n // 2)], rng)

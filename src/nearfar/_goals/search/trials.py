@@ -15,7 +15,7 @@ from nearfar._compute.stored import gathered, in_memory, transformed
 from nearfar._core.types import Array, InMemory, Matrix
 from nearfar._data.design import Design
 from nearfar._goals.recall import recall_interval
-from nearfar._methods.codes.code import Code, by_blocks
+from nearfar._methods.codes.code import RERANK_FACTOR, Code, by_blocks
 from nearfar._methods.codes.model import encoded
 from nearfar._methods.fitting import through_steps
 from nearfar._prove.intervals import Interval, mean_and_error
@@ -24,6 +24,12 @@ from nearfar._prove.intervals import Interval, mean_and_error
 KNOWN = 3
 #: Nested subsets are halved this often, while they have so many times k rows.
 HALVINGS, SMALLEST_SUBSET = 3, 6
+#: Keeps the growth of a code that is all but exact from resting on a few swaps.
+LEAST_MOVE = 0.01
+#: The power ahead, as a multiple of that in the subsets: likely, at worst and at best. Up to twenty
+#: times the size it was 0.6 to 0.85 for short moves on images, sentences and Gaussian data. Long
+#: moves are cut short in a small subset, and their power was 0.9 to 1.3 times as large.
+NEAR_POWERS, FAR_POWERS = (0.8, 1.2, 0.4), (1.25, 1.5, 0.75)
 
 
 class Queries(NamedTuple):
@@ -48,6 +54,22 @@ class Recall(NamedTuple):
 class Outcome(NamedTuple):
     plain: Recall
     reranked: Recall
+
+
+class Ranking(NamedTuple):
+    """For each query: which of the rows found are true, and the place of each, from 1."""
+
+    k: int
+    true: Array
+    places: Array
+    #: By how many places the code has moved each of the known neighbours.
+    moves: Array
+
+    def recalls(self, depth: int, crowding: float = 1) -> Array:
+        """Return the shares within ``depth``, with so many times the false rows ahead of each."""
+        n_true = self.true.cumsum(axis=1)
+        within = self.true & (n_true + crowding * (self.places - n_true) <= depth)
+        return np.minimum(within.sum(axis=1), self.k) / self.k
 
 
 @dataclass(frozen=True)
@@ -90,27 +112,25 @@ class Trial:
         known = np.where(self.known < 0, -2, np.searchsorted(rows, self.known))
         return replace(self, X=in_memory(self.X[rows]), groups=self.groups[rows], known=known)
 
-    def recalls(self, found: Array) -> tuple[Array, Array]:
-        """Return each query's share of true neighbours in its first k, and in all that it found.
+    def ranking(self, found: Array) -> Ranking:
+        """Compare the rows that a code found, in its order, with the truth.
 
         One that ties with the k-th counts as true. In a stand-in, a row that is not among the
         query's known ones takes up the places of all the rows that it stands for.
         """
-        last = self.keys[:, self.k - 1 : self.k]
-        reach, keys = last + 1e-8 * np.abs(last), np.full(found.shape, np.inf)
-        for rows, own in zip(self.known.T, self.keys.T, strict=True):
-            np.copyto(keys, own[:, None], where=found == rows[:, None])
-        n_known, true = self.known.shape[1], keys <= reach
+        last, n_known = self.keys[:, self.k - 1 : self.k], self.known.shape[1]
+        reach, ranks = last + 1e-8 * np.abs(last), np.full(found.shape, -1)
+        for rank, rows in enumerate(self.known.T):
+            ranks[found == rows[:, None]] = rank
+        true = (ranks >= 0) & (np.take_along_axis(self.keys, ranks, 1) <= reach)
         if len(tied := np.flatnonzero(self.keys[:, -1] <= reach[:, 0])):
-            listed = found[tied].clip(0)
-            true[tied] = (
-                listed_keys(self.X, self.queries.Q[tied], listed, self.metric) <= reach[tied]
-            )
-        true &= found >= 0
+            keys = listed_keys(self.X, self.queries.Q[tied], found[tied].clip(0), self.metric)
+            true[tied] = (keys <= reach[tied]) & (found[tied] >= 0)
         stands_for = max(1, self.size - n_known) / max(1, self.X.shape[0] - n_known)
-        places = np.where(true | np.isfinite(keys), 1, stands_for).cumsum(axis=1)
-        plain, reranked = ((true & (places <= n)).sum(axis=1) for n in (self.k, found.shape[1]))
-        return plain / self.k, np.minimum(reranked, self.k) / self.k
+        places = np.where(true | (ranks >= 0), 1, stands_for).cumsum(axis=1)
+        moves = np.full((len(found), n_known + 1), float(found.shape[1]))
+        np.put_along_axis(moves, ranks, np.abs(places - 1 - ranks), 1)
+        return Ranking(self.k, true, places, moves[:, :-1])
 
 
 @dataclass(frozen=True)
@@ -145,39 +165,55 @@ class Examiner:
         return [gathered(transformed(partial(by_blocks, one), X)) for X in self.inputs]
 
     def measure(self, code: Code, codes: Sequence[Matrix] | None = None) -> Outcome:
-        each = []
+        k, rankings = self.trials[0].k, []
+        fetched = max(self.depth, RERANK_FACTOR * k) if self.planned else self.depth
         for trial, own in zip(self.trials, codes or self.encode(code), strict=True):
-            found = code._nearest(own, self.Q, self.depth, (trial.queries.barred, trial.groups))[1]
-            each.append(trial.recalls(found))
-        return Outcome(*map(self._summed, zip(*each, strict=True)))
+            apart = trial.queries.barred, trial.groups
+            rankings.append(trial.ranking(code._nearest(own, self.Q, fetched, apart)[1]))
+        plain, reranked = (self._summed(rankings[0].recalls(n)) for n in (k, self.depth))
+        return self._planned(plain, rankings) if self.planned else Outcome(plain, reranked)
 
     def perfect(self) -> Outcome:
         everything = Recall(1.0, 0.0, (1.0, 1.0), np.ones(self.Q.shape[0]))
         return Outcome(everything, everything)
 
-    def _summed(self, recalls: Sequence[Array]) -> Recall:
-        """For a planned size, the log-odds of the recall go on falling as they do with log size.
-
-        They are never taken to rise. The interval runs from half of that fall to twice, and is
-        wider by what the queries leave unsure of the slope.
-        """
+    def _summed(self, recalls: Array) -> Recall:
         design, k = self.trials[0].queries.design, self.trials[0].k
-        mean, error = mean_and_error(recalls[0], design)
-        low, high = recall_interval(recalls[0], design, k)
-        if self.planned is None:
-            return Recall(mean, error, (low, high), recalls[0])
-        logs, table = np.log([trial.size for trial in self.trials]), np.array(recalls)
-        shares = (k * table.sum(axis=1) + 0.5) / (k * table.shape[1] + 1)  # Never 0 or 1.
-        ahead = (logs - logs.mean()) / np.var(logs) / len(logs) * (np.log(self.planned) - logs[0])
-        fall = float(ahead @ special.logit(shares))
-        doubt = 2 * mean_and_error(ahead / (shares * (1 - shares)) @ table, design)[1]
+        return Recall(
+            *mean_and_error(recalls, design), recall_interval(recalls, design, k), recalls
+        )
 
-        def lowered(recall: float, by: float) -> float:
-            return float(special.expit(special.logit(recall) + min(by, 0)))
+    def _planned(self, plain: Recall, rankings: Sequence[Ranking]) -> Outcome:
+        """Extrapolate by how far a code moves neighbours, which grows as a power of the size.
 
-        ends = lowered(low, 2 * min(fall, 0) - doubt), lowered(high, fall / 2 + doubt)
-        estimate = mean + lowered(shares[0], fall) - shares[0]
-        return Recall(float(np.clip(estimate, *ends)), error, ends, recalls[0])
+        That is far steadier than the recall, and never saturates. The odds of losing a neighbour
+        grow by the same factor; with re-ranking, so do the false rows that come before each.
+        """
+        k = self.trials[0].k
+        near = self._growth([np.minimum(r.moves[:, : 2 * k], 2 * k) for r in rankings], NEAR_POWERS)
+        far = self._growth([r.moves[:, :k] for r in rankings], FAR_POWERS)
+        mean, low, high = special.expit(special.logit([plain.mean, *plain.interval]) - near)
+        likely, worst, best = (
+            self._summed(rankings[0].recalls(self.depth, f)) for f in np.exp(far)
+        )
+        return Outcome(
+            plain._replace(mean=float(mean), interval=(float(low), float(high))),
+            likely._replace(interval=(worst.interval[0], best.interval[1])),
+        )
+
+    def _growth(self, moves: Sequence[Array], powers: Sequence[float]) -> Array:
+        """Return the log of the factor up to the planned size: likely, at worst, and at best.
+
+        It is never taken to shrink. The ends also allow for what the queries leave unsure.
+        """
+        table = np.array([own.mean(axis=1) for own in moves]) + LEAST_MOVE
+        logs, means = np.log([trial.size for trial in self.trials]), table.mean(axis=1)
+        ahead = (
+            (logs - logs.mean()) / np.var(logs) / len(logs) * (np.log(self.planned or 1) - logs[0])
+        )
+        growth = max(ahead @ np.log(means), 0) * np.array(powers)
+        doubt = 2 * mean_and_error(ahead / means @ table, self.trials[0].queries.design)[1]
+        return np.maximum(growth + doubt * np.array([0, 1, -1]), 0)
 
 
 def nested_subsets(design: Design, rows: Array, k: int, rng: np.random.Generator) -> list[Array]:

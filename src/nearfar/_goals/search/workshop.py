@@ -120,10 +120,10 @@ class Workshop:
             return setting._replace(size=size, outcome=examiner.measure(floats))
 
         def surely(tried: Setting) -> float:
-            return tried.outcome.plain.interval[0]
+            return tried.recall - 2 * tried.outcome.plain.error
 
         curve = Curve(range(1, code.n_components + 1), attempt)
-        target = setting.outcome.plain.interval[1]
+        target = min(1, setting.recall + 2 * setting.outcome.plain.error)
         curve.climb(lambda tried: surely(tried) >= target)
         found = curve.least(surely, target, PRECISION)
         code.n_components = found.size if found else code.n_components
