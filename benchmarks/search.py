@@ -1,6 +1,6 @@
 """The goal search: its bytes beside faiss's codes, its promise on fresh queries, time and memory.
 
-Name jobs as arguments to run only those. "speed" and "encode" need a quiet machine; the rest do not.
+Name jobs as arguments to run only those. Only "speed" and "encode" need a quiet machine.
 """
 
 import tempfile

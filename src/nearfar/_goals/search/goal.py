@@ -173,8 +173,8 @@ class Search(Goal):
         ) and task.diagnosis.metric == "precomputed":
             raise InputError("Queries and a faiss index need vectors, not a table of distances.")
         if options.faiss:
-            load_faiss()
             require_exportable(task.first_steps)
+            load_faiss()
 
     def _examiners(
         self, X: Matrix, stored: Any, choosing: Queries, scoring: Queries, n_fitted: int
