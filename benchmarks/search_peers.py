@@ -28,6 +28,7 @@ class Peers:
 
     def __init__(self, stored, cosine):
         self.stored, self.width, self.kept = stored, stored.shape[1], {}
+        self.opq_sizes = None
         self.metrics = [faiss.METRIC_L2, *[faiss.METRIC_INNER_PRODUCT] * cosine]
 
     def ladders(self):
@@ -80,7 +81,10 @@ class Peers:
                 fewest = rungs[bisect_left(rungs, True, start, key=lambda r: score(r[1]) >= target)]
 
         # OPQ takes minutes to train, so its size is read off the line through two.
-        sizes = np.array([n_bytes, max(round(1.5 * n_bytes / 8) * 8, n_bytes + 8)])
+        # Those of earlier queries serve again, if one is at least as large as our code.
+        if self.opq_sizes is None or self.opq_sizes[1] < n_bytes:
+            self.opq_sizes = np.array([n_bytes, max(round(1.5 * n_bytes / 8) * 8, n_bytes + 8)])
+        sizes = self.opq_sizes
         names = [opq(self.width, int(size)) for size in sizes]
         (low, high), (near, far) = logit([score(name) for name in names]), sizes
         size = int(near + (far - near) * (logit(target) - low) / (high - low))
@@ -88,4 +92,4 @@ class Peers:
             f"{score(name):.3f} at {n}" for name, n in zip(names, sizes, strict=True)
         )
         fewest = min(fewest, (size, f"OPQ, from {tried}"))
-        return fewest, max((score(name), name) for name in [*within, names[0]])
+        return fewest, max((score(name), name) for name in [*within, names[int(n_bytes > near)]])

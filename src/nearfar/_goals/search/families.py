@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,6 +66,14 @@ class Setting(NamedTuple):
         return self.outcome.reranked.interval[0]
 
 
+class Standing(NamedTuple):
+    """A family's settings by size; and its best without re-ranking and with it, if any serves."""
+
+    tried: list[Setting]
+    best: Setting | None
+    reranked: Setting | None
+
+
 @dataclass
 class Curve:
     """A family's settings, each tried at most once."""
@@ -76,6 +85,19 @@ class Curve:
     @property
     def settings(self) -> list[Setting]:
         return [self.tried[place] for place in sorted(self.tried)]
+
+    def fewest_bytes(self, recall: float) -> Standing:
+        self.climb(lambda setting: setting.recall >= recall)
+        best = self.least(attrgetter("recall"), recall, PRECISION)
+        reranked = self.least(attrgetter("sure_rerank_recall"), recall, RERANK_PRECISION)
+        return Standing(self.settings, best, reranked)
+
+    def within(self, n_bytes: int) -> Standing:
+        """The largest is not always the best: weak axes only disturb a Hamming distance."""
+        self.climb(lambda _: False)
+        small = [setting for setting in self.settings if setting.n_bytes <= n_bytes]
+        best = (max(small, key=attrgetter(n), default=None) for n in ("recall", "rerank_recall"))
+        return Standing(self.settings, *best)
 
     def at(self, place: int) -> Setting:
         if place not in self.tried:

@@ -11,7 +11,7 @@ from nearfar._compute.blocks import row_blocks
 from nearfar._compute.slabs import each_slab
 from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError
-from nearfar._core.files import Claim, naming, staged_file
+from nearfar._core.files import PathLike, naming, staged_file
 from nearfar._core.types import Matrix
 from nearfar._data.dataset import Dataset
 from nearfar._goals.code_names import CODES, IDS, INDEX
@@ -49,14 +49,14 @@ def write_codes(path: Path, model: Any, X: Matrix) -> None:
     write_array(path, X.shape[0], parts)
 
 
-def encode_to(out: Claim | None, model: Any, data: Dataset, as_is: bool) -> Path:
+def encode_to(out: PathLike | None, model: Any, data: Dataset, as_is: bool) -> Path:
     """Write the codes of new samples, whose features are matched as ``apply`` matches them."""
-    if out is None or out.path.suffix.lower() != ".npy":
+    if out is None or Path(out).suffix.lower() != ".npy":
         raise InputError("Codes are bytes, and go to a file. Give --out NAME.npy.")
     data = matched(data if as_is else conformed(data, model, was_read=True), model, as_is)
     with staged_file(out) as scratch:
         write_codes(scratch, model, (data if fills_gaps(steps_of(model)) else data.complete()).X)
-    return out.path
+    return Path(out)
 
 
 def can_export(model: Any) -> bool:

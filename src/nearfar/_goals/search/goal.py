@@ -5,18 +5,18 @@ from dataclasses import replace
 from math import ceil
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearfar._compute.memory import memory_budget, size_in_words
 from nearfar._compute.stored import Stored, in_memory
-from nearfar._core.errors import InputError
+from nearfar._core.errors import InputError, counted
 from nearfar._core.types import Matrix, is_sparse
 from nearfar._data.dataset import Dataset
-from nearfar._goals.goal import Choice, Goal
+from nearfar._goals.goal import NOTHING, Choice, Goal
 from nearfar._goals.search import files, telling
-from nearfar._goals.search.families import PRECISION, RERANK_PRECISION, Curve, Family, Setting
+from nearfar._goals.search.families import Family, Setting, Standing
 from nearfar._goals.search.queries import held_out, own_queries, split_rows
 from nearfar._goals.search.results import CodeCurve, Retrieval
 from nearfar._goals.search.shortlist import shortlist
@@ -38,6 +38,15 @@ MOST_POOLED = 30_000
 N_WORST, FEW_QUERIES = 10, 100
 
 
+class Proof(NamedTuple):
+    """A setting's model, and what the scoring queries get from that, and from its faiss index."""
+
+    setting: Setting
+    model: Any
+    outcome: Outcome
+    in_faiss: Outcome | None
+
+
 class Search(Goal):
     measure, streams, searches = "recall", True, True
     rule = "the smallest code that reaches the target, or the best within the bytes allowed,"
@@ -56,82 +65,39 @@ class Search(Goal):
             choosing, scoring = own_queries(options.queries, self._model([]), task, self.rng)
         else:
             choosing, scoring = held_out(X, task.design, split.asking)
-        chooser, scorer = self._examiners(X, split.stored, choosing, scoring, train.shape[0])
+        n_fitted = train.shape[0]
+        chooser, scorer = self._examiners(X, split.stored, choosing, scoring, n_fitted)
 
-        bytes_before, as_is = self._as_it_is()
-        families = shortlist(self, train.shape[0], as_is[0])
-        nothing = Setting(families[0], task.n_features, as_is[1], as_is[0], 0, chooser.perfect())
-        examples = choosing.Q if own else None
-        workshop = Workshop(train, design, examples, chooser, task.seed, options.faiss)
-        contest = Contest(families, task.deadline)
-        curves, best, best_reranked = self._compare(contest, workshop, nothing)
-        winner = self._winner(best, nothing, attrgetter("recall"))
-        second = self._winner(best_reranked, nothing, attrgetter("rerank_recall"))
-
-        def proven(setting: Setting) -> tuple[Any, Outcome, Outcome | None]:
-            """Return its model, and what the scoring queries get from that and from its index."""
-            if setting is nothing:
-                model, outcome = self._model([as_is[1]], len(task.preprocessing)), scorer.perfect()
-                return model, outcome, outcome if files.can_export(model) else None
-            *reduction, code = steps = workshop.steps(setting)
-            model, examiner = self._model(steps), scorer.after(reduction)
-            outcome = in_faiss = examiner.measure(code, codes := examiner.encode(code))
-            if (uncorrected := served(code)) is not code:
-                in_faiss = examiner.measure(uncorrected, codes)
-            return model, outcome, in_faiss if files.can_export(model) else None
-
-        model, (recall, reranked), in_faiss = proven(winner)
-        rerank_model, rerank = model, reranked
-        if second is not winner:
-            rerank_model, (_, rerank), _ = proven(second)
-        embedding, code, coded = self.embedding(model), steps_of(model)[-1], second is not nothing
-        worst = np.argsort(recall.each, kind="stable")[: min(N_WORST, np.sum(recall.each < 1))]
-        shown = curves.get(winner.family) or next(iter(curves.values()), None)
-        details = Retrieval(
-            n_neighbors=k,
-            target_recall=float(options.recall),
-            target_bytes=options.n_bytes,
-            code=winner.family.key or None,
-            n_bytes=winner.n_bytes,
-            codebook_bytes=winner.codebook_bytes,
-            bytes_before=bytes_before,
-            bytes_after=self._stored(winner, nothing, bytes_before),
-            n_dimensions=embedding.shape[1],
-            metric=self._searched_by(winner is nothing),
-            collection_size=self.n_vectors,
-            estimated=self.planned is not None,
-            own_queries=own,
-            index_recall=in_faiss and in_faiss.plain.mean,
-            index_bytes=in_faiss and code.index_bytes_ + 8 * files.has_numbers_as_ids(task.data),
-            rerank_candidates=chooser.depth,
-            rerank_code=second.family.key or None,
-            rerank_bytes=second.n_bytes if coded else None,
-            rerank_dimensions=steps_of(rerank_model)[-1]._n_features_out if coded else None,
-            rerank_recall=rerank.mean if coded else None,
-            families=tuple(
-                CodeCurve.of(family, curve.settings, best.get(family), best_reranked.get(family))
-                for family, curve in curves.items()
-            ),
-            **CodeCurve.by_dimension(shown.settings if shown else []),
-            worst_rows=(scoring.rows if own else task.rows[scoring.rows])[worst],
-            worst_recall=recall.each[worst],
-            rerank_model=rerank_model if coded else None,
-            _writes_index=options.faiss and in_faiss is not None,
+        nothing, most = self._as_it_is(chooser.perfect()), most_axes(n_fitted, task.n_features)
+        # Beyond this, even sign bits would be larger than the data.
+        most = most if options.codes else min(most, 8 * nothing.n_bytes)
+        contest = Contest(
+            [nothing.family, *shortlist(self, n_fitted, most, nothing)], task.deadline
         )
-        self._caution(details, scoring, winner is nothing, train.shape[0])
-        contest.record(winner.family, winner.outcome.plain[:2], n_dimensions=embedding.shape[1])
-        contest.note(winner.family, n_bytes=winner.n_bytes)
-        counts = len(choosing.rows), len(scoring.rows), train.shape[0], len(split.stored)
+        examples = choosing.Q if own else None
+        workshop = Workshop(train, design, examples, chooser, task.seed, most, options.faiss)
+        standings = self._compare(contest, workshop, nothing)
+        winner = self._winner([s.best for s in standings], nothing, attrgetter("recall"))
+        second = self._winner([s.reranked for s in standings], nothing, attrgetter("rerank_recall"))
+        proof = self._proven(winner, workshop, scorer)
+        reranking = proof if second is winner else self._proven(second, workshop, scorer)
+
+        embedding = self.embedding(proof.model)
+        details = self._details(proof, reranking, standings, scorer, embedding.shape[1])
+        self._caution(details, scoring, winner is nothing, n_fitted)
+        contest.note(winner.family, n_dimensions=embedding.shape[1])
+        counts = chooser.Q.shape[0], scorer.Q.shape[0], n_fitted, len(split.stored)
+        n_pooled = chooser.trials[0].X.shape[0]
         return self.choice(
             contest,
             winner.family,
-            score=recall.mean,
-            interval=recall.interval,
+            score=proof.outcome.plain.mean,
+            interval=proof.outcome.plain.interval,
             baseline=k / ((self.planned or len(task)) - (not own)),
             unreduced_score=1.0,
-            methods=telling.methods(details, task, winner.family.name, *counts, MOST_POOLED),
+            methods=telling.methods(details, task, winner.family.name, *counts, n_pooled),
             details=details,
-            model=model,
+            model=proof.model,
             embedding=embedding,
             _winner=replace(winner.family, advice=winner.family.advice.format(winner.size)),
             _views=(plain_view(embedding, self.rng),),
@@ -206,83 +172,115 @@ class Search(Goal):
         chooser = Examiner.of(pooled, depth, self.planned)
         return chooser, Examiner.of(list(trials(scoring)), depth, self.planned)
 
-    def _as_it_is(self) -> tuple[int, tuple[int, Any]]:
-        """Return the bytes of the data; and of a vector that is left as it is, with that code."""
-        task, data = self.task, self.task.data
-        given = data.X.dtype if data.value_type is None else data.value_type
-        kept = task.prepared.dtype if task.preprocessing else given
+    def _as_it_is(self, perfect: Outcome) -> Setting:
+        task = self.task
+        kept = task.prepared.dtype if task.preprocessing else _value_type(task.data)
         sparse = is_sparse(task.prepared) or getattr(task.prepared, "density", None) is not None
         code = Uncoded(kept.name, sparse=sparse, **task.metric.options)
         code.n_features_in_ = task.n_features
-        each = ceil(stored_bytes(task.prepared, kept) / len(data.samples))
-        return stored_bytes(data.X, given) * self.n_vectors // len(data.samples), (each, code)
+        each = ceil(stored_bytes(task.prepared, kept) / len(task.data.samples))
+        return Setting(Family(**vars(NOTHING)), task.n_features, code, each, 0, perfect)
 
-    def _compare(
-        self, contest: Contest, workshop: Workshop, nothing: Setting
-    ) -> tuple[dict[Family, Curve], dict[Family, Setting], dict[Family, Setting]]:
-        """Return each family's curve, and its best setting without re-ranking and with it."""
+    def _compare(self, contest: Contest, workshop: Workshop, nothing: Setting) -> list[Standing]:
         target, budget = self.options.recall, self.options.n_bytes
-        curves, best, best_reranked = dict[Family, Curve](), {}, {}
 
-        def trial(family: Any) -> None:
-            if family.unreduced:
-                contest.record(
-                    family, (1.0, 0.0), n_dimensions=nothing.size, n_bytes=nothing.n_bytes
-                )
-                return
-            if not (curve := workshop.curve(family, budget)).sizes:
-                contest.note(family, status="skipped", reason=f"It takes over {budget:,} bytes.")
-                return
-            curve.climb(lambda setting: budget is None and setting.recall >= target)
-            if budget is None:
-                plain = curve.least(attrgetter("recall"), target, PRECISION)
-                second = curve.least(attrgetter("sure_rerank_recall"), target, RERANK_PRECISION)
-            else:
-                small = [setting for setting in curve.settings if setting.n_bytes <= budget]
-                plain = max(small, key=attrgetter("recall"), default=None)
-                second = max(small, key=attrgetter("rerank_recall"), default=None)
-            curves[family] = curve
-            best.update({family: plain} if plain else {})
-            best_reranked.update({family: second} if second else {})
-            shown = plain or max(curve.settings, key=attrgetter("recall"))
-            sizes = {"n_dimensions": shown.code._n_features_out, "n_bytes": shown.n_bytes}
-            contest.record(family, shown.outcome.plain[:2], **sizes)
+        def trial(family: Any) -> Standing | None:
+            standing, shown = None, nothing
+            if not family.unreduced:
+                if not (curve := workshop.curve(family, budget)).sizes:
+                    contest.note(
+                        family, status="skipped", reason=f"It takes over {budget:,} bytes."
+                    )
+                    return None
+                standing = curve.fewest_bytes(target) if budget is None else curve.within(budget)
+                shown = standing.best or max(standing.tried, key=attrgetter("recall"))
+            width = nothing.size if shown is nothing else shown.code._n_features_out
+            contest.record(
+                family, shown.outcome.plain[:2], n_dimensions=width, n_bytes=shown.n_bytes
+            )
+            return standing
 
-        contest.run(trial)
-        if not curves and (failure := contest.first_failure()):
+        standings = [*filter(None, contest.run(trial).values())]
+        if not standings and (failure := contest.first_failure()):
             raise InputError(f"No code could be fitted. {failure}")
-        return curves, best, best_reranked
+        return standings
 
     def _winner(
-        self, best: dict[Family, Setting], nothing: Setting, merit: Callable[[Setting], float]
+        self, best: list[Setting | None], nothing: Setting, merit: Callable[[Setting], float]
     ) -> Setting:
         """Doing nothing wins unless a code saves room, codebook and all, or was asked for."""
-        budget, asked, settings = self.options.n_bytes, self.options.codes, list(best.values())
-        if budget is not None:
-            if nothing.n_bytes <= budget and not (asked and settings):
-                return nothing
-            if not settings:
-                raise InputError(
-                    f"None of the codes that were tried fits in {budget:,} bytes. Raise n_bytes, "
-                    "or allow more codes."
-                )
-            return max(settings, key=lambda setting: (merit(setting), -setting.n_bytes))
-        room = nothing.n_bytes * self.n_vectors
-        saving = [s for s in settings if s.n_bytes * self.n_vectors + s.codebook_bytes < room]
-        eligible = settings if asked else saving
-        return min(
-            eligible, key=lambda setting: (setting.n_bytes, setting.codebook_bytes), default=nothing
+        budget, asked, settings = self.options.n_bytes, self.options.codes, [*filter(None, best)]
+        if budget is None:
+            room = nothing.n_bytes * self.n_vectors
+            saving = [s for s in settings if s.n_bytes * self.n_vectors + s.codebook_bytes < room]
+            size = attrgetter("n_bytes", "codebook_bytes")
+            return min(settings if asked else saving, key=size, default=nothing)
+        if nothing.n_bytes <= budget and not (asked and settings):
+            return nothing
+        if not settings:
+            raise InputError(
+                f"None of the codes that were tried fits in {counted(budget, 'byte')}. Raise "
+                "n_bytes, or allow more codes."
+            )
+        return max(settings, key=lambda setting: (merit(setting), -setting.n_bytes))
+
+    def _proven(self, setting: Setting, workshop: Workshop, scorer: Examiner) -> Proof:
+        """Score the very model that the user gets, on the whole collection."""
+        if setting.family.unreduced:
+            model = self._model([setting.code], len(self.task.preprocessing))
+            outcome = in_faiss = scorer.perfect()
+        else:
+            *reduction, code = steps = workshop.steps(setting)
+            model, examiner = self._model(steps), scorer.after(reduction)
+            outcome = in_faiss = examiner.measure(code, codes := examiner.encode(code))
+            if (uncorrected := served(code)) is not code:
+                in_faiss = examiner.measure(uncorrected, codes)
+        return Proof(setting, model, outcome, in_faiss if files.can_export(model) else None)
+
+    def _details(
+        self, proof: Proof, second: Proof, standings: list[Standing], scorer: Examiner, width: int
+    ) -> Retrieval:
+        task, options, data = self.task, self.options, self.task.data
+        winner, each, asking = (
+            proof.setting,
+            proof.outcome.plain.each,
+            scorer.trials[0].queries.rows,
         )
-
-    def _stored(self, winner: Setting, nothing: Setting, bytes_before: int) -> int:
-        same = winner is nothing and not self.task.preprocessing
-        return bytes_before if same else winner.n_bytes * self.n_vectors
-
-    def _searched_by(self, unreduced: bool) -> str:
-        metric = self.task.metric
-        if unreduced or metric.product:
-            return metric.title
-        return "cosine" if metric.angular else "euclidean"
+        before = stored_bytes(data.X, _value_type(data)) * self.n_vectors // len(data.samples)
+        untouched = winner.family.unreduced and not task.preprocessing
+        exact = winner.family.unreduced or task.metric.product
+        reranks, own = not second.setting.family.unreduced, options.queries is not None
+        index_bytes = steps_of(proof.model)[-1].index_bytes_ + 8 * files.has_numbers_as_ids(data)
+        worst = np.argsort(each, kind="stable")[: min(N_WORST, np.sum(each < 1))]
+        shown = [s for s in standings if s.best is winner] or standings
+        return Retrieval(
+            n_neighbors=options.n_neighbors,
+            target_recall=float(options.recall),
+            target_bytes=options.n_bytes,
+            code=winner.family.key or None,
+            n_bytes=winner.n_bytes,
+            codebook_bytes=winner.codebook_bytes,
+            bytes_before=before,
+            bytes_after=before if untouched else winner.n_bytes * self.n_vectors,
+            n_dimensions=width,
+            metric=task.metric.title if exact else "cosine" if task.metric.angular else "euclidean",
+            collection_size=self.n_vectors,
+            estimated=self.planned is not None,
+            own_queries=own,
+            index_recall=proof.in_faiss.plain.mean if proof.in_faiss else None,
+            index_bytes=index_bytes if proof.in_faiss else None,
+            rerank_candidates=scorer.depth,
+            rerank_code=second.setting.family.key or None,
+            rerank_bytes=second.setting.n_bytes if reranks else None,
+            rerank_dimensions=steps_of(second.model)[-1]._n_features_out if reranks else None,
+            rerank_recall=second.outcome.reranked.mean if reranks else None,
+            families=tuple(map(CodeCurve.of, standings)),
+            **CodeCurve.by_dimension(shown[0].tried if shown else []),
+            worst_rows=(asking if own else task.rows[asking])[worst],
+            worst_recall=each[worst],
+            rerank_model=second.model if reranks else None,
+            _writes_index=options.faiss and proof.in_faiss is not None,
+        )
 
     def _model(self, steps: list[Any], n_preparing: int | None = None) -> Any:
         names = self.task.data.feature_names
@@ -316,7 +314,11 @@ class Search(Goal):
             self.caution("no_index", "faiss has no steps like the winner's, so it gets no index.")
 
 
-def stored_bytes(X: Matrix, dtype: np.dtype) -> int:
+def _value_type(data: Dataset) -> np.dtype:
+    return data.X.dtype if data.value_type is None else data.value_type
+
+
+def stored_bytes(X: Any, dtype: np.dtype) -> int:
     """Return the room that a matrix takes with values of that type; a sparse one as CSR."""
     (n, m), density = X.shape, getattr(X, "density", None)
     if not is_sparse(X) and density is None:

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nearfar._compute.memory import memory_budget
 from nearfar._compute.metrics import row_norms
-from nearfar._compute.stored import in_memory
+from nearfar._compute.stored import Stored, in_memory
 from nearfar._core.errors import InputError
 from nearfar._core.seeds import sample_indices
 from nearfar._core.types import Array, Matrix
@@ -24,7 +25,7 @@ MOST_CHOOSING, MOST_SCORING = 1000, 2000
 MOST_FITTED = 20_000
 #: With more features than this, so many samples are fitted, which keeps PCA under a minute.
 LARGEST_GRAM = 4000
-FEWEST_OWN = 4
+FEWEST_OWN, FEWEST_LOADED = 4, 32
 
 
 class Split(NamedTuple):
@@ -46,6 +47,7 @@ def split_rows(task: Task, own: bool, planned: bool, rng: np.random.Generator) -
     for count, most in [] if own else [(MOST_CHOOSING, 1 / 5), (MOST_SCORING, 2 / 5)]:
         sizes.append(int(min(count * each, n * (1 / 4 if planned else min(each / 8, most)))))
     most_fitted = MOST_FITTED if task.n_features <= LARGEST_GRAM else LARGEST_GRAM
+    most_fitted = min(most_fitted, _room(task.data.X))
     if planned:
         *asking, fitted, _ = design.parts([*sizes, min(most_fitted, n // 2)], rng)
     else:
@@ -56,7 +58,8 @@ def split_rows(task: Task, own: bool, planned: bool, rng: np.random.Generator) -
 
 
 def held_out(X: Matrix, design: Design, parts: list[Array]) -> list[Queries]:
-    chosen = map(_most_varied, [design] * 2, parts, (MOST_CHOOSING, MOST_SCORING))
+    counts = (min(most, _room(X) // 2) for most in (MOST_CHOOSING, MOST_SCORING))
+    chosen = map(_most_varied, [design] * 2, parts, counts)
     return [Queries(in_memory(X[at]), at, design.groups[at], design.take(at)) for at in chosen]
 
 
@@ -92,3 +95,10 @@ def _most_varied(design: Design, shuffled: Array, most: int) -> Array:
     order = np.argsort(groups, kind="stable")
     place = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
     return shuffled[order[np.argsort(place, kind="stable")[:most]]]
+
+
+def _room(X: Matrix) -> int:
+    """Return how many rows may be loaded for one purpose: an eighth of the limit."""
+    if not isinstance(X, Stored):
+        return X.shape[0]
+    return max(FEWEST_LOADED, int(memory_budget() / 8 / (X.nbytes / len(X))))

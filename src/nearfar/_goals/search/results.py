@@ -8,7 +8,7 @@ import numpy as np
 
 from nearfar._core.records import BULKY, Record
 from nearfar._core.types import Array
-from nearfar._goals.search.families import Family, Setting
+from nearfar._goals.search.families import Setting, Standing
 
 
 class CodeCurve(Record):
@@ -29,9 +29,8 @@ class CodeCurve(Record):
     curve_rerank_recall: Array = field(repr=False)
 
     @classmethod
-    def of(
-        cls, family: Family, tried: Sequence[Setting], best: Setting | None, second: Setting | None
-    ) -> "CodeCurve":
+    def of(cls, standing: Standing) -> "CodeCurve":
+        (tried, best, second), family = standing, standing.tried[0].family
         return cls(
             name=family.name,
             code=family.key or None,

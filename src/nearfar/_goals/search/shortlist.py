@@ -9,10 +9,10 @@ from sklearn.base import clone
 from nearfar._core.errors import InputError
 from nearfar._goals.code_names import code_names
 from nearfar._goals.goal import NOTHING, Goal
-from nearfar._goals.search.families import Family
+from nearfar._goals.search.families import Family, Setting
 from nearfar._methods.codes.code import Code
 from nearfar._methods.codes.product import N_CENTRES, ProductCode
-from nearfar._methods.codes.quantizer import Quantizer, most_axes
+from nearfar._methods.codes.quantizer import Quantizer
 from nearfar._methods.codes.scalar import BITS, ScalarCode
 from nearfar._methods.linear.pca import PCA
 
@@ -29,15 +29,17 @@ STORED_AS = {
 }
 
 
-def shortlist(goal: Goal, n_fitted: int, bytes_as_is: int) -> list[Family]:
-    """Return doing nothing, then the families that were asked for, the likeliest first."""
+def shortlist(goal: Goal, n_fitted: int, most: int, nothing: Setting) -> list[Family]:
+    """Return the families that were asked for, the likeliest first, on up to ``most`` axes."""
     task, m, asked = goal.task, goal.task.n_features, code_names(goal.options.codes)
     metric: dict[str, Any] = {"metric": "cosine"} if task.metric.angular else task.metric.options
-    centre, most = not (task.metric.angular or task.metric.product), most_axes(n_fitted, m)
+    centre, bytes_as_is = not (task.metric.angular or task.metric.product), nothing.n_bytes
     few = n_fitted < FEWEST_FOR_CODEBOOK, f"It needs {FEWEST_FOR_CODEBOOK} samples to train on."
     wide = m > WIDEST_AS_IT_IS, "The data has too many features to be stored without a projection."
+    if not asked and 2 * bytes_as_is < m:
+        wide = True, "The data is sparse, and this would store its zeros."
 
-    def scalar(name: str, steps: tuple[Any, ...], advice: str, key: str, most: int) -> Family:
+    def scalar(name: str, steps: tuple[Any, ...], advice: str, key: str, most: int) -> Any:
         kind = key.rpartition("+")[2]
         step = max(1, 8 // BITS[kind])  # Fewer dimensions would leave a part of a byte unused.
         sizes = [*range(step, most, step), most] if "+" in key else [most]
@@ -47,7 +49,9 @@ def shortlist(goal: Goal, n_fitted: int, bytes_as_is: int) -> list[Family]:
     advice = "store each vector as a Quantizer code of {:,} bytes"
     sizes: Any = range(1, min(most, bytes_as_is) + 1)
     steps = (Quantizer(random_state=task.seed, **metric),)
-    families = [Family("Quantizer", steps, advice, key="quantizer", sizes=sizes).unless(*few)]
+    families: list[Any] = [
+        Family("Quantizer", steps, advice, key="quantizer", sizes=sizes).unless(*few)
+    ]
     pca = PCA(most, center=centre)
     for title, reduction, which, key, widest in (
         ("PCA", (pca,), "principal components", "pca", most),
@@ -78,14 +82,14 @@ def shortlist(goal: Goal, n_fitted: int, bytes_as_is: int) -> list[Family]:
 
     others = goal.contest(NOTHING, goal.autoencoder(32, n_fitted)).entries
     for other in (other for other in others if not other.unreduced):
-        *reduction, last = other.steps
+        *first, last = other.steps
         own = [clone(last).set_params(**metric)] if isinstance(last, Code) else []
-        steps = (*reduction, *(own or [last, ScalarCode(**metric)]))
+        steps = (*first, *(own or [last, ScalarCode(**metric)]))
         advice = other.advice.replace("{", "{{").replace("}", "}}")
         families.append(Family(other.name, steps, advice, skipped=other.skipped))
-    if all(family.skipped for family in families):
+    if asked and all(family.skipped for family in families):
         raise InputError(f"{families[0].name} cannot be tried. {families[0].skipped}")
-    return [Family(**vars(NOTHING)), *families]
+    return families
 
 
 def _is_asked(key: str, asked: tuple[str, ...]) -> bool:

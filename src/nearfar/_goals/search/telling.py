@@ -50,7 +50,9 @@ def worth(choice: Choice) -> str:
     shared = found.codebook_bytes
     text += f", and {size_in_words(shared)} for the codebook." if shared else "."
     if found.target_bytes and found.rerank_recall:
-        other = f" (--codes {_alone(found.rerank_code)})" * (found.rerank_code != found.code)
+        other = f" (--codes {_alone(found.rerank_code)})" * (
+            found.rerank_code not in (None, found.code)
+        )
         text += f" Re-ranking {found.rerank_candidates:,} gives {found.rerank_recall:.0%}{other}."
     if found.index_recall is not None:
         text += f" As a faiss index: {found.index_recall:.0%}, at {found.index_bytes:,} bytes."

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
+from nearfar._compute.memory import memory_budget
 from nearfar._compute.metrics import Metric
 from nearfar._compute.neighbors.exact import nearest
 from nearfar._compute.pairs import listed_keys
 from nearfar._compute.stored import gathered, in_memory, transformed
+from nearfar._compute.validation import dense
 from nearfar._core.types import Array, InMemory, Matrix
 from nearfar._data.design import Design
 from nearfar._goals.recall import recall_interval
@@ -105,12 +107,12 @@ class Trial:
     def pooled(self, most: int, rng: np.random.Generator) -> "Trial":
         """Return a stand-in in memory: every known neighbour, and other rows up to ``most``."""
         if self.size <= most:
-            return replace(self, X=in_memory(self.X))
+            return replace(self, X=_loaded(self.X))
         needed = np.unique(self.known[self.known >= 0])
         others = rng.permutation(np.delete(np.arange(self.size), needed))
         rows = np.union1d(needed, others[: max(0, most - len(needed))])
         known = np.where(self.known < 0, -2, np.searchsorted(rows, self.known))
-        return replace(self, X=in_memory(self.X[rows]), groups=self.groups[rows], known=known)
+        return replace(self, X=_loaded(self.X[rows]), groups=self.groups[rows], known=known)
 
     def ranking(self, found: Array) -> Ranking:
         """Compare the rows that a code found, in its order, with the truth.
@@ -155,7 +157,10 @@ class Examiner:
 
     def through(self, steps: Sequence[Any]) -> "Examiner":
         """The same, with the steps run once, for the many codes that follow them."""
-        work = partial(through_steps, steps)
+
+        def work(rows: InMemory) -> Array:
+            return dense(through_steps(steps, rows))
+
         inputs = [by_blocks(work, X) for X in self.inputs] if steps else self.inputs
         return replace(self.after(steps), inputs=inputs, pending=())
 
@@ -224,3 +229,8 @@ def nested_subsets(design: Design, rows: Array, k: int, rng: np.random.Generator
             break
         subsets.append(np.sort(last[part.parts([len(last) // 2], rng)[0]]))
     return subsets
+
+
+def _loaded(X: Matrix) -> Matrix:
+    """A hundred codes will read these rows, so they may take much of the memory."""
+    return in_memory(X) if getattr(X, "nbytes", 0) <= memory_budget() / 2 else X

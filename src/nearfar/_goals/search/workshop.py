@@ -1,6 +1,7 @@
 """Fits each family's codes on the training rows, and has the choosing queries try them."""
 
 from copy import copy
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -22,18 +23,20 @@ from nearfar._methods.fitting import fit_steps
 MOST_LOST_IN_FAISS = 0.02
 
 
+@dataclass
 class Workshop:
-    def __init__(
-        self,
-        X: InMemory,
-        design: Design,
-        queries: InMemory | None,
-        examiner: Examiner,
-        seed: int,
-        for_faiss: bool,
-    ) -> None:
-        self.X, self.design, self.queries, self.examiner = X, design, queries, examiner
-        self.seed, self.for_faiss, self.metric = seed, for_faiss, examiner.trials[0].metric
+    """The training rows and their design, any examples of queries, and who tries the codes."""
+
+    X: InMemory
+    design: Design
+    queries: InMemory | None
+    examiner: Examiner
+    seed: int
+    most_axes: int
+    for_faiss: bool
+
+    def __post_init__(self) -> None:
+        self.metric = self.examiner.trials[0].metric
         self._last: tuple[Any, list[Any], InMemory, Examiner] | None = None
         self._fitted: dict[tuple[int, ...], list[Any]] = {}
 
@@ -43,7 +46,7 @@ class Workshop:
 
     @cached_property
     def frame(self) -> Frame:
-        return Frame.of(self.training, self.metric)
+        return Frame.of(self.training, self.metric, self.most_axes)
 
     def curve(self, family: Family, most_bytes: int | None) -> Curve:
         """Return a family's sizes up to ``most_bytes``, none of them tried yet."""
@@ -86,7 +89,7 @@ class Workshop:
 
     def _as_given(self, family: Family, _: int) -> Setting:
         steps, X, examiner = self._reduced(family)
-        (code,), _ = fit_steps([family.code], X, self.design, output=False)
+        (code,) = fit_steps([family.code], X, self.design, output=False)[0]
         held = (value for step in steps for value in vars(step).values())
         shared = code.codebook_bytes_ + sum(getattr(value, "nbytes", 0) for value in held)
         outcome = examiner.measure(code)

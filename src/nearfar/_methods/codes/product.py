@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
@@ -75,7 +75,12 @@ class Training:
 class CentreCode(Code):
     """Column j of ``centres_`` belongs to the group ``group_of_[j]``, whose byte picks a row."""
 
-    _saved: Any = ("mean_", "unit_", "centres_", "group_of_", "by_product_", "n_duplicates_")
+    _saved: ClassVar[tuple[str, ...]] = (
+        *("mean_", "unit_", "centres_", "group_of_", "by_product_", "n_duplicates_"),
+    )
+    n_features_in_: int
+    mean_: Array
+    unit_: float
     n_bytes: int
     random_state: Seed
 

@@ -69,6 +69,8 @@ class Quantizer(ClassNamePrefixFeaturesOutMixin, CentreCode):
     """
 
     _saved = (*CentreCode._saved, "axes_", "n_components_", "correction_")
+    #: Three slopes, then the middle, the bias and the spread of the corrections; or None.
+    correction_: Array | None
 
     def __init__(
         self,
@@ -167,7 +169,7 @@ class Frame:
     weights: Array
 
     @classmethod
-    def of(cls, training: Training, metric: Metric, axes: Array | None = None) -> "Frame":
+    def of(cls, training: Training, metric: Metric, most: int = MOST_AXES) -> "Frame":
         """An error r in a row x moves its key for a neighbouring query q by 2 (q - ρx)·r.
 
         ρ is 1 for distances. For products it is the part of x that its queries share, whose effect
@@ -176,9 +178,8 @@ class Frame:
         """
         X, mean, (n, m) = training.X, training.mean, training.X.shape
         # All the axes of wide data would span its rows, and so give them away.
-        count = min(most_axes(n, m), m if n > m else max(1, n // 2))
-        axes = principal_axes(X, mean, count)[1] if axes is None else axes[:count]
-        axes = axes.astype(np.float32)
+        count = min(most, most_axes(n, m), m if n > m else max(1, n // 2))
+        axes = principal_axes(X, mean, count)[1].astype(np.float32)
         turn = axes.T.astype(float) / training.unit
         Z = by_blocks(lambda rows: centred_product(rows, mean, turn).astype(np.float32), X)
         q = centred_product(training.Q, mean, turn)

@@ -5,10 +5,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
+from nearfar._compute.blocks import row_blocks
 from nearfar._compute.metrics import Metric
 from nearfar._compute.neighbors.exact import nearest
 from nearfar._compute.neighbors.scan import Apart, Neighbors
 from nearfar._compute.pairs import normalised
+from nearfar._compute.slabs import each_slab
 from nearfar._compute.stored import in_memory, transformed
 from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError, require_choice, require_count
@@ -53,10 +55,15 @@ class ScalarCode(OneToOneFeatureMixin, Code):
         self.n_features_in_ = X.shape[1]
         width = require_count("n_dimensions", self.n_dimensions or X.shape[1])
         some = sample_indices(X.shape[0], CENTRING_ROWS, np.random.default_rng(0))
-        values = dense(self._seen(in_memory(X[:, :width] if self._stepped else X[some][:, :width])))
-        self.low_ = as_float32(values.min(axis=0))
-        self.range_ = as_float32(values.max(axis=0) - self.low_)
-        values = values[some] if self._stepped else values
+        values = self._seen(dense(in_memory(X[some])[:, :width]))
+
+        def ends(slab: InMemory, *_: slice) -> Array:
+            blocks = (self._seen(dense(slab[rows, :width])) for rows in row_blocks(slab))
+            return np.vstack([(block.min(axis=0), block.max(axis=0)) for block in blocks])
+
+        found = np.vstack([*each_slab(ends, X, by_columns=False)]) if self._stepped else values
+        self.low_ = as_float32(found.min(axis=0))
+        self.range_ = as_float32(found.max(axis=0) - self.low_)
         # Between unit rows, a distance is less upset by coarse steps than a product is.
         self.by_product_ = self._metric.product or (self._metric.angular and not self._stepped)
         self.origin_ = np.median(values, axis=0).astype(np.float32) * (not self.by_product_)
@@ -168,7 +175,7 @@ class Uncoded(OneToOneFeatureMixin, Code):
     def transform(self, X: MatrixLike) -> Matrix:
         def unit(rows: Any) -> Matrix:
             scaled = unit_rows(rows) if self.metric == "cosine" else normalised(rows, self._metric)
-            return scaled.astype(rows.dtype)
+            return in_memory(scaled).astype(rows.dtype)
 
         X = self._new_input(X)
         return transformed(lambda rows: unit(in_memory(rows)), X) if self._metric.angular else X
