@@ -87,7 +87,7 @@ class Peers:
         sizes = self.opq_sizes
         names = [opq(self.width, int(size)) for size in sizes]
         (low, high), (near, far) = logit([score(name) for name in names]), sizes
-        size = int(near + (far - near) * (logit(target) - low) / (high - low))
+        size = max(1, int(near + (far - near) * (logit(target) - low) / (high - low)))
         tried = " and ".join(
             f"{score(name):.3f} at {n}" for name, n in zip(names, sizes, strict=True)
         )

@@ -139,6 +139,20 @@ def test_units_change_no_recall(change):
     assert found == pytest.approx(fresh_recall(fitted("quantizer"), X, Q), abs=0.02)
 
 
+def test_the_sign_of_zero_is_off_so_that_binary_data_stays_whole():
+    bits = np.random.default_rng(0).random((50, 20)) < 0.3
+    code = ScalarCode("sign").fit(bits)
+    found = code.search(code.encode(bits), bits[:5], 50)[0]
+    assert_allclose(found, np.sort(20 * cdist(bits[:5], bits, "hamming")))
+    pytest.importorskip("faiss")
+    assert_array_equal(code.to_faiss().sa_encode(bits.astype(np.float32)), code.encode(bits))
+
+
+def test_a_few_far_rows_do_not_take_the_centres():
+    stored = np.vstack([X[:600], 1e3 * X[600:605]])
+    assert fresh_recall(nearfar.Quantizer(32).fit(stored, groups=False), stored, Q) > 0.9
+
+
 def test_the_centres_of_a_few_rows_are_not_those_rows():
     code = nearfar.Quantizer(2).fit(X[:100], groups=False)
     assert code.search(code.encode(X[:100]), X[:100], 1)[0].min() > 0.05

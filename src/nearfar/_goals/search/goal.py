@@ -62,9 +62,10 @@ class Search(Goal):
         self.preparing, train = fit_steps(task.first_steps, self.raw, design)
         X = through_steps(self.preparing, task.values())
         if own:
-            choosing, scoring = own_queries(options.queries, self._model([]), task, self.rng)
+            choosing, scoring, *rest = own_queries(options.queries, self._model([]), task, self.rng)
+            examples = (rest or [choosing])[0].Q
         else:
-            choosing, scoring = held_out(X, task.design, split.asking)
+            (choosing, scoring), examples = held_out(X, task.design, split.asking), None
         n_fitted = train.shape[0]
         chooser, scorer = self._examiners(X, split.stored, choosing, scoring, n_fitted)
 
@@ -74,7 +75,6 @@ class Search(Goal):
         contest = Contest(
             [nothing.family, *shortlist(self, n_fitted, most, nothing)], task.deadline
         )
-        examples = choosing.Q if own else None
         workshop = Workshop(train, design, examples, chooser, task.seed, most, options.faiss)
         standings = self._compare(contest, workshop, nothing)
         winner = self._winner([s.best for s in standings], nothing, attrgetter("recall"))
@@ -121,6 +121,10 @@ class Search(Goal):
     def write(choice: Choice, data: Dataset, folder: Path) -> None:
         files.write(choice, data, folder)
 
+    @property
+    def _of_distances(self) -> bool:
+        return self.task.diagnosis.metric == "precomputed"
+
     def _check(self) -> None:
         task, options, k = self.task, self.options, self.options.n_neighbors
         n, available = len(task), task.design.n_outside
@@ -134,9 +138,7 @@ class Search(Goal):
                 f"collection_size is {options.collection_size:,}, but the data already has "
                 f"{len(task.data.samples):,} vectors. Give the size that it will grow to."
             )
-        if (
-            options.queries is not None or options.faiss
-        ) and task.diagnosis.metric == "precomputed":
+        if (options.queries is not None or options.faiss) and self._of_distances:
             raise InputError("Queries and a faiss index need vectors, not a table of distances.")
         if options.faiss:
             require_exportable(task.first_steps)
@@ -235,7 +237,8 @@ class Search(Goal):
             outcome = in_faiss = examiner.measure(code, codes := examiner.encode(code))
             if (uncorrected := served(code)) is not code:
                 in_faiss = examiner.measure(uncorrected, codes)
-        return Proof(setting, model, outcome, in_faiss if files.can_export(model) else None)
+        serves = files.can_export(model) and not self._of_distances
+        return Proof(setting, model, outcome, in_faiss if serves else None)
 
     def _details(
         self, proof: Proof, second: Proof, standings: list[Standing], scorer: Examiner, width: int

@@ -17,6 +17,7 @@ from nearfar._data.replicates import find_design
 from nearfar._goals.search.trials import Queries
 from nearfar._io.for_model import matched, read_for_model
 from nearfar._io.inputs import as_dataset
+from nearfar._methods.codes.product import N_QUERIES
 from nearfar._methods.fitting import steps_of, through_steps
 from nearfar._prove.task import Task
 
@@ -64,7 +65,11 @@ def held_out(X: Matrix, design: Design, parts: list[Array]) -> list[Queries]:
 
 
 def own_queries(given: Any, model: Any, task: Task, rng: np.random.Generator) -> list[Queries]:
-    """Read queries for a model that only prepares rows, and halve them, near-copies together."""
+    """Read queries for a model that only prepares rows, and split them, near-copies together.
+
+    The parts choose and score. Of many queries a third part is left for the codes to learn from,
+    since they would fit the choosing ones too well.
+    """
     try:
         if isinstance(given, str | os.PathLike):
             data = read_for_model(given, {}, model, as_is=False)
@@ -83,9 +88,9 @@ def own_queries(given: Any, model: Any, task: Task, rng: np.random.Generator) ->
             f"At least {FEWEST_OWN} distinct queries are needed: half choose the code, and half "
             "score it. A few hundred give a firm figure. Without any, rows of the data stand in."
         )
-    halves = design.folds(2, rng)
-    parts = [rng.permutation(np.flatnonzero(halves == half)) for half in (0, 1)]
-    chosen = map(_most_varied, [design] * 2, parts, (MOST_CHOOSING, MOST_SCORING))
+    folds = design.folds(3 if design.n_groups >= N_QUERIES else 2, rng)
+    parts = [rng.permutation(np.flatnonzero(folds == fold)) for fold in np.unique(folds)]
+    chosen = map(_most_varied, [design] * 3, parts, (MOST_CHOOSING, MOST_SCORING, N_QUERIES))
     return [Queries(Q[at], some[at], np.full(len(at), -1), design.take(at)) for at in chosen]
 
 

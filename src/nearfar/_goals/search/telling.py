@@ -3,6 +3,7 @@
 import numpy as np
 
 from nearfar._compute.memory import size_in_words
+from nearfar._core.errors import counted
 from nearfar._data.dataset import Dataset
 from nearfar._goals.goal import Choice, sentence
 from nearfar._goals.search.results import CodeCurve, Retrieval
@@ -22,16 +23,17 @@ def advice(choice: Choice) -> str:
     if found.rerank_bytes and found.rerank_bytes < found.n_bytes and not found.target_bytes:
         again = f" (--codes {_alone(found.rerank_code)} --n-bytes {found.rerank_bytes})"
         text += (
-            f"; {found.rerank_bytes:,} bytes{again * bool(found.rerank_code)} are enough if you "
-            f"fetch {found.rerank_candidates:,} candidates and re-rank those on the full data"
+            f"; {counted(found.rerank_bytes, 'byte')}{again * bool(found.rerank_code)} will do "
+            f"if you fetch {found.rerank_candidates:,} candidates and re-rank them on the full data"
         )
     return sentence(text)
 
 
 def worth(choice: Choice) -> str:
     found, (low, high) = choice.details, choice.interval
+    each = counted(found.n_bytes, "byte")
     if choice._winner.unreduced:
-        as_is = f"It takes {size_in_words(found.bytes_after)}, or {found.n_bytes:,} bytes a vector"
+        as_is = f"It takes {size_in_words(found.bytes_after)}, or {each} a vector"
         if found.target_bytes:
             return f"{as_is}, which is within the {found.target_bytes:,} allowed."
         return (
@@ -44,7 +46,7 @@ def worth(choice: Choice) -> str:
         find, span = f"should find, among {found.collection_size:,} vectors, an estimated", "from"
     text = (
         f"{who} {find} {choice.score:.0%} of their {found.n_neighbors} true neighbours ({span} "
-        f"{low:.0%} to {high:.0%}), at {found.n_bytes:,} bytes a vector: "
+        f"{low:.0%} to {high:.0%}), at {each} a vector: "
         f"{size_in_words(found.bytes_after)} instead of {size_in_words(found.bytes_before)}"
     )
     shared = found.codebook_bytes
@@ -55,7 +57,9 @@ def worth(choice: Choice) -> str:
         )
         text += f" Re-ranking {found.rerank_candidates:,} gives {found.rerank_recall:.0%}{other}."
     if found.index_recall is not None:
-        text += f" As a faiss index: {found.index_recall:.0%}, at {found.index_bytes:,} bytes."
+        text += (
+            f" As a faiss index: {found.index_recall:.0%}, at {counted(found.index_bytes, 'byte')}."
+        )
     if found.n_bytes != 4 * found.n_dimensions:
         size = size_in_words(4 * choice.embedding.shape[0] * found.n_dimensions)
         text += f" The {found.n_dimensions:,} coordinates, if you search those, take {size}."
@@ -73,7 +77,7 @@ def methods(
     n_pooled: int,
 ) -> str:
     if found.own_queries:
-        queries = "We split the queries given into"
+        queries = "Of the queries given we took"
         others = f"among {n_searched:,} vectors"
     else:
         queries = "We set aside, as queries,"
@@ -89,7 +93,7 @@ def methods(
     )
     if n_pooled < n_searched:
         text += f", among its nearest vectors and a weighted sample ({n_pooled:,} in all)"
-    text += f". The second set scored the winner ({winner}, {found.n_bytes:,} bytes) among all."
+    text += f". The second set scored the winner ({winner}) among all."
     if found.estimated:
         text += (
             " The vectors searched took no part in fitting. The log-odds of each recall were "

@@ -46,7 +46,7 @@ class SearchModel(Pipeline):
         """
         first, *steps, code = steps_of(self)
         # Exact distances are those of the preprocessed rows, which the check for odd ones sees.
-        cut = [type(step).__name__ for step in steps].index("OffDataCheck") + 1
+        cut = 1 + max(at for at, s in enumerate(steps) if type(s).__name__ == "OffDataCheck")
         prepared = partial(through_steps, steps[:cut])
         whole = in_memory(prepared(self._matched(queries)))
         Q = in_memory(through_steps(steps[cut:], whole))

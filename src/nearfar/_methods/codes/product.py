@@ -44,6 +44,8 @@ class Training:
     keys: Array
     mean: Array
     seed: int
+    #: Whether the queries are a user's own, and not rows of ``X``.
+    own_queries: bool
 
     @classmethod
     def of(
@@ -52,6 +54,7 @@ class Training:
         """Without queries some rows stand in, and are searched for outside their groups."""
         rng, n = np.random.default_rng(seed), X.shape[0]
         searched = metric if metric.product else Metric.named("euclidean")
+        own_queries = Q is not None
         if Q is None:
             design = design if design.n_outside else Design(np.arange(n))
             rows, k = sample_indices(n, N_QUERIES, rng), min(N_NEIGHBORS, design.n_outside)
@@ -61,7 +64,7 @@ class Training:
             keys, near = nearest(X, Q, min(N_NEIGHBORS, n), searched)
         centred = not (metric.product or metric.angular)  # Centring changes angles and products.
         mean = column_moments(X).mean if centred else np.zeros(X.shape[1])
-        return cls(X, Q, near, keys * (1 + metric.product), mean, seed)
+        return cls(X, Q, near, keys * (1 + metric.product), mean, seed, own_queries)
 
     @cached_property
     def lengths(self) -> Array:
@@ -137,7 +140,9 @@ class CentreCode(Code):
         rng = np.random.default_rng(training.seed)
         points, made_up = Z[rng.permutation(len(Z))], max(0, FEWEST_POINTS - len(Z))
         if made_up:
-            others = rng.normal(Z.mean(axis=0), Z.std(axis=0), (made_up, Z.shape[1]))
+            low, middle, high = np.quantile(Z, [0.05, 0.5, 0.95], axis=0)
+            spread = np.minimum(Z.std(axis=0), high - low)  # A few far rows must not widen it.
+            others = rng.normal(middle, spread, (made_up, Z.shape[1]))
             points = rng.permutation(np.vstack([points, others.astype(np.float32)]))
         draws = rng.random((len(widths), N_CENTRES))
 

@@ -6,17 +6,20 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.sparse import csr_array
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
 from nearfar._compute.blocks import centred_product, radii
 from nearfar._compute.memory import memory_budget
 from nearfar._compute.metrics import Metric
 from nearfar._compute.principal_axes import principal_axes
+from nearfar._compute.stored import stacked
+from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError, require_count
-from nearfar._core.types import Array, InMemory, Seed
+from nearfar._core.types import Array, InMemory, Seed, is_sparse
 from nearfar._methods.codes import export
 from nearfar._methods.codes.code import by_blocks
-from nearfar._methods.codes.product import CentreCode, Training
+from nearfar._methods.codes.product import N_QUERIES, CentreCode, Training
 
 MOST_AXES, WIDEST_GROUP = 2048, 32
 #: An axis with less than this share of the first one's spread holds float32's rounding alone.
@@ -25,6 +28,9 @@ NULL_SPREAD = 1e-6
 CORRECTED_FROM = 16
 #: Its byte holds asinh(correction / spread) in steps of 1/20, with 0 at this level.
 ZERO_LEVEL, STEPS = 96, 20
+#: Of the queries' second moment beside the rows'. For single words against sentences, 0.15 and 0.5
+#: raised a recall of 0.89 by 0.007 and 0.009.
+QUERY_WEIGHT = 0.5
 
 
 class Quantizer(ClassNamePrefixFeaturesOutMixin, CentreCode):
@@ -179,7 +185,9 @@ class Frame:
         X, mean, (n, m) = training.X, training.mean, training.X.shape
         # All the axes of wide data would span its rows, and so give them away.
         count = min(most, most_axes(n, m), m if n > m else max(1, n // 2))
-        axes = principal_axes(X, mean, count)[1].astype(np.float32)
+        by_angle = metric.angular or metric.product
+        spanned = _with_queries(training) if by_angle and training.own_queries else X
+        axes = principal_axes(spanned, mean, count)[1].astype(np.float32)
         turn = axes.T.astype(float) / training.unit
         Z = by_blocks(lambda rows: centred_product(rows, mean, turn).astype(np.float32), X)
         q = centred_product(training.Q, mean, turn)
@@ -187,7 +195,6 @@ class Frame:
         for column in training.near.T:
             xq += np.mean(Z[column] * q, axis=0) / training.near.shape[1]
             xx += np.mean(np.square(Z[column], dtype=float), axis=0) / training.near.shape[1]
-        by_angle = metric.angular or metric.product
         shared = xq.sum() / xx.sum() if by_angle and xx.any() else 1.0
         apart = np.mean(q * q, axis=0) - 2 * shared * xq + shared**2 * xx
         apart = np.maximum(apart, 0) + NULL_SPREAD**2 * (apart.max() if apart.max() > 0 else 1)
@@ -196,6 +203,14 @@ class Frame:
         order = np.argsort(-weights, kind="stable")
         order = order[variance[order] >= NULL_SPREAD**2 * variance.max()]
         return cls(axes[order], Z[:, order], weights[order])
+
+
+def _with_queries(training: Training) -> InMemory:
+    """Add the queries to the rows, so that the axes lean their way. A few count for little."""
+    X, Q = training.X, training.Q
+    weight = QUERY_WEIGHT * min(1, Q.shape[0] / N_QUERIES) ** 2 * np.sum(training.lengths**2)
+    Q = Q * np.sqrt(weight / (np.sum(radii(Q, training.mean) ** 2) or 1))
+    return stacked([X, csr_array(Q) if is_sparse(X) else dense(Q)], axis=0)
 
 
 def most_axes(n_rows: int, n_features: int) -> int:

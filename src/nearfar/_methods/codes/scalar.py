@@ -95,7 +95,7 @@ class ScalarCode(OneToOneFeatureMixin, Code):
     def _encoded(self, X: InMemory) -> Array:
         values, bits = as_float32(self._seen(self._coordinates(X))), BITS[self.kind]
         if bits == 1:
-            return np.packbits(values >= 0, axis=1, bitorder="little")
+            return np.packbits(values > 0, axis=1, bitorder="little")
         if bits > 8:
             largest = np.finfo(self.kind).max
             return values.clip(-largest, largest).astype(self.kind, order="C").view(np.uint8)
@@ -124,7 +124,7 @@ class ScalarCode(OneToOneFeatureMixin, Code):
 
     def _asked(self, Q: InMemory) -> tuple[Array, Array]:
         values = self._seen(self._coordinates(Q))
-        q = (values >= 0) - 0.5 if self.kind == "sign" else (values - self.origin_) / self.unit_
+        q = (values > 0) - 0.5 if self.kind == "sign" else (values - self.origin_) / self.unit_
         return q, np.vecdot(q, q)
 
     def _distances(self, keys: Array, squares: Array) -> Array:
@@ -138,7 +138,11 @@ class ScalarCode(OneToOneFeatureMixin, Code):
         chain = chain * (width < self.n_features_in_)
         chain += [faiss.NormalizationTransform(width)] * (self.metric == "cosine")
         if self.kind == "sign":
-            return chain, faiss.IndexLSH(width, width, False, False)
+            index = faiss.IndexLSH(width, width, False, True)
+            least = np.full(width, np.finfo(np.float32).tiny)  # faiss sets a bit at its threshold.
+            faiss.copy_array_to_vector(least, index.thresholds)
+            index.is_trained = True
+            return chain, index
         if self.kind == "float32":
             return chain, faiss.IndexFlat(width, metric)
         kind = {"float16": "QT_fp16", "8-bit": "QT_8bit", "4-bit": "QT_4bit"}[self.kind]
