@@ -22,7 +22,7 @@ test-newest: RESOLUTION := highest
 test-lowest test-newest: $(BIN)/uv
 	$(BIN)/uv venv -q --clear --python $(BIN)/python $(VENV)/$@
 	$(BIN)/uv pip compile -q --python $(VENV)/$@ --resolution $(RESOLUTION) \
-		--extra dask --extra formats --extra neural pyproject.toml -o $(VENV)/$@/versions.txt
+		--extra dask --extra faiss --extra formats --extra neural pyproject.toml -o $(VENV)/$@/versions.txt
 	$(BIN)/uv pip install -q --python $(VENV)/$@ -r $(VENV)/$@/versions.txt -e ".[test-tools]"
 	$(ONE_THREAD) NUMBA_CACHE_DIR=$(VENV)/$@/loops $(VENV)/$@/bin/pytest -q $(TESTS)
 

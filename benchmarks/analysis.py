@@ -81,7 +81,7 @@ def search(name, vectors, metric):
     def recall(stored, queries):
         return (nearest(stored, queries)[:, :, None] == truth[:, None]).any(axis=2).mean()
 
-    result = nearfar.analyze(stored, goal="search", metric=metric)
+    result = nearfar.analyze(stored, goal="search", metric=metric, codes="float32")
     size, fresh = (
         result.embedding.shape[1],
         recall(result.embedding, result.model.transform(queries)),

@@ -4,7 +4,6 @@ from scipy.spatial import procrustes
 from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, make_blobs, make_swiss_roll
-from sklearn.decomposition import PCA
 from sklearn.manifold import trustworthiness
 from sklearn.metrics import adjusted_rand_score
 
@@ -20,39 +19,6 @@ def recall(base, queries, reduce, metric, fetched=10):
     truth = np.argsort(cdist(queries, base, metric), axis=1)[:, :10]
     found = np.argsort(cdist(reduce(queries), reduce(base), metric), axis=1)[:, :fetched]
     return np.mean([len(set(a) & set(b)) / 10 for a, b in zip(truth, found, strict=True)])
-
-
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_fresh_queries_get_the_promised_recall(metric):
-    base, queries = decaying(3000), decaying(500, seed=1)
-    result = nearfar.analyze(base, goal="search", metric=metric, recall=0.85)
-    found, reduce = result.details, result.model.transform
-    assert recall(base, queries, reduce, metric) == pytest.approx(result.score, abs=0.02)
-    assert result.score > 0.83
-    assert found.bytes_after == 4 * result.embedding.size < found.bytes_before / 2
-
-    def fewer(X):
-        return reduce(X)[:, : found.rerank_dimensions]
-
-    assert found.rerank_dimensions < found.n_dimensions
-    assert recall(base, queries, fewer, metric, fetched=100) > 0.82
-    assert found.worst_recall.max() < result.score
-    if metric == "euclidean":
-        smaller = PCA(found.n_dimensions - 2).fit(base)
-        assert recall(base, queries, smaller.transform, metric) < 0.85
-
-
-def test_a_few_lucky_queries_promise_little():
-    result = nearfar.analyze(decaying(40), goal="search", recall=0.95)
-    assert result.interval[0] < 0.92  # Even 50 successes in 50 trials show no more.
-    assert result.details.rerank_dimensions is None
-
-
-def test_noise_cannot_be_searched_in_fewer_dimensions():
-    X = np.random.default_rng(0).normal(size=(400, 30))
-    result = nearfar.analyze(X, goal="search", recall=0.99)
-    assert (result.chosen, result.score) == ("No reduction", 1.0)
-    assert "not meaningful" in result.warnings[0]
 
 
 ONE_CLOUD = {

@@ -109,14 +109,18 @@ def test_real_signal_survives(design):
 @pytest.mark.parametrize("goal", ["cluster", "search", "visualize"])
 def test_replicates_are_no_structure_for_the_other_goals(goal):
     X = study("replicates", 0, n=60, m=200)["X"]
-    result = nearfar.analyze(X, goal=goal, n_neighbors=2, recall=0.8, time_budget=1e-9)
+    result = nearfar.analyze(
+        X, goal=goal, n_neighbors=2, recall=0.8, time_budget=1e-9, codes="float32"
+    )
     assert result.diagnosis.verdict == "noise-like"
     assert result.diagnosis.n_groups == pytest.approx(60, abs=2)
     assert "replicates" in result.warnings[0]
     if goal == "cluster":
         assert result.details.n_clusters == 0
     elif goal == "search":  # A few dimensions would be enough to find a row's own replicates.
-        fooled = nearfar.analyze(X, goal=goal, n_neighbors=2, recall=0.8, groups=False)
+        fooled = nearfar.analyze(
+            X, goal=goal, n_neighbors=2, recall=0.8, groups=False, codes="float32"
+        )
         assert fooled.details.n_dimensions < 30 < 80 < result.details.n_dimensions
     else:
         assert result.score < 0.15

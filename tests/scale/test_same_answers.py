@@ -171,13 +171,14 @@ def test_evaluate(data, store):
 def test_search(metric, store, make_data, tmp_path):
     X = make_data(500, 24)[0]
     found, expected = (
-        nearfar.analyze(form, goal="search", metric=metric, recall=0.6)
+        nearfar.analyze(form, goal="search", metric=metric, recall=0.6, codes="pca+8-bit")
         for form in (store(X, "npy"), X)
     )
-    assert found.chosen == "PCA"
+    assert found.chosen == "PCA + 8-bit"
     assert_same_record(found.details.to_dict(), expected.details.to_dict())
     found.save(tmp_path / "out")
     assert_close(np.load(tmp_path / "out/reduced.npy"), expected.embedding)
+    assert np.array_equal(np.load(tmp_path / "out/codes.npy"), expected.model.encode(X))
 
 
 def test_no_read_is_larger_than_a_slab(data, store, monkeypatch):
@@ -243,7 +244,7 @@ def test_search_tries_as_many_dimensions_as_the_limit_allows(monkeypatch):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 3)) @ rng.normal(size=(3, 2000))
     monkeypatch.setenv("NEARFAR_MEMORY", "5MB")
-    assert nearfar.analyze(X, goal="search").embedding.shape == (200, 3)
+    assert nearfar.analyze(X, goal="search", codes="float32").embedding.shape == (200, 3)
 
 
 def test_a_few_columns_of_a_lazy_result_hold_no_others(store):

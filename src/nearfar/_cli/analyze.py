@@ -64,7 +64,8 @@ def analyze(file: Path, out: Path, **options: Any) -> None:
     data = load_data(file, options)
     goal = options["goal"] or default_goal(data.outcome_role)
     for option in fields(Options):
-        if options[option.name] is not None and goal not in (USERS[option.name] or GOALS):
+        is_set = options[option.name] is not None and options[option.name] is not False
+        if is_set and goal not in (USERS[option.name] or GOALS):
             users = " or ".join(USERS[option.name])
             raise click.UsageError(f"{option.metadata['flag']} applies only with --goal {users}.")
     asked = given(options, *USERS, "goal", "metric", "p", "random_state")

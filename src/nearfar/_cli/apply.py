@@ -26,6 +26,7 @@ from nearfar._core.files import claim, legible
     is_flag=True,
     help="Take FILE's values and columns as they come, however the training data was read.",
 )
+@click.option("--encode", is_flag=True, help="Write a search model's codes to --out, a .npy file.")
 @groups_option
 @inputs.reading_options
 def apply(model: Path, file: Path, out: Path | None, as_is: bool, **options: Any) -> None:
@@ -43,6 +44,11 @@ def apply(model: Path, file: Path, out: Path | None, as_is: bool, **options: Any
     fitted = nearfar.load(model)
     data = read_for_model(file, inputs.reading_arguments(options), fitted, as_is)
     inputs.announce(data)
+    if options["encode"]:
+        from nearfar._goals.search.files import encode_to
+
+        click.echo(f"Wrote {legible(encode_to(claimed, fitted, data, as_is))}")
+        return
     result = nearfar.apply(fitted, data, out=claimed or sys.stdout, as_is=as_is)
     inputs.print_notes(result.notes[len(data.notes) :])
     inputs.print_notes([str(finding) for finding in result.findings], indent="")

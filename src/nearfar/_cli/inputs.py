@@ -36,7 +36,11 @@ READING: dict[str, dict[str, Any]] = {
         "type": click.Choice(["rows", "columns"]),
         "help": "Which way the table runs, where the file does not show it.",
     },
-    "--ids": {"metavar": "COL", "help": "The column that names the rows of the table."},
+    "--ids": {
+        "metavar": "COL",
+        "callback": lambda context, option, ids: Path(ids) if ids and Path(ids).is_file() else ids,
+        "help": "The column that names the rows; for an array, a file with an id for each row.",
+    },
     "--ignore": {"metavar": "COL", "multiple": True, "help": "Leave this out. Repeatable."},
     "--features": {
         "metavar": "FIRST:LAST",
@@ -137,7 +141,8 @@ def input_paths(file: PathLike, options: Options) -> list[Path]:
     """Return every file that reading may open, none of which an output may replace."""
     from nearfar._io.formats import files_read, require_exists
 
-    paths = [Path(path).expanduser() for path in (file, options.get("labels_from")) if path]
+    others = (options.get(name) for name in ("labels_from", "queries", "ids"))
+    paths = [Path(file).expanduser(), *(p.expanduser() for p in others if isinstance(p, Path))]
     for path in paths:
         require_exists(path)
     return [read for path in paths for read in files_read(path)]

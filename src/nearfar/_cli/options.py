@@ -10,7 +10,10 @@ import click
 from nearfar._cli.inputs import Command
 from nearfar._core.files import legible
 
-METRICS = ("euclidean", "cosine", "correlation", "manhattan", "minkowski", "precomputed")
+METRICS = (
+    *("euclidean", "cosine", "correlation", "manhattan", "minkowski"),
+    *("precomputed", "inner_product"),
+)
 PATH = click.Path(path_type=Path)
 
 

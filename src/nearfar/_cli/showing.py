@@ -51,6 +51,7 @@ def show_choice(result: nearfar.Analysis) -> None:
     click.secho(f"\nCandidates, by held-out {result.measure}", bold=True)
     for entry in shown:
         mark, size = "*" if entry.status == "chosen" else " ", f"{entry.n_dimensions:>6,} dim."
+        size = size if entry.n_bytes is None else f"{entry.n_bytes:>6,} bytes"
         click.echo(f"{mark} {entry.name:<{width}}  {entry.score:6{result._goal.form}} {size}")
     failed = (entry for entry in result.candidates if entry.status == "failed")
     _listed("Failed", (f"{entry.name}: {entry.reason}" for entry in failed))

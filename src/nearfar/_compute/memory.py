@@ -23,6 +23,8 @@ def size_in_bytes(text: str, name: str) -> int:
 
 
 def size_in_words(size: float) -> str:
+    if size < 1e5:
+        return f"{size / 1e3:,.1f} kB" if size >= 1e3 else f"{size:.0f} bytes"
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"
 
 

@@ -61,7 +61,9 @@ def on_disk(opened: Callable[[], Any], *, shared: bool = False) -> Stored:
     def part(rows: Index, columns: Index) -> Part:
         return Part((rows, columns), (reader,))
 
-    return Stored(shape, dtype, part, density, bool(axis), chunks, shared=shared)
+    return Stored(
+        shape, dtype, part, density, bool(axis), chunks, shared=shared, value_type=array.dtype
+    )
 
 
 def float_type(dtype: Any) -> np.dtype:
@@ -163,7 +165,9 @@ def _from_dask(X: Any) -> Stored:
         return Part(_taken(_taken(X, rows, 0), columns, 1), (partial(_as_floats, dtype),))
 
     by_columns = density is None and X.shape[1] > X.shape[0]
-    return Stored(X.shape, dtype, part, density, by_columns, X.chunksize, shared=True)
+    return Stored(
+        X.shape, dtype, part, density, by_columns, X.chunksize, shared=True, value_type=X.dtype
+    )
 
 
 def _require_matrix(X: Any) -> None:

@@ -48,6 +48,8 @@ class Stored:
     shared: bool = False
     #: Whether a pass has found no missing value.
     checked: bool = False
+    #: The type of the values where they are stored.
+    value_type: np.dtype | None = None
 
     ndim = 2
 

@@ -71,6 +71,8 @@ class Dataset(Record):
     from_array: bool = False
     #: Whether the file records that the values are logarithms.
     logged: bool = False
+    #: The type in which the values were given, if that is known. ``X`` holds them as floats.
+    value_type: np.dtype | None = None
 
     def __post_init__(self) -> None:
         if getattr(self.X, "ndim", 0) != 2 or hasattr(self.X, "columns"):
@@ -167,7 +169,8 @@ class Dataset(Record):
         """Return the same samples with other values, under these feature names."""
         if names is self.feature_names or self.feature_names == list(names):
             return replace(self, X=X)
-        return replace(self, X=X, features=pd.DataFrame(index=pd.Index(names)))
+        kind = self.value_type if X is self.X else None
+        return replace(self, X=X, features=pd.DataFrame(index=pd.Index(names)), value_type=kind)
 
     def outcome(self, least: int = 1) -> Outcome | None:
         """Return the checked outcome of labelled data; a class needs ``least`` samples."""

@@ -21,6 +21,7 @@ from nearfar._core.receipts import MODEL, REPORT
 from nearfar._core.records import BULKY
 from nearfar._data.dataset import Dataset
 from nearfar._diagnose.results import Diagnosis
+from nearfar._goals.code_names import CODES, IDS, INDEX
 from nearfar._goals.goal import Choice, Goal
 from nearfar._goals.table import goal_class
 from nearfar._io.for_model import remember
@@ -37,7 +38,10 @@ if TYPE_CHECKING:
 #: Of summary.json. Fields may be added within a format; none is removed or changes its meaning.
 SUMMARY_FORMAT = 1
 SUMMARY = "summary.json"
-OUTPUTS = (REPORT, SUMMARY, MODEL, TRAINING, "reduced.csv", "reduced.npy", "reduced.npz")
+OUTPUTS = (
+    *(REPORT, SUMMARY, MODEL, TRAINING, "reduced.csv", "reduced.npy", "reduced.npz"),
+    *(CODES, IDS, INDEX),
+)
 LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba")
 #: Sparse data that stays unreduced is written as reduced.npz, if it has more values than this.
 MOST_MADE_DENSE = 10**7
@@ -125,6 +129,7 @@ class Analysis(Choice):
             elif not isinstance(Y, Stored) or Y.density is None:  # Else it is the input itself.
                 names = None if self.data.from_array else self._names
                 write_coordinates(scratch, Y, self.data, names, self._goal.columns(self))
+            self._goal.write(self, self.data, scratch)
             if self._can_store_model():
                 write_shared(self.model, scratch, self.data, Y)
             return [Path(folder) / name for name in OUTPUTS if (scratch / name).exists()]

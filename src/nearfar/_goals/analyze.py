@@ -47,6 +47,12 @@ def analyze(
     autoencoder: bool = False,
     recall: float = 0.9,
     n_neighbors: int = 10,
+    n_bytes: int | None = None,
+    codes: str | Sequence[str] | None = None,
+    queries: Any = None,
+    rerank: int | None = None,
+    collection_size: int | None = None,
+    faiss: bool = False,
     n_components: int = 2,
     n_clusters: int | None = None,
     time_budget: float | None = None,
@@ -77,6 +83,10 @@ def analyze(
     candidates : scikit-learn transformers, classifiers or regressors to try too; a list or a dict
     autoencoder : whether to try one; it needs the extra ``neural``
     recall, n_neighbors : for "search", the share of so many true neighbours to keep
+    n_bytes, codes : for "search", a size to find the best recall in; and the codes allowed
+    queries : for "search", typical queries or their file; by default held-out rows stand in
+    rerank, collection_size : for "search", the candidates to re-rank; the vectors to plan for
+    faiss : for "search", whether to choose for a faiss index, which ``save`` then writes
     n_components : for "visualize", 2 or 3
     n_clusters : for "cluster"; by default it is chosen
     time_budget : seconds, after which no further candidate is started
@@ -104,13 +114,14 @@ def analyze(
     if (role := GOALS[goal].predicts) and data.y is None:
         raise InputError(f"The goal {goal!r} needs {ROLES[role]} (y, --{role}). Or choose another.")
 
-    kind, distance = goal_class(goal), metric_of(data, metric, p)
+    kind = goal_class(goal)
+    distance = metric_of(data, metric, p, kind.searches)
     raw = data if kind.streams and not data.pairwise else replace(data, X=in_memory(data.X))
     ready = preprocessed(raw, preprocessing)
     rows = data.labelled_rows if role else np.arange(len(data.samples))
     known = ready.take(rows)
     design = find_design(known, known.outcome(least=2) if role else known.outcome_if_usable())
-    diagnosis = diagnosis_of(known, design, distance, generator(seed))
+    diagnosis = diagnosis_of(known, design, distance.as_distance, generator(seed))
 
     design = design if role else design.blind()
     kept, deadline = design.originals(by_outcome=True), started + (time_budget or np.inf)

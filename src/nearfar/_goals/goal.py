@@ -4,6 +4,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import field
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -58,6 +59,8 @@ class Goal(ABC):
     rule: ClassVar[str] = "among near ties the simpler candidate"
     #: Whether it works on data that stays on disk.
     streams: ClassVar[bool] = False
+    #: Whether it only ranks, so that the inner product can serve as its metric.
+    searches: ClassVar[bool] = False
 
     def __init__(self, task: Task, options: Options, own: Mapping[str, Any]) -> None:
         self.task, self.options, self.own, self.rng = task, options, own, task.rng()
@@ -79,6 +82,15 @@ class Goal(ABC):
     def columns(choice: Choice) -> dict[str, Any]:
         """Return what it finds for each sample, beside the coordinates."""
         return {}
+
+    @staticmethod
+    def rank(choice: Choice, entry: CandidateScore) -> Any:
+        """Return what lists the candidates from the best to the worst."""
+        return -(entry.score or 0)
+
+    @staticmethod  # noqa: B027
+    def write(choice: Choice, data: Dataset, folder: Path) -> None:
+        """Write any files of its own, which ``OUTPUTS`` must list."""
 
     def contest(self, *candidates: Candidate) -> Contest:
         """Start a contest of these candidates and the user's own."""

@@ -1,11 +1,14 @@
 """The goals, and their options. Nothing here loads a numeric library, so ``--help`` can read it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from numbers import Real
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from nearfar._core.errors import InputError, require_choice, require_count
+from nearfar._goals.code_names import code_names
 
 
 class Listing(NamedTuple):
@@ -19,7 +22,13 @@ GOALS = {
     "classify": Listing("label"),
     "regress": Listing("target"),
     "visualize": Listing(None, ("n_neighbors", "n_components")),
-    "search": Listing(None, ("recall", "n_neighbors")),
+    "search": Listing(
+        None,
+        (
+            *("recall", "n_neighbors", "n_bytes", "codes"),
+            *("queries", "rerank", "collection_size", "faiss"),
+        ),
+    ),
     "cluster": Listing(None, ("n_clusters",)),
 }
 
@@ -34,6 +43,12 @@ class Options:
 
     recall: float = _option("--recall", float, "The share of neighbours to keep. Default: 0.9.")
     n_neighbors: int = _option("--neighbors", int, "How many neighbours count. Default: 10.")
+    n_bytes: int | None = _option("--n-bytes", int, "Find the best recall in so many bytes.")
+    codes: str | Sequence[str] | None = _option("--codes", str, "Those allowed, as in 8-bit,sign.")
+    queries: object = _option("--queries", Path, "Typical queries. Default: held-out rows.")
+    rerank: int | None = _option("--rerank", int, "How many to re-rank. Default: 10 a neighbour.")
+    collection_size: int | None = _option("--collection-size", int, "The vectors to plan for.")
+    faiss: bool = _option("--faiss", bool, "Choose for a faiss index, and write it.")
     n_components: int = _option("--dims", int, "The map's dimensions, 2 or 3. Default: 2.")
     n_clusters: int | None = _option("--clusters", int, "How many. Default: chosen.")
     autoencoder: bool = _option("--autoencoder", bool, "Try one too (slow; needs PyTorch).")
@@ -49,8 +64,10 @@ class Options:
             raise InputError(f"time_budget must be a positive number of seconds; got {budget!r}.")
         require_count("n_neighbors", self.n_neighbors)
         require_choice("n_components", require_count("n_components", self.n_components), (2, 3))
-        if self.n_clusters is not None:
-            require_count("n_clusters", self.n_clusters, 2)
+        least = {"n_clusters": 2, "n_bytes": 1, "rerank": self.n_neighbors, "collection_size": 1}
+        for name in (name for name in least if getattr(self, name) is not None):
+            require_count(name, getattr(self, name), least[name])
+        code_names(self.codes)
 
 
 def default_goal(role: str | None) -> str:

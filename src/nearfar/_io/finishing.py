@@ -11,6 +11,7 @@ from scipy import sparse
 from nearfar._compute.memory import size_in_words
 from nearfar._compute.sources import float_type
 from nearfar._compute.stored import Stored
+from nearfar._compute.value_types import value_type_of
 from nearfar._core.errors import InputError, counted, examples
 from nearfar._core.numbered import numbered
 from nearfar._core.types import Array, Matrix, is_sparse
@@ -53,6 +54,7 @@ def as_dataset(table: Table, path: Path, options: Options) -> Dataset:
         notes=notes,
         from_array=table.from_array,
         logged=table.logged,
+        value_type=value_type_of(table.values),
     )
 
 

@@ -12,6 +12,7 @@ from nearfar._compute.metrics import Metric
 from nearfar._compute.sources import is_anndata
 from nearfar._compute.stored import in_memory
 from nearfar._compute.validation import Names, as_frame, as_matrix
+from nearfar._compute.value_types import value_type_of
 from nearfar._core.errors import InputError, examples
 from nearfar._core.types import Array
 from nearfar._data.dataset import Dataset, is_numbering
@@ -53,6 +54,7 @@ def as_dataset(
         matrix = as_matrix(X, finite=False, stored=True)
         data = Dataset(matrix, X.obs, X.var) if is_anndata(X) else Dataset(matrix, from_array=True)
         data = replace(data, logged="log1p" in getattr(X, "uns", ()))
+    data = replace(data, value_type=value_type_of(X))
     if sample_names is not None:
         rows = pd.Index(sample_names).astype(str)
         if len(rows) != len(data.samples):
@@ -120,8 +122,9 @@ def _named_by_id(data: Dataset) -> Dataset:
     return replace(data, samples=data.samples.set_axis(data.samples[ids[0]].to_numpy()))
 
 
-def metric_of(data: Dataset, metric: str | None, p: float) -> Metric:
-    return Metric.named(metric or ("precomputed" if data.pairwise else "euclidean"), p)
+def metric_of(data: Dataset, metric: str | None, p: float, searching: bool = False) -> Metric:
+    name = metric or ("precomputed" if data.pairwise else "euclidean")
+    return Metric.named(name, p, searching=searching)
 
 
 def _from_frame(

@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 from scipy import sparse, special
-from sklearn.pipeline import Pipeline
 
 from nearfar import __version__
 from nearfar._compute.memory import require_memory
@@ -26,7 +25,8 @@ from nearfar._core.types import Array
 from nearfar._data.meaning import Meaning
 from nearfar._io.gaps import guard
 from nearfar._io.model_shapes import require_chain, require_shapes
-from nearfar._methods.fitting import steps_of
+from nearfar._methods.codes.model import pipeline_of
+from nearfar._methods.fitting import is_pipeline, steps_of
 from nearfar._methods.registry import stored_class, stored_name
 
 FORMAT = 2
@@ -196,7 +196,7 @@ def encode(value: Any, arrays: list[Array]) -> Any:
         return {"tuple": encoded(list(value))}
     if isinstance(value, dict):
         return {"dict": encoded([list(pair) for pair in value.items()])}
-    if type(value) is Pipeline:
+    if is_pipeline(value):
         return {"pipeline": encoded([list(step) for step in value.steps])}
     name, state = stored_name(value), {}
     parameters = {key: encoded(item) for key, item in value.get_params(deep=False).items()}
@@ -222,7 +222,7 @@ def decode(node: Any, read_array: Callable[[int], Array], version: int = FORMAT)
             "dict": dict,
             "float": float,
             "objects": _objects,
-            "pipeline": lambda steps: Pipeline([(name, step) for name, step in steps]),
+            "pipeline": lambda steps: pipeline_of([(name, step) for name, step in steps]),
             "tuple": tuple,
         }
         return builders[tag](decoded(body))

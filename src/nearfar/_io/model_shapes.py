@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 #: A letter is an axis, of one length throughout a step: m features, k outputs, c classes, N
-#: training rows and n distinct ones, r references, g pieces of a graph.
+#: training rows and n distinct ones, r references, g pieces of a graph, d coded dimensions.
 #: "." is any length; "|" parts the shapes allowed.
 SHAPES = {
     name: shape
@@ -36,13 +36,17 @@ SHAPES = {
         "pk": "projection_",
         "gk": "offsets_",
         "3": "limits_",
+        ".m": "axes_",
+        "Bd": "centres_",
+        "d": "group_of_ low_ range_ origin_",
+        "6": "correction_",
         ".": "kept_ selected_ eigenvalues_ negative_eigenvalues_ residual_variance_",
     }.items()
     for name in names.split()
 }
 #: The arrays that hold positions, and along which axis.
 POSITIONS = {"kept_": "m", "selected_": "m", "references_": "n", "sample_of_row_": "n"}
-POSITIONS |= {"neighborhoods_": "n", "distinct_": "N"}
+POSITIONS |= {"neighborhoods_": "n", "distinct_": "N", "group_of_": "d"}
 LENGTHS = {"n_components_": "k", "n_connected_components_": "g"}
 MAY_BE_TEXT = ("feature_names_in_", "classes_")
 MAY_BE_ABSENT = (
@@ -52,13 +56,14 @@ MAY_BE_ABSENT = (
     "held_out_kurtosis_",
     "expected_",
     "weights_",
+    "correction_",
 )
 NUMBERS = ("radius_", "reach_", "copy_radius_", "limit_", "n_neighbors_", "n_candidates_", "size_")
 
 
 def require_shapes(step: Any, state: dict[str, Any]) -> None:
     """Raise ValueError, naming the part, unless the fitted state of an estimator fits together."""
-    kind, sizes = type(step).__name__, {"m": state["n_features_in_"], "3": 3}
+    kind, sizes = type(step).__name__, {"m": state["n_features_in_"], "3": 3, "6": 6, "B": 256}
     if not isinstance(sizes["m"], int) or sizes["m"] < 1:
         raise ValueError(f"{kind} takes {sizes['m']!r} features")
     sizes |= {axis: state[name] for name, axis in LENGTHS.items() if name in state}

@@ -19,6 +19,7 @@ from nearfar._io import finishing, non_features, orientation, shapes, values
 from nearfar._io.formats import read_table
 from nearfar._io.formats.annotated import from_whole
 from nearfar._io.formats.frames import table_from_frame
+from nearfar._io.ids import with_ids
 from nearfar._io.joining import find_join, joined
 from nearfar._io.labels import take_annotation, take_y
 from nearfar._io.options import AbsentError, Options
@@ -64,7 +65,7 @@ def read(
     labels_from : a sample sheet, in which all of the above are looked for too
     annotations : further columns that are no features, to return as text
     samples_in : "rows" or "columns"
-    ids, ignore : the column that names the rows; features or samples to leave out
+    ids, ignore : the column (for an array, a file) of row names; features or samples to leave out
     features : "FIRST:LAST" or "all", the columns that are measurements
     sheet, layer : which of a file's tables to read
     header, decimal, encoding : override what is found in text; ``decimal`` is "." or ","
@@ -91,6 +92,8 @@ def read_dataset(source: Any, options: Options) -> Dataset:
         table = values.within_range(table, options.features)
         options = replace(options, features="all")
     table = _with_samples_in_rows(table, path, options)
+    if options.ids is not None and not table.free_form:
+        table = with_ids(table, options.ids, path)
     table = values.without_ignored(table, options, pairwise=bool(pairwise))
     table, known = take_y(table, options)
     y_names, stored = tuple(known), {}

@@ -32,9 +32,14 @@ def plain_output() -> Any:
     return config_context(transform_output="default")
 
 
+def is_pipeline(model: Any) -> bool:
+    """Another library's subclass may treat its steps otherwise, and so stays closed."""
+    return type(model) is Pipeline or "_only_adds_methods" in vars(type(model))
+
+
 def steps_of(model: Any) -> list[Any]:
     """Return the estimators of a model in order, with pipelines opened out."""
-    if type(model) is not Pipeline:
+    if not is_pipeline(model):
         return [model]
     steps = [step for _, step in model.steps if step not in (None, "passthrough")]
     return [estimator for step in steps for estimator in steps_of(step)]

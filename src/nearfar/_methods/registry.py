@@ -68,6 +68,7 @@ METHODS = (
     Method(f"{LINEAR}.random_projection.RandomProjection", "random-projection rp"),
     Method(f"{LINEAR}.projection_pursuit.ProjectionPursuit", "projection-pursuit pursuit"),
     Method(f"{LINEAR}.latent_factor.LatentFactor", "latent-factor"),
+    Method("._methods.codes.quantizer.Quantizer", "quantizer"),
     Method(f"{MANIFOLD}.classical_mds.ClassicalMDS", "mds", takes_distances=True),
     Method(f"{MANIFOLD}.isomap.Isomap", "isomap", takes_distances=True),
     Method(_LLE, "lle"),
@@ -89,6 +90,8 @@ METHODS = (
         for m in ("ridge", "lasso", "pls", "blend")
     ),
     *(Method(f".preprocessing.{name}") for name in _PREPROCESSING),
+    *(Method(f"._methods.codes.scalar.{name}") for name in ("ScalarCode", "Uncoded")),
+    Method("._methods.codes.product.ProductCode"),
     *(Method(f"._methods.steps.{name}") for name in ("MatchFeatures", "OffDataCheck")),
     *(
         Method(f"{LINEAR}.neighbor_vote.{name}")

@@ -16,6 +16,7 @@ from nearfar._core.numbered import Numbered
 from nearfar._core.types import Array, Matrix, MatrixLike
 from nearfar._data.dataset import Dataset
 from nearfar._data.meaning import Meaning, meaning_of
+from nearfar._methods.codes.model import pipeline_of
 from nearfar._methods.estimator import Estimator
 from nearfar._methods.fitting import names_after
 
@@ -110,4 +111,4 @@ def assemble_model(
                 names = names_after(preparing[:at], match.feature_names_in_, X)
                 if isinstance(step, Estimator):
                     step.feature_names_in_ = np.asarray(names, dtype=object)
-    return make_pipeline(match, *preparing, *steps)
+    return pipeline_of(make_pipeline(match, *preparing, *steps).steps)

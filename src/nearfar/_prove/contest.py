@@ -70,6 +70,7 @@ class CandidateScore(Record):
     reason : why it was dropped, was skipped or failed
     method : what ``reduce`` and ``evaluate`` call its last step, if they know it
     unreduced : whether it stands for doing nothing
+    n_bytes : for the goal "search", what it stores for a vector
     """
 
     name: str
@@ -80,6 +81,7 @@ class CandidateScore(Record):
     reason: str = field(default="", repr=False)
     method: str | None = field(default=None, repr=False)
     unreduced: bool = field(default=False, repr=False)
+    n_bytes: int | None = field(default=None, repr=False)
 
 
 class Contest:

@@ -17,7 +17,17 @@ from matplotlib.ticker import (
 
 from nearfar._report.panels import Curves, Predictions
 from nearfar._report.scatter import MOST_NAMED, point_style
-from nearfar._report.style import BLACK, BLUE, GREY, ORANGE, Plot, new_figure, shortened
+from nearfar._report.style import (
+    BLACK,
+    BLUE,
+    GREY,
+    MARKERS,
+    ORANGE,
+    PALETTE,
+    Plot,
+    new_figure,
+    shortened,
+)
 from nearfar._report.words import leading_candidates
 
 if TYPE_CHECKING:
@@ -89,6 +99,7 @@ def contrast(curve: ContrastCurve) -> Curves:
 def candidates(choice: Analysis) -> Plot:
     shown, goal = leading_candidates(choice, MOST_BARS), choice._goal
     names = [shortened(c.name, 56).replace(" + ", " +\n") for c in shown]
+    names = [f"{c.name}, {c.n_bytes:,} B" if c.n_bytes else names[i] for i, c in enumerate(shown)]
     row_height = 0.36 if any("\n" in name for name in names) else 0.26
     figure, axes = new_figure(max(2.4, 0.9 + row_height * len(shown)))
     for row, entry in enumerate(shown):
@@ -122,9 +133,10 @@ def predictions(panel: Predictions, names: Sequence[str]) -> Plot:
 
 def curves(panel: Curves) -> Plot:
     figure, axes = new_figure()
-    looks = ("o-", BLUE), ("s--", ORANGE)
-    for (label, y), (line, color) in zip(panel.lines.items(), looks, strict=True):
-        axes.plot(panel.x, y, line, color=color, label=label)
+    for at, (label, y) in enumerate(panel.lines.items()):
+        x = panel.x[label] if isinstance(panel.x, dict) else panel.x
+        look = MARKERS[at] + ("--" if at else "-")
+        axes.plot(x, y, look, color=PALETTE[at], label=label, markersize=4)
     if panel.mark:
         axes.axvline(panel.mark, color=GREY, linewidth=1)
     if panel.level is not None:

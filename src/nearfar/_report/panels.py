@@ -32,9 +32,10 @@ class Predictions(Panel):
 
 
 class Curves(Panel):
-    """Two lines by name. ``axes`` goes to matplotlib; without ``xticks``, x is logarithmic."""
+    """Lines by name. ``axes`` goes to matplotlib; without ``xticks``, x is logarithmic."""
 
-    x: Array
+    #: For all lines, or for each.
+    x: Array | dict[str, Array]
     lines: dict[str, Array]
     axes: dict[str, Any]
     #: Where to draw a horizontal and a vertical line.

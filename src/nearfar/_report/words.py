@@ -29,7 +29,7 @@ def metric_in_words(metric: str) -> str:
 def leading_candidates(result: Analysis, most: int) -> list[CandidateScore]:
     """Return the best, with the winner and doing nothing wherever they stand."""
     scored = [c for c in result.candidates if c.score is not None and c.status != "dropped"]
-    ranked = sorted(scored, key=lambda candidate: -(candidate.score or 0))
+    ranked = sorted(scored, key=lambda candidate: result._goal.rank(result, candidate))
     return [c for at, c in enumerate(ranked) if at < most or c.unreduced or c.status == "chosen"]
 
 
