@@ -38,6 +38,7 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
     is_flag=True,
     help="Take FILE's values and columns as they come, however the training data was read.",
 )
+@click.option("--encode", is_flag=True, help="Write a search model's codes to --out, a .npy file.")
 @click.option(
     "--times",
     metavar="T,T",
@@ -64,6 +65,11 @@ def apply(model: Path, file: Path, out: Path | None, as_is: bool, **options: Any
     fitted = nearfar.load(model)
     data = read_for_model(file, inputs.reading_arguments(options), fitted, as_is)
     inputs.announce(data)
+    if options["encode"]:
+        from nearfar._goals.search.files import encode_to
+
+        click.echo(f"Wrote {legible(encode_to(claimed, fitted, data, as_is))}")
+        return
     result = nearfar.apply(
         fitted, data, out=claimed or sys.stdout, as_is=as_is, **given(options, "positive", "times")
     )

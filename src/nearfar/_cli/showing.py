@@ -68,6 +68,7 @@ def show_choice(result: nearfar.Analysis) -> None:
     click.secho(f"\nCandidates, by held-out {result.measure}", bold=True)
     for entry in shown:
         mark, size = "*" if entry.status == "chosen" else " ", f"{entry.n_dimensions:>6,} dim."
+        size = size if entry.n_bytes is None else f"{entry.n_bytes:>6,} bytes"
         area = "" if entry.auc is None else f" AUC {entry.auc:.3f} "
         click.echo(f"{mark} {entry.name:<{width}}  {entry.score:6{result._goal.form}} {area}{size}")
     failed = (entry for entry in result.candidates if entry.status == "failed")

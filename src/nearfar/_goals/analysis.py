@@ -17,10 +17,11 @@ import nearfar
 from nearfar._compute.stored import Stored
 from nearfar._core.errors import InputError
 from nearfar._core.files import PathLike, claim, staged_folder
-from nearfar._core.receipts import MODEL, REPORT
+from nearfar._core.receipts import MODEL, PANEL, PREDICTIONS, REPORT
 from nearfar._core.records import BULKY
 from nearfar._data.dataset import Dataset
 from nearfar._diagnose.results import Diagnosis
+from nearfar._goals.code_names import CODES, IDS, INDEX
 from nearfar._goals.goal import Choice, Goal
 from nearfar._goals.table import goal_class
 from nearfar._io.for_model import remember
@@ -30,7 +31,6 @@ from nearfar._io.writing import (
     sample_table,
     write_coordinates,
     write_sparse,
-    write_table,
     write_text,
 )
 from nearfar._methods.combined import opened
@@ -44,16 +44,10 @@ if TYPE_CHECKING:
 #: Of summary.json. Fields may be added within a format; none is removed or changes its meaning.
 SUMMARY_FORMAT = 2
 SUMMARY = "summary.json"
-OUTPUTS: tuple[str, ...] = (
-    REPORT,
-    SUMMARY,
-    MODEL,
-    TRAINING,
-    "reduced.csv",
-    "reduced.npy",
-    "reduced.npz",
+OUTPUTS = (
+    *(REPORT, SUMMARY, MODEL, TRAINING, "reduced.csv", "reduced.npy", "reduced.npz"),
+    *(PREDICTIONS, PANEL, CODES, IDS, INDEX),
 )
-OUTPUTS += ("predictions.csv", "panel.csv")
 LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba")
 #: Sparse data that stays unreduced is written as reduced.npz, if it has more values than this.
 MOST_MADE_DENSE = 10**7
@@ -142,8 +136,7 @@ class Analysis(Choice):
             elif not isinstance(Y, Stored) or Y.density is None:  # Else it is the input itself.
                 names = None if self.data.from_array else self._names
                 write_coordinates(scratch, Y, self.data, names, self._goal.columns(self))
-            for name, table in self._goal.tables(self).items():
-                write_table(scratch / name, table)
+            self._goal.write(self, self.data, scratch)
             if self._can_store_model():
                 write_shared(self.model, scratch, self.data, Y)
             return [Path(folder) / name for name in OUTPUTS if (scratch / name).exists()]

@@ -4,10 +4,10 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import field
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from nearfar._core.records import BULKY, Finding, Record
@@ -59,6 +59,8 @@ class Goal(ABC):
     rule: ClassVar[str] = "among near ties the simpler candidate"
     #: Whether it works on data that stays on disk.
     streams: ClassVar[bool] = False
+    #: Whether it only ranks, so that the inner product can serve as its metric.
+    searches: ClassVar[bool] = False
 
     def __init__(self, task: Task, options: Options, own: Mapping[str, Any]) -> None:
         self.task, self.options, self.own, self.rng = task, options, own, task.rng()
@@ -87,9 +89,13 @@ class Goal(ABC):
         return []
 
     @staticmethod
-    def tables(choice: Choice) -> dict[str, pd.DataFrame]:
-        """Return the tables to be written beside the report, by file name."""
-        return {}
+    def rank(choice: Choice, entry: CandidateScore) -> Any:
+        """Return what lists the candidates from the best to the worst."""
+        return -(entry.score or 0)
+
+    @staticmethod  # noqa: B027
+    def write(choice: Choice, data: Dataset, folder: Path) -> None:
+        """Write any files of its own, which ``OUTPUTS`` must list."""
 
     def contest(self, *candidates: Candidate, before: tuple[Any, ...] = ()) -> Contest:
         """Start a contest of these candidates and the user's own, which a panel may come before."""

@@ -2,15 +2,19 @@
 
 from abc import abstractmethod
 from dataclasses import KW_ONLY, field
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
 from nearfar._core.errors import examples
+from nearfar._core.receipts import PANEL, PREDICTIONS
 from nearfar._core.records import BULKY, Record
+from nearfar._data.dataset import Dataset
 from nearfar._goals.goal import Choice, Goal, sentence
 from nearfar._goals.panel import FeaturePanel, panel_curve
+from nearfar._io.writing import write_table
 from nearfar._prove.batches import BatchScores
 from nearfar._prove.features import Feature
 from nearfar._prove.intervals import Interval
@@ -78,13 +82,14 @@ class Predicting(Goal):
         return advice, " ".join(filter(None, [f"{worth}.", cls._beside(found), _gain(found)]))
 
     @staticmethod
-    def tables(choice: Choice) -> dict[str, pd.DataFrame]:
+    def write(choice: Choice, data: Dataset, folder: Path) -> None:
         found: Predictive = choice.details
-        tables = {"predictions.csv": found.predictions}
+        write_table(folder / PREDICTIONS, found.predictions)
         if (panel := found.panel) and panel.table is not None:
             steps = np.where(panel.table.feature.isin(panel.names), ", then ".join(panel.after), "")
-            tables["panel.csv"] = panel.table.assign(**{"first": steps} if panel.after else {})
-        return tables
+            write_table(
+                folder / PANEL, panel.table.assign(**{"first": steps} if panel.after else {})
+            )
 
     @classmethod
     def shared_panels(cls, choice: Choice) -> dict[str, Panel]:

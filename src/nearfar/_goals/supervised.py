@@ -17,8 +17,8 @@ from nearfar._goals.predictive import Predicting, Predictive
 from nearfar._goals.preparations import adjustments, derivatives, transformations
 from nearfar._goals.views import held_out_view
 from nearfar._io.writing import sample_table
-from nearfar._methods.combined import as_pipeline
 from nearfar._methods.selection import Screening
+from nearfar._methods.steps import pipeline_of
 from nearfar._prove.batches import batch_scores, left_out_outputs, less_cut
 from nearfar._prove.contest import Candidate, Contest
 from nearfar._prove.features import leading_features
@@ -154,7 +154,7 @@ class Supervised(Predicting):
             self.caution("chance", f"{GUESSING} The listed features may reflect chance alone.")
         if stands.useful and not stands.beats_guessing:
             self.caution("ranks", RANKS)
-        model = as_pipeline(model.steps)
+        model = pipeline_of(model.steps)
         fits = refits(whole.all_steps, task.stage, task.design, trial.splits)
         embedding = self.embedding(model)
         if projects(whole.all_steps):

@@ -170,16 +170,14 @@ class WithCovariates(Pipeline):
     """A pipeline that ends in ``Combined``. It takes ``covariates=table``, joined by sample name,
     or else finds them among the columns of ``X`` or of its sample table."""
 
+    _only_adds_methods = True
+
     def predict(self, X: MatrixLike, covariates: Any = None) -> Array:
         return super().predict(X, covariates=_covariates_of(X, covariates))
 
     @available_if(lambda self: hasattr(self[-1], "predict_proba"))
     def predict_proba(self, X: MatrixLike, covariates: Any = None) -> Array:
         return super().predict_proba(X, covariates=_covariates_of(X, covariates))
-
-
-def as_pipeline(steps: list[tuple[str, Any]]) -> Pipeline:
-    return (WithCovariates if steps and getattr(steps[-1][1], "coding_", None) else Pipeline)(steps)
 
 
 def known_of(X: Any) -> pd.DataFrame | None:

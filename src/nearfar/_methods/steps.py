@@ -20,6 +20,9 @@ from nearfar._data.dataset import Dataset
 from nearfar._data.design import Design
 from nearfar._data.meaning import Meaning, meaning_of
 from nearfar._methods import seen
+from nearfar._methods.codes.code import Code
+from nearfar._methods.codes.model import SearchModel
+from nearfar._methods.combined import WithCovariates
 from nearfar._methods.estimator import Estimator
 from nearfar._methods.fitting import names_after
 
@@ -147,7 +150,15 @@ def assemble_model(
                 names = names_after(preparing[:at], match.feature_names_in_, X)
                 if isinstance(step, Estimator):
                     step.feature_names_in_ = np.asarray(names, dtype=object)
-    return make_pipeline(match, *preparing, *steps)
+    return pipeline_of(make_pipeline(match, *preparing, *steps).steps)
+
+
+def pipeline_of(named: Sequence[tuple[str, Any]]) -> Pipeline:
+    """Join named steps, with the further methods or arguments that the last one calls for."""
+    kinds, last = [type(step) for _, step in named], named[-1][1] if named else None
+    if kinds[:1] == [MatchFeatures] and OffDataCheck in kinds and isinstance(last, Code):
+        return SearchModel(list(named))
+    return (WithCovariates if getattr(last, "coding_", None) else Pipeline)(list(named))
 
 
 def panel_model(

@@ -75,6 +75,7 @@ class CandidateScore(Record):
     method : what ``reduce`` and ``evaluate`` call its last step, if they know it
     unreduced : whether it stands for doing nothing
     auc : for classes
+    n_bytes : for the goal "search", what it stores for a vector
     """
 
     name: str
@@ -86,6 +87,7 @@ class CandidateScore(Record):
     method: str | None = field(default=None, repr=False)
     unreduced: bool = field(default=False, repr=False)
     auc: float | None = field(default=None, repr=False)
+    n_bytes: int | None = field(default=None, repr=False)
 
 
 class Contest:

@@ -1,0 +1,330 @@
+"""The contest among codes, and the proof of its winner."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from math import ceil
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearfar._compute.memory import memory_budget, size_in_words
+from nearfar._compute.stored import Stored, in_memory
+from nearfar._core.errors import InputError, counted
+from nearfar._core.types import Matrix, is_sparse
+from nearfar._data.dataset import Dataset
+from nearfar._goals.goal import NOTHING, Choice, Goal
+from nearfar._goals.search import files, telling
+from nearfar._goals.search.families import Family, Setting, Standing
+from nearfar._goals.search.queries import held_out, own_queries, split_rows
+from nearfar._goals.search.results import CodeCurve, Retrieval
+from nearfar._goals.search.shortlist import shortlist
+from nearfar._goals.search.trials import KNOWN, Examiner, Outcome, Queries, Trial, nested_subsets
+from nearfar._goals.search.workshop import Workshop, served
+from nearfar._goals.views import plain_view
+from nearfar._io.for_model import remember
+from nearfar._methods.codes.code import RERANK_FACTOR
+from nearfar._methods.codes.export import load_faiss, require_exportable
+from nearfar._methods.codes.quantizer import most_axes
+from nearfar._methods.codes.scalar import Uncoded
+from nearfar._methods.fitting import fit_steps, steps_of, through_steps
+from nearfar._methods.steps import assemble_model
+from nearfar._prove.contest import CandidateScore, Contest
+from nearfar._report.panels import Panel
+
+#: Of a larger collection, a stand-in of so many rows serves for choosing. All rows score.
+MOST_POOLED = 30_000
+N_WORST, FEW_QUERIES = 10, 100
+
+
+class Proof(NamedTuple):
+    """A setting's model, and what the scoring queries get from that, and from its faiss index."""
+
+    setting: Setting
+    model: Any
+    outcome: Outcome
+    in_faiss: Outcome | None
+
+
+class Search(Goal):
+    measure, streams, searches = "recall", True, True
+    rule = "the smallest code that reaches the target, or the best within the bytes allowed,"
+
+    def run(self) -> Choice:
+        task, options, k = self.task, self.options, self.options.n_neighbors
+        self._check()
+        own, n_rows = options.queries is not None, len(task.data.samples)
+        self.planned = options.collection_size if options.collection_size != n_rows else None
+        self.n_vectors = self.planned or n_rows
+        split = split_rows(task, own, self.planned is not None, self.rng)
+        self.raw, design = in_memory(task.values(split.fitted)), task.design.take(split.fitted)
+        self.preparing, train = fit_steps(task.first_steps, self.raw, design)
+        X = through_steps(self.preparing, task.values())
+        if own:
+            choosing, scoring, *rest = own_queries(options.queries, self._model([]), task, self.rng)
+            examples = (rest or [choosing])[0].Q
+        else:
+            (choosing, scoring), examples = held_out(X, task.design, split.asking), None
+        n_fitted = train.shape[0]
+        chooser, scorer = self._examiners(X, split.stored, choosing, scoring, n_fitted)
+
+        nothing, most = self._as_it_is(chooser.perfect()), most_axes(n_fitted, task.n_features)
+        # Beyond this, even sign bits would be larger than the data.
+        most = most if options.codes else min(most, 8 * nothing.n_bytes)
+        contest = Contest(
+            [nothing.family, *shortlist(self, n_fitted, most, nothing)], task.deadline
+        )
+        workshop = Workshop(train, design, examples, chooser, task.seed, most, options.faiss)
+        standings = self._compare(contest, workshop, nothing)
+        winner = self._winner([s.best for s in standings], nothing, attrgetter("recall"))
+        second = self._winner([s.reranked for s in standings], nothing, attrgetter("rerank_recall"))
+        proof = self._proven(winner, workshop, scorer)
+        reranking = proof if second is winner else self._proven(second, workshop, scorer)
+
+        embedding = self.embedding(proof.model)
+        details = self._details(proof, reranking, standings, scorer, embedding.shape[1])
+        self._caution(details, scoring, winner is nothing, n_fitted)
+        contest.note(winner.family, n_dimensions=embedding.shape[1])
+        counts = chooser.Q.shape[0], scorer.Q.shape[0], n_fitted, len(split.stored)
+        n_pooled = chooser.trials[0].X.shape[0]
+        return self.choice(
+            contest,
+            winner.family,
+            score=proof.outcome.plain.mean,
+            interval=proof.outcome.plain.interval,
+            baseline=k / ((self.planned or len(task)) - (not own)),
+            unreduced_score=1.0,
+            methods=telling.methods(details, task, winner.family.name, *counts, n_pooled),
+            details=details,
+            model=proof.model,
+            embedding=embedding,
+            _winner=replace(winner.family, advice=winner.family.advice.format(winner.size)),
+            _views=(plain_view(embedding, self.rng),),
+        )
+
+    @staticmethod
+    def words(choice: Choice) -> tuple[str, str]:
+        return telling.advice(choice), telling.worth(choice)
+
+    @classmethod
+    def panels(cls, choice: Choice, data: Dataset) -> dict[str, Panel]:
+        return telling.panels(choice, data)
+
+    @staticmethod
+    def rank(choice: Choice, entry: CandidateScore) -> Any:
+        found, score = choice.details, entry.score or 0
+        short = found.target_bytes is not None or score < found.target_recall
+        return (short, -score if short else entry.n_bytes)
+
+    @staticmethod
+    def write(choice: Choice, data: Dataset, folder: Path) -> None:
+        files.write(choice, data, folder)
+
+    @property
+    def _of_distances(self) -> bool:
+        return self.task.diagnosis.metric == "precomputed"
+
+    def _check(self) -> None:
+        task, options, k = self.task, self.options, self.options.n_neighbors
+        n, available = len(task), task.design.n_outside
+        if n < 16 or min(n - 2 * (n // 8), available) < 2 * k:
+            raise task.design.refusal(
+                f"Searching for {k} neighbours needs at least {max(16, 3 * k)} distinct samples, "
+                f"and there are {available + 1}. Ask for fewer neighbours."
+            )
+        if (options.collection_size or np.inf) < len(task.data.samples):
+            raise InputError(
+                f"collection_size is {options.collection_size:,}, but the data already has "
+                f"{len(task.data.samples):,} vectors. Give the size that it will grow to."
+            )
+        if (options.queries is not None or options.faiss) and self._of_distances:
+            raise InputError("Queries and a faiss index need vectors, not a table of distances.")
+        if options.faiss:
+            require_exportable(task.first_steps)
+            load_faiss()
+
+    def _examiners(
+        self, X: Matrix, stored: Any, choosing: Queries, scoring: Queries, n_fitted: int
+    ) -> tuple[Examiner, Examiner]:
+        task, k, subsets = self.task, self.options.n_neighbors, [stored]
+        if self.planned:
+            subsets = nested_subsets(task.design, stored, k, self.rng)
+            if len(subsets) < 3:
+                raise task.design.refusal(
+                    f"{len(task):,} samples are too few to tell how recall falls with size. Give "
+                    f"at least {50 * k:,} distinct ones, or leave out collection_size."
+                )
+        depth = self.options.rerank or max(k, min(RERANK_FACTOR * k, self.n_vectors // 5))
+        depth = min(depth, self.n_vectors if self.planned else task.design.n_outside)
+        # A pooled row is held as it is and projected, in float64; a quarter of the limit may go so.
+        held = X.nbytes if isinstance(X, Stored) else 8 * (X.nnz if is_sparse(X) else X.size)
+        row_bytes = held / X.shape[0] + 8 * most_axes(n_fitted, task.n_features)
+        most = int(np.clip(memory_budget() / 4 / row_bytes, KNOWN * k * FEW_QUERIES, None))
+        most = min(most, max(MOST_POOLED, KNOWN * k * FEW_QUERIES))
+        if len(stored) > most:
+            choosing = choosing.take(slice(most // (KNOWN * k)))
+
+        def trials(queries: Queries) -> Iterable[Trial]:
+            for rows in subsets:
+                values = X if len(rows) == X.shape[0] else X[rows]
+                yield Trial.of(values, task.design.groups[rows], queries, task.metric, k)
+
+        pooled = [trial.pooled(most, self.rng) for trial in trials(choosing)]
+        chooser = Examiner.of(pooled, depth, self.planned)
+        return chooser, Examiner.of(list(trials(scoring)), depth, self.planned)
+
+    def _as_it_is(self, perfect: Outcome) -> Setting:
+        task = self.task
+        kept = task.prepared.dtype if task.preprocessing else _value_type(task.data)
+        sparse = is_sparse(task.prepared) or getattr(task.prepared, "density", None) is not None
+        code = Uncoded(kept.name, sparse=sparse, **task.metric.options)
+        code.n_features_in_ = task.n_features
+        each = ceil(stored_bytes(task.prepared, kept) / len(task.data.samples))
+        return Setting(Family(**vars(NOTHING)), task.n_features, code, each, 0, perfect)
+
+    def _compare(self, contest: Contest, workshop: Workshop, nothing: Setting) -> list[Standing]:
+        target, budget = self.options.recall, self.options.n_bytes
+
+        def trial(family: Any) -> Standing | None:
+            standing, shown = None, nothing
+            if not family.unreduced:
+                if not (curve := workshop.curve(family, budget)).sizes:
+                    contest.note(
+                        family, status="skipped", reason=f"It takes over {budget:,} bytes."
+                    )
+                    return None
+                standing = curve.fewest_bytes(target) if budget is None else curve.within(budget)
+                shown = standing.best or max(standing.tried, key=attrgetter("recall"))
+            width = nothing.size if shown is nothing else shown.code._n_features_out
+            contest.record(
+                family, shown.outcome.plain[:2], n_dimensions=width, n_bytes=shown.n_bytes
+            )
+            return standing
+
+        standings = [*filter(None, contest.run(trial).values())]
+        if not standings and (failure := contest.first_failure()):
+            raise InputError(f"No code could be fitted. {failure}")
+        return standings
+
+    def _winner(
+        self, best: list[Setting | None], nothing: Setting, merit: Callable[[Setting], float]
+    ) -> Setting:
+        """Doing nothing wins unless a code saves room, codebook and all, or was asked for."""
+        budget, asked, settings = self.options.n_bytes, self.options.codes, [*filter(None, best)]
+        if budget is None:
+            room = nothing.n_bytes * self.n_vectors
+            saving = [s for s in settings if s.n_bytes * self.n_vectors + s.codebook_bytes < room]
+            size = attrgetter("n_bytes", "codebook_bytes")
+            return min(settings if asked else saving, key=size, default=nothing)
+        if nothing.n_bytes <= budget and not (asked and settings):
+            return nothing
+        if not settings:
+            raise InputError(
+                f"None of the codes that were tried fits in {counted(budget, 'byte')}. Raise "
+                "n_bytes, or allow more codes."
+            )
+        return max(settings, key=lambda setting: (merit(setting), -setting.n_bytes))
+
+    def _proven(self, setting: Setting, workshop: Workshop, scorer: Examiner) -> Proof:
+        """Score the very model that the user gets, on the whole collection."""
+        if setting.family.unreduced:
+            model = self._model([setting.code], len(self.task.preprocessing))
+            outcome = in_faiss = scorer.perfect()
+        else:
+            *reduction, code = steps = workshop.steps(setting)
+            model, examiner = self._model(steps), scorer.after(reduction)
+            outcome = in_faiss = examiner.measure(code, codes := examiner.encode(code))
+            if (uncorrected := served(code)) is not code:
+                in_faiss = examiner.measure(uncorrected, codes)
+        serves = files.can_export(model) and not self._of_distances
+        return Proof(setting, model, outcome, in_faiss if serves else None)
+
+    def _details(
+        self, proof: Proof, second: Proof, standings: list[Standing], scorer: Examiner, width: int
+    ) -> Retrieval:
+        task, options, data = self.task, self.options, self.task.data
+        winner, each, asking = (
+            proof.setting,
+            proof.outcome.plain.each,
+            scorer.trials[0].queries.rows,
+        )
+        before = stored_bytes(data.X, _value_type(data)) * self.n_vectors // len(data.samples)
+        untouched = winner.family.unreduced and not task.preprocessing
+        exact = winner.family.unreduced or task.metric.product
+        reranks, own = not second.setting.family.unreduced, options.queries is not None
+        index_bytes = steps_of(proof.model)[-1].index_bytes_ + 8 * files.has_numbers_as_ids(data)
+        worst = np.argsort(each, kind="stable")[: min(N_WORST, np.sum(each < 1))]
+        shown = [s for s in standings if s.best is winner] or standings
+        return Retrieval(
+            n_neighbors=options.n_neighbors,
+            target_recall=float(options.recall),
+            target_bytes=options.n_bytes,
+            code=winner.family.key or None,
+            n_bytes=winner.n_bytes,
+            codebook_bytes=winner.codebook_bytes,
+            bytes_before=before,
+            bytes_after=before if untouched else winner.n_bytes * self.n_vectors,
+            n_dimensions=width,
+            metric=task.metric.title if exact else "cosine" if task.metric.angular else "euclidean",
+            collection_size=self.n_vectors,
+            estimated=self.planned is not None,
+            own_queries=own,
+            index_recall=proof.in_faiss.plain.mean if proof.in_faiss else None,
+            index_bytes=index_bytes if proof.in_faiss else None,
+            rerank_candidates=scorer.depth,
+            rerank_code=second.setting.family.key or None,
+            rerank_bytes=second.setting.n_bytes if reranks else None,
+            rerank_dimensions=steps_of(second.model)[-1]._n_features_out if reranks else None,
+            rerank_recall=second.outcome.reranked.mean if reranks else None,
+            families=tuple(map(CodeCurve.of, standings)),
+            **CodeCurve.by_dimension(shown[0].tried if shown else []),
+            worst_rows=(asking if own else task.rows[asking])[worst],
+            worst_recall=each[worst],
+            rerank_model=second.model if reranks else None,
+            _writes_index=options.faiss and proof.in_faiss is not None,
+        )
+
+    def _model(self, steps: list[Any], n_preparing: int | None = None) -> Any:
+        names = self.task.data.feature_names
+        model = assemble_model(self.preparing[:n_preparing], steps, self.raw, names)
+        remember(model, self.task.data)
+        return model
+
+    def _caution(self, found: Retrieval, scoring: Queries, unreduced: bool, n_fitted: int) -> None:
+        if self.task.diagnosis.verdict != "meaningful":
+            self.caution(
+                "noise", "The true neighbours are not meaningful, so they are worth little."
+            )
+        if (n_queries := scoring.design.n_groups) < FEW_QUERIES:
+            self.caution("few_samples", f"With only {n_queries} queries, the size found is rough.")
+        if found.estimated and not unreduced:
+            self.caution(
+                "estimate",
+                f"The recall among {found.collection_size:,} vectors is an estimate, from how it "
+                f"falls in nested subsets. The code learnt from {n_fitted:,} vectors, and may be "
+                "smaller if it sees more. Run again when the collection has grown.",
+            )
+        if (
+            total := found.bytes_after + found.codebook_bytes
+        ) > found.bytes_before and not unreduced:
+            self.caution(
+                "larger",
+                f"With its codebook this takes {size_in_words(total)}, and the data as it is takes "
+                f"{size_in_words(found.bytes_before)}. It saves no room for this collection.",
+            )
+        if self.options.faiss and not found._writes_index:
+            self.caution("no_index", "faiss has no steps like the winner's, so it gets no index.")
+
+
+def _value_type(data: Dataset) -> np.dtype:
+    return data.X.dtype if data.value_type is None else data.value_type
+
+
+def stored_bytes(X: Any, dtype: np.dtype) -> int:
+    """Return the room that a matrix takes with values of that type; a sparse one as CSR."""
+    (n, m), density = X.shape, getattr(X, "density", None)
+    if not is_sparse(X) and density is None:
+        return n * m * dtype.itemsize
+    n_values = X.nnz if density is None else round(density * n * m)
+    return n_values * dtype.itemsize + (n_values + n + 1) * (4 if n_values < 2**31 else 8)
