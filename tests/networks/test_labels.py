@@ -44,6 +44,11 @@ def signs(network):
     [
         ("TP53", "TP53_sg2 sgTP53_1 sgTP53 TP53-1 TP53.g3 TP53g2 TP53_gRNA_1 shTP53 TP53_KO"),
         ("TP53", "TP53+ctrl ctrl+TP53 TP53_sg1+TP53_sg2 TP53_NegCtrl0 TP53_sg1;NTC_4"),
+        ("TP53", "TP53_sgA sg-TP53-1 sgRNA_TP53_1 gTP53_1 TP53_sg1_rep2 TP53_+_7590.23-P1P2"),
+        ("TP53", "TP53-/- TP53_ACGTACGTACGTACGTACGT TP53_rep1"),
+        ("G1+G2", "G1/G2 G1_sg1_G2_sg2"),
+        ("1,25-D3", "1,25-D3"),
+        (None, "non-targeting_ctrl_1 NegCtrl0_NegCtrl0 NO_SITE_1 sgAAVS1_2 sgLacZ WT_rep1"),
         ("NKX2-1", "NKX2-1 NKX2-1_sg1 NKX2-1-2 sgNKX2-1"),
         ("G1+G2", "G1+G2 G2+G1 G1_G2 G1_sg1|G2_sg3 G1,G2"),
         ("KMT2A", "KMT2A KMT2A_sg1 sgKMT2A_2"),
@@ -59,6 +64,16 @@ def test_spellings_of_one_perturbation(meaning, labels):
 def test_numbers_are_guides_beside_other_guides_and_else_doses():
     assert meanings("G1_1", "G1_2", "G2_1", "KMT2A_1")[-1] == "KMT2A"
     assert meanings("G1", "JQ1_10", "JQ1_100") == ["G1", "JQ1_10", "JQ1_100"]
+    assert meanings("G1_1", "KMT2A_1", "KMT2A_2", "sgMEN1-1") == ["G1", "KMT2A", "KMT2A", "MEN1"]
+    assert meanings("G1_1", "G1_2", "G2_1", "imatinib_1", "imatinib_9")[-1] == "imatinib_9"
+
+
+def test_a_raised_gene_is_no_replicate_of_its_knockout_and_small_letters_mark_a_drug():
+    effects = {"G1_KO": {"G1": -2, "G3": -1}, "G1_OE": {"G1": 2, "G3": 1}}
+    effects |= {"KMT2A_OE": {"G4": 1}, "Taxol": {"G5": 1}}
+    edges = [("G1", "G3"), ("G1_OE", "G1"), ("KMT2A_OE", "G4"), ("Taxol", "G5")]
+    found = signs(infer_network(*screen(effects), fdr=0.001))
+    assert [found.get(edge) for edge in edges] == [1] * 4
 
 
 @pytest.mark.parametrize("name", ["STAT2", "RELB", "G999", "TP63", "NKX2-5", "imatinib", "LPS"])

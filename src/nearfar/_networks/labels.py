@@ -21,19 +21,27 @@ from nearfar._networks.spelling import bare, query_names
 BLANK = re.compile(r"|na|nan|none|unassigned|noguide")
 #: Labels of wild types, without their case and punctuation, unless a gene is so named.
 CONTROL = re.compile(
-    r"(sg|sh|si)?(wt|wildtype|(neg(ative)?)?(control|ctrl)|ntc?|nontarget(ing)?(control)?|"
-    r"safe(targeting|harbou?r)|scr(ambled?)?|mock|untreated|unperturbed|vehicle|dmso)"
-    r"((sg(rna)?|g(rna)?|guide)?\d+)?"
+    r"((sg|sh|si)?(wt|wildtype|(neg(ative)?)?(control|ctrl)|ntc?|non?target(ing)?|nosite|aavs1|"
+    r"safe(targeting|harbou?r)|intergenic|scr(ambled?)?|mock|emptyvector|untreated|unperturbed|"
+    r"vehicle|dmso)((sg(rna)?|g(rna)?|guide|rep)?\d+)?)+|(sg|sh|si)(e?gfp|lacz|luc(iferase)?)\d*"
 )
-JOINED = re.compile(r"\s*[+,;|&]\s*")
-#: The ways to name a guide after its gene. These leave no doubt: G1_sg2, sgG1_2, G1_KO.
+#: The strand in G1_+_7590.23-P1 and the comma in "0,5 uM" join nothing.
+JOINED = re.compile(r"\s*(?:[;|&]|\+(?!_)|,(?!\d+(?:\s?[nuµμm]M|-)))\s*")
+GUIDE = r"(?i:sg(?:rna)?|g(?:rna)?|guide|sh(?:rna)?|si(?:rna)?)"
+#: The ways to name a guide after its gene. These leave no doubt: G1_sg2, G1_sgA, sgG1_2, G1_KO, and
+#: G1 before a sequence, a position or a promoter.
 GUIDES = (
-    re.compile(r"(.+?)[\W_]+(?i:sg(?:rna)?|g(?:rna)?|guide|sh(?:rna)?|si(?:rna)?)[\W_]*\d+"),
-    re.compile(r"(?:sg|sh|si)[\W_]*([A-Z].*?)(?:[_#.]\d+)?"),
-    re.compile(r"(.+?)[\W_]+(?i:ko|kd|oe|crispr[ia]?)(?:[\W_]*\d+)?"),
+    re.compile(rf"(.+?)[\W_]+(?:{GUIDE}[\W_]*\d+(?:\.\d+|[\W_]*rep\d+)?|sg[A-Z])"),
+    re.compile(r"(?:s[ghi]RNA(?=[\W_])|sg|sh|si)[\W_]*([A-Z].*?)(?:[_#.]\d+)?"),
+    re.compile(r"(.+?)(?:[\W_]+(?i:ko|kd|oe|crispr[ia]?)(?:[\W_]*\d+)?|-/-)"),
+    re.compile(r"(.+?)_(?:[ACGT]{17,}|[+-]_\d.*|P1P2)"),
 )
 #: These could be doses or other genes: G1_2, G1-2, sgG1-2, G1g2.
-NUMBERED = re.compile(r"(?:s[ghi](?=[A-Z]))?(.+?)(?:[\W_]+|(?<=[A-Z\d])s?g)\d+")
+NUMBERED = re.compile(
+    r"(?:(?:s[ghi]|g)[\W_]?(?=[A-Z]))?(.+?)(?:[\W_]+(?:rep)?|(?<=[A-Z\d])s?g)(\d+)"
+)
+#: A gene that was raised, which is no replicate of its knockout.
+GAIN = re.compile(r"(.+?)[\W_]+(?i:oe|crispra)(?=[\W_]*\d*$)")
 #: No gene's symbol has a long word, a space or a dose in it.
 TREATMENT = re.compile(r"[a-z]{6}|(?i:drug|compound)|\s|\d[nuµμm]M")
 REMEDY = (
@@ -116,8 +124,10 @@ def _numbered(
     measured = [name for name in names if name not in absent]
     number = dict(zip(measured, genes.require(measured, "perturbed gene", REMEDY), strict=True))
     unsure = [name for name in absent if isinstance(name, str) and name not in drugs + vouched]
+    unsure = [name for name in unsure if name not in reader.raised.values()]
     notes = [] if "all" in vouched else query_names(unsure, len(measured), genes)
-    drugs += [name for name in unsure if TREATMENT.search(name) and name not in reader.guided]
+    drugs += [name for name in unsure if reader.is_treatment(name) and name not in reader.guided]
+    drugs += reader.raised.values()
     number |= {name: at for at, name in enumerate(absent, genes.count)}
     return number, [Other(_text(name), name in drugs) for name in absent], notes
 
@@ -135,15 +145,27 @@ class _Reader:
             self.whole |= {"WT1", "Wt1"}
         #: The names that were found in a guide's, and the controls that were found in any label.
         self.guided, self.controls_met = set(table.values()), set[Any]()
-        stems = [
-            NUMBERED.fullmatch(p)
-            for label in labels
-            for p in self.pieces(_text(label))
-            if not self.is_gene(p) and not self.is_control(p)
-        ]
-        # Where most numbered labels are guides of measured genes, so are the others.
-        known = [self.is_gene(stem[1]) for stem in stems if stem]
-        self.numbers_are_guides = 2 * sum(known) > len(known)
+        self.capitals = sum(map(str.isupper, self.measured)) > 0.9 * len(self.measured)
+        pieces = [piece for label in labels for piece in self.pieces(_text(label))]
+        unknown = (p for p in pieces if not self.is_gene(p) and not self.is_control(p))
+        stems = [found.groups() for found in map(NUMBERED.fullmatch, unknown) if found]
+        # Numbers are guides where most are so, or where a measured gene's guides have the same.
+        known = [number for stem, number in stems if self.is_gene(stem)]
+        alike = {stem for stem, n in stems if 2 * len(known) > len(stems) or n in known}
+        self.numbered = {s for s in alike if not (s.islower() and self.is_treatment(s))}
+        # A gain goes by its own name, unless its gene's transcript can show what was done.
+        gains = {p: found for p in pieces if p not in self.whole and (found := GAIN.match(p))}
+        lost = {self._gene_of(piece) for piece in pieces if piece not in gains} if gains else ()
+        self.raised = {
+            piece: found[0]
+            for piece, found in gains.items()
+            if not self.is_control(found[1]) and (found[1] in lost or not self.is_gene(found[1]))
+        }
+
+    def is_treatment(self, name: str) -> bool:
+        """Where the genes are in capitals, small letters mark a treatment too: Taxol, CDK4i."""
+        small = self.capitals and re.search("[a-z]", name.replace("orf", ""))
+        return bool(small or TREATMENT.search(name))
 
     def is_gene(self, name: Any) -> bool:
         return (
@@ -169,7 +191,9 @@ class _Reader:
             return [label]
         if len(pieces := JOINED.split(label.strip())) > 1 and all(pieces):
             return pieces
-        pieces = label.split("_")
+        if len(pair := re.findall(rf"([^_]+_{GUIDE}\d+)(?:_|$)", label)) > 1:
+            return pair if "_".join(pair) == label else [label]
+        pieces = re.split("[_/]", label)
         joined = all(p in self.measured or (bare(p) and self.is_control(p)) for p in pieces)
         return pieces if joined and self.measured.intersection(pieces) else [label.strip()]
 
@@ -184,7 +208,7 @@ class _Reader:
             names = (
                 self.pieces(target) if piece in self.table and isinstance(target, str) else [target]
             )
-            found += [self._gene_of(name) for name in names if not pd.isna(name)]
+            found += [self.raised.get(n) or self._gene_of(n) for n in names if not pd.isna(n)]
         return list(dict.fromkeys(name for name in found if not self.is_control(name)))
 
     def _gene_of(self, name: Any) -> Any:
@@ -197,7 +221,7 @@ class _Reader:
         known = [
             s for s in clear + loose if s in self.measured or s in self.whole or self.is_control(s)
         ]
-        if not (stems := known + clear + loose * self.numbers_are_guides):
+        if not (stems := known + sorted([*clear, *self.numbered.intersection(loose)], key=len)):
             return self._indexed(name)
         self.guided.add(stems[0])
         return self._indexed(stems[0])
@@ -259,7 +283,8 @@ def _notes(others: list[Other]) -> list[str]:
     drugs = [other.name for other in single if other.treatment]
     notes = [
         f"Read {counted(len(genes), 'label')} as naming a gene that was not measured: "
-        f"{examples(genes)}. If one is a drug or a control, give it as --drug or --control.",
+        f"{examples(genes)}. Its signs are those of a lost gene. If one is a drug or a control, "
+        "give it as --drug or --control.",
         f"Read {counted(len(drugs), 'label')} as naming a treatment: {examples(drugs)}. A "
         "treatment activates the genes that rise under it. If one is a gene or a control, give it "
         "as --unmeasured or --control.",

@@ -54,7 +54,7 @@ def query_names(names: list[str], n_measured: int, genes: Genes) -> list[str]:
             f"No gene of the data matches {counted(len(sure), 'perturbed gene')}: "
             f"{examples(sure)}. Did you mean {examples(sure.values())}? {genes.describe()} Spell "
             "them as in the data. If a name is right, and its gene was not measured, give it as "
-            "--unmeasured NAME, or give --unmeasured all."
+            "--unmeasured NAME, or give --unmeasured all. Give a treatment as --drug NAME."
         )
     pairs = examples(f"{name} ({gene})" for name, gene in near.items())
     return [f"Check these labels, which are nearly a measured gene's name: {pairs}."] * bool(near)
