@@ -12,6 +12,7 @@ from scipy import sparse
 from calibration.screens import cells, significant
 from nearfar import Dataset, infer_network
 from nearfar._cli.main import main
+from nearfar.preprocessing import Log
 
 NAMES = [f"G{gene}" for gene in range(200)]
 
@@ -98,3 +99,13 @@ def test_the_command_reads_an_h5ad_with_guides(tmp_path):
     pd.testing.assert_frame_equal(written, expected, rtol=1e-3, atol=1e-6, check_dtype=False)
     guides = pd.read_csv(tmp_path / "out/guides.csv")
     assert guides.agreement[guides.source.isin({source for source, _ in true})].min() > 0.9
+
+
+def test_a_few_cells_are_still_no_replicates():
+    X, sheet, _ = screen(0.3, 0)
+    rows = np.flatnonzero(sheet.groupby(["gene", "replicate"]).cumcount() < 5)
+    assert "3 pools of cells" in infer(X[rows], sheet.iloc[rows]).design
+
+
+def test_cells_that_were_logged_have_no_fold_changes():
+    assert "fold_change" not in infer(*screen()[:2], preprocessing=[Log(offset=1)]).effects

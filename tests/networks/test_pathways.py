@@ -37,8 +37,10 @@ def test_one_more_knockout_changes_little_at_any_count():
     strengths = []
     for n in (6, 7, 12, 13, 19, 20, 21):
         rows = screen.codes < n
-        table = infer_network(screen.logs[rows], np.array(screen.perturbed)[rows]).effects
-        strengths.append(table.set_index(["source", "target"]).t[list(screen.true)].median())
+        data = screen.logs[rows], np.array(screen.perturbed)[rows]
+        # The shuffles alone move a strong t by several percent, whatever the count.
+        tables = pd.concat(infer_network(*data, random_state=seed).effects for seed in range(3))
+        strengths.append(tables.set_index(["source", "target"]).t.loc[list(screen.true)].median())
     assert max(strengths) < -4
     assert np.ptp(strengths) < 0.15 * abs(np.mean(strengths))
 

@@ -96,6 +96,12 @@ class Layout:
         )
         return counts.reindex(range(self.batches.max() + 1), fill_value=0).to_numpy()
 
+    @property
+    def crossed(self) -> Array:
+        """Mark the perturbations that lie in several batches with wild types."""
+        places = self.per_batch.sign() @ (1.0 * (self.wild_weight > 0))
+        return np.isin(np.unique(self.source), self.source[places > 1])
+
     def of_rows(self, values: Array) -> Array:
         """Give each mutant its condition's row of ``values``, and each wild type zeros."""
         spread = np.zeros((len(self.batches), values.shape[1]))

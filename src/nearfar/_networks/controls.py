@@ -29,7 +29,7 @@ from nearfar._networks.statistics import CLIP, MAD_TO_SD, median_without, modera
 
 #: A gene is responsive if this share of the perturbations, and at least two, clearly move it. A
 #: robust spread over the panel withstands fewer.
-MANY = 0.1
+MANY = 0.05
 #: Clearly is by this many standard errors; up to twice as many where all genes moved somewhat.
 CLEARLY = 3.0
 #: A larger share of the genes is no pathway.

@@ -8,7 +8,7 @@ from nearfar._compute.validation import dense
 from nearfar._core.types import Array, InMemory, is_sparse
 from nearfar._data.design import paired
 from nearfar._networks.experiment import Experiment, summing
-from nearfar._networks.statistics import normal_scores
+from nearfar._networks.statistics import rank_profiles
 from nearfar.preprocessing import Log, MedianOfRatios
 
 #: With fewer genes, one regulator may well move them all.
@@ -27,6 +27,12 @@ LEAST_COUNT = 100
 LEAST_OWN = 0.02
 OVERRULE = "To keep it, give --keep-depth (keep_depth=True)."
 LEVELLED = f"Nearly all genes follow each sample's overall level, which was taken out. {OVERRULE}"
+SHARES = (
+    "All samples have one total, so genes that fall lift the others. Each sample's level was "
+    f"therefore read from its typical gene. {OVERRULE}"
+)
+#: Totals are fixed if they have less than this share of the variance that their genes would give.
+FIXED_TOTAL = 0.01
 
 
 def sample_factor(profiles: Array) -> Array | None:
@@ -70,13 +76,12 @@ def at_equal_depth(experiment: Experiment) -> Experiment:
         note = f"These are raw counts, so depth was taken out (median of ratios, log). {OVERRULE}"
         slopes, notes = 1 - 2.0 ** -np.asarray(X.mean(axis=0)).ravel(), [*experiment.notes, note]
         return replace(experiment, X=X, log2=True, depth_slopes=slopes, notes=notes)
-    if (
-        sample_factor(normal_scores(_among_replicates(some, experiment), experiment.batches))
-        is None
-    ):
+    shared = sample_factor(rank_profiles(_among_replicates(some, experiment), experiment.batches))
+    if shared is None and not _are_shares(X):
         return experiment
     shifts, slopes = _row_effects(some), np.ones(X.shape[1])
-    experiment = replace(experiment, notes=[*experiment.notes, LEVELLED])
+    note = SHARES if shared is None else LEVELLED
+    experiment = replace(experiment, notes=[*experiment.notes, note])
     positive = some[:, (some > 0).all(axis=0)]
     if positive.shape[1] >= FEWEST_GENES:
         ratios = np.exp(_row_effects(np.log(positive)))
@@ -93,6 +98,16 @@ def _among_replicates(values: Array, experiment: Experiment) -> Array:
         return values
     values = values - values[0]
     return values - (summing(groups, 1 / sizes[groups]) @ values)[groups]
+
+
+def _are_shares(X: InMemory) -> bool:
+    """Tell whether the values, or those that they are logs of, have one total, as CPM do."""
+    values = dense(X[:: -(-X.shape[0] * X.shape[1] // GAUGED_VALUES)]).astype(float)
+    below = values - values.max()
+    return len(values) > 3 and any(
+        form.sum(axis=1).var() < FIXED_TOTAL * form.var(axis=0).sum()
+        for form in (values, np.exp2(below), np.exp(below))
+    )
 
 
 def are_counts(X: InMemory) -> bool:

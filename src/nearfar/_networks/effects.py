@@ -40,6 +40,12 @@ class Effects:
     own_shift: Array
     own_t: Array
 
+    def n_tests(self, rows: Array | slice = slice(None)) -> int:
+        return int(np.isfinite(self.errors).sum(axis=1)[rows].sum())
+
+    def p_values(self, rows: Array, targets: Array) -> Array:
+        return two_sided(self.shifts[rows, targets] / self.errors[rows, targets], self.dof[rows])
+
     @property
     def direction(self) -> Array:
         """Return -1 for a loss of the gene; 1 for a treatment, and where its transcript rose.
@@ -97,6 +103,8 @@ class EffectTable:
     unsure: tuple[Array, ...]
     #: The rows and targets of those that it has kept.
     suspect: tuple[Array, ...]
+    #: Whether each row has replicates in several batches with wild types, and so is no batch.
+    crossed: Array
 
     @property
     def size(self) -> int:
@@ -126,8 +134,7 @@ class EffectTable:
             return np.searchsorted(keys, (pairs[0] * n_genes + pairs[1])[allowed[pairs[0]]])
 
         q, tested = np.ones(len(keys)), np.isfinite(errors)
-        n_tests = int(np.isfinite(effects.errors).sum(axis=1) @ allowed)
-        q[tested] = q_values(two_sided(shifts / errors, effects.dof[rows])[tested], n_tests)
+        q[tested] = q_values(effects.p_values(rows, targets)[tested], effects.n_tests(allowed))
         # That a knockout lowers its own gene is no discovery, and must not ease the others' test.
         own = places(effects.own)
         errors[own] = effects.own_errors[allowed[effects.own[0]]]
@@ -141,7 +148,9 @@ class EffectTable:
         if self.log2:
             table["fold_change"] = 2**table.effect
         return table.assign(
-            t=shifts / errors, q_value=q if self.replicated else np.nan, maybe_batch=marked
+            t=shifts / errors,
+            q_value=q if self.replicated else np.nan,
+            maybe_batch=marked & ~self.crossed[rows],
         )
 
     def strongest(self, rate: float, n_sources: int, n_genes: int) -> pd.DataFrame:

@@ -54,12 +54,12 @@ def on_guides(guides: pd.DataFrame | None) -> list[str]:
 
 def on_doubts(experiment: Experiment, table: EffectTable) -> list[str]:
     rows = np.r_[table.unsure[0], table.suspect[0]]
-    marked = table.effects.perturbed[rows[np.isin(rows, table.rows)]]
+    marked = table.effects.perturbed[rows[np.isin(rows, table.rows) & ~table.crossed[rows]]]
     return [
         f"A batch could also explain {counted(len(marked), 'effect')} of "
         f"{experiment.named(np.unique(marked))}, marked as maybe_batch in the table of effects: "
         "most genes moved with them, all perturbations share them, or one wild type has them too. "
-        "Wild types in each batch, named with --batch, would tell."
+        "Replicates in several batches (--batch), each with wild types, would tell."
     ] * bool(len(marked))
 
 
@@ -75,7 +75,8 @@ def on_untested(experiment: Experiment) -> list[str]:
 def on_noise(
     experiment: Experiment, conditions: Conditions, noise: Noise, n_seen: int
 ) -> list[str]:
-    notes = []
+    notes, advice = [], " If you know the batches, give them (--batch)."
+    advice *= not experiment.batch_names
     if not conditions.replicated:
         notes.append(
             "Most perturbations have no replicates, so an effect cannot be told from a stray "
@@ -85,24 +86,24 @@ def on_noise(
     if n_seen:
         notes.append(
             f"Removed {counted(n_seen, 'pattern')} in which the wild types differ from each other, "
-            "as batch effects do. If you know the batches, give them (--batch)."
+            f"as batch effects do.{advice}"
         )
     if noise.n_hidden_batches:
         notes.append(
             f"Removed {counted(noise.n_hidden_batches, 'pattern')} that ran through most genes in "
-            "many experiments, as batch effects do. If you know the batches, give them (--batch)."
+            f"many experiments, as batch effects do, before choosing the edges.{advice}"
         )
     if noise.unexplained > NOTABLE:
         notes.append(
             f"The typical gene varies {noise.unexplained**0.5:.1f} times as widely between "
-            "experiments as its replicates explain, which hides weak edges. If the samples were "
-            "processed in batches, give them (--batch)."
+            f"experiments as its replicates explain, which hides weak edges.{advice}"
         )
     if noise.inflated:
         genes = np.unique(conditions.source[list(noise.inflated)])
         notes.append(
             f"Most genes moved when {experiment.named(genes)} was perturbed. A batch effect or "
-            "sick cells do that too, so only shifts well beyond the typical gene's are edges."
+            "sick cells do that too, so only shifts well beyond the typical gene's are edges. "
+            "The table of effects has the others."
         )
     if not len(conditions.layout.wild):
         notes.append(

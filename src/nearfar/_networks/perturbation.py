@@ -45,7 +45,7 @@ def from_perturbations(experiment: Experiment, rate: float, rng: np.random.Gener
     noise.variances[:, responsive] = variances
     effects = combine_strengths(conditions, noise, experiment)
     allowed = experiment.candidates[effects.perturbed]
-    n_tests = int(np.isfinite(effects.errors).sum(axis=1) @ allowed)
+    n_tests = effects.n_tests(allowed)
     # Shuffling only takes claims away, so it can be spared where there are none.
     if noise.inflated or any_moved(effects, n_tests, rate):
         del effects
@@ -68,11 +68,14 @@ def from_perturbations(experiment: Experiment, rate: float, rng: np.random.Gener
         counts=_counts(experiment),
         unsure=tuple(column[~moved[unsure[:2]]] for column in unsure),
         suspect=np.nonzero(moved & universal),
+        crossed=layout.crossed,
     )
     guides = None if experiment.guides is None else guide_table(experiment.guides, table, moved)
     said += notes.on_doubts(experiment, table) + notes.on_guides(guides)
     said += notes.on_untested(experiment)
     direct = are_direct(effects, pairs, experiment.candidates & experiment.live)[kept]
+    # A chance edge has no go-between, so beside a large pathway most "direct" ones would be chance.
+    direct[direct] = q_values(pairs.p_values[kept[direct]], n_tests) <= rate
     scores = rank_pairs(conditions, effects, pairs)
     columns = {"q_value": q[q <= rate]} if conditions.replicated else {}
     return Inference(
@@ -87,7 +90,7 @@ def from_perturbations(experiment: Experiment, rate: float, rng: np.random.Gener
         | {
             "direct": direct,
             "effect": table.in_units(effects.shifts[rows, targets], rows, targets),
-            "maybe_batch": universal[targets],
+            "maybe_batch": universal[targets] & ~table.crossed[rows],
         },
         effects=table,
         guides=guides,
@@ -107,8 +110,7 @@ def _counts(experiment: Experiment) -> tuple[Array, float, Array] | None:
 def _moved(effects: Effects, pairs: Pairs, wanted: Array, n_tests: int, rate: float) -> Array:
     """Mark the effects (perturbations, genes) that are significant before pruning."""
     at, moved = (pairs.rows[wanted], pairs.targets[wanted]), np.zeros(effects.shifts.shape, bool)
-    p_values = two_sided(effects.shifts[at] / effects.errors[at], effects.dof[at[0]])
-    moved[at] = q_values(p_values, n_tests) <= rate
+    moved[at] = q_values(effects.p_values(*at), n_tests) <= rate
     return moved
 
 
@@ -124,6 +126,6 @@ def _unsure(
     )
     p_values = two_sided(effects.shifts[rows] / effects.errors[rows], effects.dof[rows, None])
     small = np.nonzero(p_values <= rate)
-    q = q_values(p_values[small], int(np.isfinite(effects.errors).sum()))
+    q = q_values(p_values[small], effects.n_tests())
     at = rows[small[0][q <= rate]], small[1][q <= rate]
     return *at, effects.shifts[at], effects.errors[at], q[q <= rate]

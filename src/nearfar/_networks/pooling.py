@@ -56,10 +56,12 @@ def pooled(
     if many and (is_sparse(X) or np.mean(X[:: -(-len(X) // 200)] == 0) > LEAST_ZEROS):
         return _from_cells(experiment, blank, keep_depth, rng)
     every = np.arange(len(perturbed))
-    if not (found := _replicates(experiment, every, search=many)):
+    if not (found := _replicates(experiment, every, search=many or is_sparse(X))):
         return experiment
     replicate, note = found
     pools = paired(perturbed + 1, replicate)
+    if is_sparse(X) and 2 * pools.max() < len(pools):
+        return _from_cells(experiment, blank, keep_depth, rng)
     if pools.max() + 1 == len(pools):
         return _within(experiment, replicate)
     # Counts are pooled as counts, but a mean of them would no longer be known as one.
@@ -93,12 +95,14 @@ def _from_cells(
     weights = 1 / (np.median(sizes) / sizes + 1 / SATURATION)
     notes = [f"{counted(len(rows), 'cell')} were pooled. {note}", *notes, *result.notes]
     result = replace(result, notes=notes, n_cells=len(rows), weights=weights / np.median(weights))
+    # A mean of logs, most of them of zero, moves far less than the log of the fold change.
+    result = replace(result, log2=counts)
     if counts:
         n_replicates = len(sizes) / len(np.unique(result.perturbed))
         added = max(ADDED_READS, n_replicates) / np.quantile(sizes, 0.25)
         result = replace(result, X=np.log2(np.maximum(result.X, 0) + added), added=added)
         before = result.mean_counts
-        result = replace(result, log2=True, levelled=True, depth_slopes=before / (before + added))
+        result = replace(result, levelled=True, depth_slopes=before / (before + added))
         if guides := result.guides:
             shifts = np.log2((np.maximum(before + guides.shifts, 0) + added) / (before + added))
             result = replace(result, guides=replace(guides, shifts=shifts))

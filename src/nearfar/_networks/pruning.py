@@ -41,9 +41,8 @@ class Pairs:
 
 def any_moved(effects: Effects, n_tests: int, rate: float) -> bool:
     """Tell whether any shift is significant before pruning."""
-    rows, targets = _large(effects, rate)
-    t = effects.shifts[rows, targets] / effects.errors[rows, targets]
-    return bool(np.any(q_values(two_sided(t, effects.dof[rows]), n_tests) <= max(rate, PATH_RATE)))
+    q = q_values(effects.p_values(*_large(effects, rate)), n_tests)
+    return bool(np.any(q <= max(rate, PATH_RATE)))
 
 
 def _large(effects: Effects, rate: float) -> tuple[Array, ...]:
@@ -63,7 +62,7 @@ def prune(effects: Effects, responsive: Array, rate: float) -> Pairs:
     """
     rows, targets = _large(effects, rate)
     shifts, errors = effects.shifts[rows, targets], effects.errors[rows, targets]
-    n_tests, dof = int(np.isfinite(effects.errors).sum()), effects.dof[rows]
+    n_tests, dof = effects.n_tests(), effects.dof[rows]
     t = shifts / errors
     p_values = two_sided(t, dof)
     moved = direct = q_values(p_values, n_tests) <= PATH_RATE

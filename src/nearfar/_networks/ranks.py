@@ -10,7 +10,7 @@ from nearfar._core.types import Array
 from nearfar._data.design import Design
 from nearfar._networks.depth import FEWEST_GENES, sample_factor, without_factor
 from nearfar._networks.experiment import Experiment
-from nearfar._networks.statistics import normal_scores, unit_rows
+from nearfar._networks.statistics import rank_profiles, unit_rows
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def rank_genes(experiment: Experiment, design: Design, keep_depth: bool) -> Rank
     profiles, orders = np.empty((n_genes, design.n_groups)), np.empty(n_genes)
     for columns in column_blocks(experiment.X):
         block = experiment.columns(columns)
-        scores = design.means(normal_scores(block, batches).T)
+        scores = design.means(rank_profiles(block, batches).T)
         profiles[columns] = unit_rows((scores - scores.mean(axis=0)).T)
         orders[columns] = log_orders(block[design.first], batches[design.first])
     n_free = design.n_groups - max(len(experiment.batch_names), 1)

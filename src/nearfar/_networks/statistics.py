@@ -7,6 +7,7 @@ from scipy import special, stats
 
 from nearfar._core.types import Array
 from nearfar._methods.selection.marginal import variance_prior
+from nearfar._methods.selection.significance import normal_scores
 
 MAD_TO_SD = 1 / stats.norm.ppf(0.75)
 #: Values are clipped at this many standard deviations, which leaves 98% of a normal variance.
@@ -68,12 +69,12 @@ def trend(values: Array, levels: Array) -> Array:
     return basis @ np.linalg.lstsq(basis, values)[0]
 
 
-def normal_scores(values: Array, batches: Array) -> Array:
+def rank_profiles(values: Array, batches: Array) -> Array:
     """Return one unit row a gene: its ranks within each batch, as centred normal quantiles."""
     profiles = np.zeros(values.shape[::-1])
     for batch in np.unique(batches):
         rows = np.flatnonzero(batches == batch)
-        normal = special.ndtri(stats.rankdata(values[rows], axis=0) / (len(rows) + 1))
+        normal = normal_scores(values[rows] - values[rows[0]], offset=0)
         profiles[:, rows] = (normal - normal.mean(axis=0)).T
     return unit_rows(profiles)
 

@@ -30,21 +30,14 @@ class HeatWords:
 
 @styled
 def heat_plot(
-    matrix: Array,
-    row_names: Sequence[Any],
-    column_names: Sequence[Any],
-    words: HeatWords,
-    *,
-    ordered: tuple[bool, bool] = (True, True),
+    matrix: Array, row_names: Sequence[Any], column_names: Sequence[Any], words: HeatWords
 ) -> Plot:
     """Draw negative values blue and positive ones red, with a blank for NaN.
 
-    ``ordered`` says whether the rows, and the columns, are put in order of likeness. That takes
-    cubic time, so pass a few hundred of each at most.
+    Ordering takes cubic time, so pass a few hundred rows and columns at most.
     """
     filled = np.nan_to_num(matrix)
-    rows = alike_together(filled) if ordered[0] else np.arange(matrix.shape[0])
-    columns = alike_together(filled.T) if ordered[1] else np.arange(matrix.shape[1])
+    rows, columns = alike_together(filled), alike_together(filled.T)
     figure, axes = new_figure(2.2 + 0.14 * min(len(rows), NAMED_ROWS), 9)
     limit = np.quantile(np.abs(filled), FULL_COLOUR) or np.abs(filled).max() or 1
     colours = LinearSegmentedColormap.from_list("signed", [BLUE, "white", RED])

@@ -93,6 +93,8 @@ def write_graphml(path: Path, network: Network) -> None:
 
 def headline(network: Network) -> str:
     edges = network.edges
+    if not len(edges) and (table := network._found.effects) and len(table.unsure[0]):
+        return "No edge can be singled out, but many genes moved. See the effects and the notes."
     if not len(edges):
         return "No edge stands out from the noise. More replicates or samples would help."
     n_up, n_undirected = int((edges.sign > 0).sum()), int((~edges.directed).sum())

@@ -90,7 +90,7 @@ class _Test:
         examined, y = units.centred(examined), units.centred(units.y)
         ranked = bool(ranked and _heavy(examined))
         if units.numeric and resolved and (ranked or _heavy(y)):
-            y = units.centred(_normal_scores(y))
+            y = units.centred(normal_scores(y))
         basis, prior = Basis.of(y, units.numeric), (0.0, 0.0)
         dof = max(units.dof - basis.dof, 1)
         if method == "moderated" and not ranked:
@@ -133,7 +133,7 @@ class _Test:
         """Return the statistics under the first order, their pools, and the others' counts."""
         centred = self.units.centred(values)
         if self.ranked:
-            values = centred = self.units.centred(_normal_scores(centred))
+            values = centred = self.units.centred(normal_scores(centred))
         pools = np.clip(np.ceil(np.log2(_tail_weight(centred) + 1e-9)), 0, N_POOLS - 1)
         pools = np.where(centred.any(axis=0), pools, N_POOLS).astype(np.intp)
         counts, floor = np.zeros((N_POOLS + 1) * N_BINS, dtype=np.int64), self.floor
@@ -190,7 +190,12 @@ def _heavy(centred: Array) -> bool:
     return bool(np.sum(weights > 1) > HEAVY_SHARE * np.count_nonzero(weights))
 
 
-def _normal_scores(centred: Array) -> Array:
-    """Replace values by the Gaussian quantiles of their ranks; rounding breaks no ties."""
+def normal_scores(centred: Array, offset: float = 0.375) -> Array:
+    """Replace values by the Gaussian quantiles of their ranks; rounding breaks no ties.
+
+    The ``offset`` is Blom's by default, and 0 gives van der Waerden's shorter tails.
+    """
     rounded = ratio(centred, np.abs(centred).max(axis=0)).round(12)
-    return special.ndtri((stats.rankdata(rounded, axis=0) - 0.375) / (len(centred) + 0.25))
+    return special.ndtri(
+        (stats.rankdata(rounded, axis=0) - offset) / (len(centred) + 1 - 2 * offset)
+    )
