@@ -51,7 +51,7 @@ def test_the_files_agree(table, folder):
     assert {path.name for path in folder.iterdir()} == {*FILES, "predictions.csv"}
     summary = json.loads((folder / "summary.json").read_text())
     diagnosis = json.loads(run("diagnose", table, "--label", "label", "--json").stdout)
-    assert (summary["format"], summary["diagnosis"]) == (1, diagnosis)
+    assert (summary["format"], summary["diagnosis"]) == (2, diagnosis)
     assert summary["run"]["command"].startswith("nearfar analyze")
     reduced = pd.read_csv(folder / "reduced.csv")
     placed = nearfar.load(folder / "model.nearfar").transform(pd.read_csv(table).iloc[:, ::-1])

@@ -98,15 +98,16 @@ def test_copies_and_unlabelled_samples_change_no_score():
 @pytest.mark.parametrize("numeric", [False, True])
 def test_any_classifier_regressor_or_supervised_transformer_competes(numeric):
     X = np.random.default_rng(0).normal(size=(260, 4))
-    y = np.sum(X[:, :2] ** 2, axis=1)
-    y = y if numeric else np.where(y > 1.4, "far", "near")
-    kernel = make_pipeline(StandardScaler(), (SVR if numeric else SVC)(C=30))
+    y = np.sin(5 * X[:, 0]) * np.sin(5 * X[:, 1])
+    y = y if numeric else np.where(y > 0, "far", "near")
+    waves = FunctionTransformer(lambda X: np.sin(5 * X[:, :2]))
+    kernel = make_pipeline(waves, StandardScaler(), (SVR if numeric else SVC)(C=30))
     own = {"PLS": PLSRegression(2), "kernel": kernel, "wrong": (SVC if numeric else SVR)()}
     result = nearfar.analyze(X[:200], y[:200], candidates=own)
     assert [entry(result, name).status for name in own] == ["compared", "chosen", "failed"]
     assert entry(result, "PLS").n_dimensions == 2
     assert_array_equal(result.model.predict(X[200:]), kernel.fit(X[:200], y[:200]).predict(X[200:]))
-    assert result.table.shape == (200, 6)
+    assert result.table.shape == (200, 4)
 
 
 @pytest.mark.usefixtures("few_folds")

@@ -249,7 +249,7 @@ def test_a_threshold_gives_the_rate_that_was_asked_for(wanted):
         [0.95] * 2, abs=0.035
     )
     with pytest.raises(ValueError, match="which class is the positive"):
-        nearfar.analyze(*rare(40, 0.4), **options)
+        nearfar.analyze(X[:40], [*"ab"] * 20, **options)
 
 
 def test_a_panel_reads_only_its_features_and_can_be_applied_by_hand(tmp_path):

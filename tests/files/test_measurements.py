@@ -145,7 +145,9 @@ def test_the_event_beside_a_time_is_no_feature(name, file, same_as):
     table, rng = assay("noise").add_prefix("g_"), np.random.default_rng(1)
     table.columns = [f"g{at}" for at in range(120)]
     whole = table.assign(time=rng.exponential(300, N), **{name: rng.integers(2, size=N)})
-    same_as(nearfar.read(file(whole.to_csv()), target="time"), table)
+    same_as(nearfar.read(file(whole.to_csv()), time="time", event=name), table)
+    with pytest.raises(nearfar.InputError, match="--time"):
+        nearfar.read(file(whole.to_csv()), target="time")
 
 
 def genes_by_samples(kind="counts", names=SAMPLES):

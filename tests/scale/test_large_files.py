@@ -167,7 +167,7 @@ def test_a_stop_midway_leaves_the_earlier_output(name, fault, status, tmp_path, 
         raise fault
 
     monkeypatch.setattr(
-        f"nearfar._prove.apply.{writer}", lambda *given: write(*given[:-1], failing(given[-1]))
+        f"nearfar._prove.applied.{writer}", lambda *given: write(*given[:-1], failing(given[-1]))
     )
     run(
         "apply",

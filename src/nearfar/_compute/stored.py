@@ -175,9 +175,12 @@ def rewritten(
     return _like(part(range(1), range(1)).run(), replace(X, part=part))
 
 
-def transformed(work: Callable[[Matrix], Matrix], X: Matrix) -> Matrix:
-    """Return ``work(X)`` for a function of each row alone; for tall stored data, as it is read."""
-    if not isinstance(X, Stored) or X.wide:
+def transformed(work: Callable[[Matrix], Matrix], X: Matrix, *, whole_rows: bool = False) -> Matrix:
+    """Return ``work(X)`` for a function of each row alone; for tall stored data, as it is read.
+
+    Wide stored data is handed to ``work``, unless that needs ``whole_rows`` in memory.
+    """
+    if not isinstance(X, Stored) or (X.wide and not whole_rows):
         return work(X)
     whole = range(X.shape[1])
     first = X.part(range(1), whole).then(work).run()

@@ -122,6 +122,8 @@ def require_shapes(step: Any, state: dict[str, Any]) -> None:
         and sizes.get("k") != (1 if sizes["c"] == 2 else sizes["c"])
     ):
         raise ValueError(f"{kind}'s coef_ does not fit its {sizes['c']} classes")
+    if "axes_" in state and len(state["axes_"]) != max(sizes["k"], sizes["d"]):
+        raise ValueError(f"{kind}'s axes_ are not those that it codes and gives")
     if "N" in sizes and sizes["N"] != sizes["n"] + state["n_duplicates_"]:
         raise ValueError(f"{kind}'s arrays differ in their number of samples")
     if "r" in sizes and state["landmarks_"] is None and sizes["r"] != sizes["n"]:

@@ -1,10 +1,13 @@
 """Smoothing and derivatives along the axis of a spectrum."""
 
+from functools import partial
+
 import numpy as np
 
+from nearfar._compute.stored import transformed
 from nearfar._compute.validation import dense
 from nearfar._core.errors import InputError, require_count
-from nearfar._core.types import Array, Matrix
+from nearfar._core.types import Matrix
 from nearfar.preprocessing._base import Step, rewrite_rows
 
 #: In a spectrum, neighbouring channels differ by less than this share of what distant ones do, in
@@ -34,8 +37,6 @@ class SavitzkyGolay(Step):
     [2.0, 4.0, 6.0, 8.0]
     """
 
-    _streams = False
-
     def __init__(self, derivative: int = 1, *, window: int | None = None) -> None:
         self.derivative = derivative
         self.window = window
@@ -48,12 +49,13 @@ class SavitzkyGolay(Step):
         if X.shape[1] < (self.window or 2):
             raise InputError(f"The window is wider than the data's {X.shape[1]} feature(s).")
 
-    def _change(self, X: Matrix) -> Array:
+    def _change(self, X: Matrix) -> Matrix:
         from scipy import signal  # Slow to import.
 
         window = self.window or min(int(np.clip(X.shape[1] // 60, 5, 25)) | 1, X.shape[1])
-        shape = window, min(2, window - 1), self.derivative
-        return rewrite_rows(lambda rows: signal.savgol_filter(rows, *shape), X)
+        shape = {"window_length": window, "polyorder": min(2, window - 1), "deriv": self.derivative}
+        filtered = partial(rewrite_rows, partial(signal.savgol_filter, **shape))
+        return transformed(filtered, X, whole_rows=True)
 
 
 def is_spectrum(X: Matrix) -> bool:

@@ -129,7 +129,12 @@ class Quantizer(ClassNamePrefixFeaturesOutMixin, CentreCode):
 
     def _keep(self, frame: "Frame", n_coded: int) -> None:
         wanted = n_coded if self.n_components is None else self.n_components
-        self.n_components_ = min(require_count("n_components", wanted), len(frame.axes))
+        if require_count("n_components", wanted) > self.n_features_in_:
+            raise InputError(
+                f"n_components is {wanted:,}, but the data has only {self.n_features_in_:,} "
+                "features. Ask for no more than that."
+            )
+        self.n_components_ = min(wanted, len(frame.axes))
         self.axes_ = frame.axes[: max(n_coded, self.n_components_)].copy()
 
     def _coordinates(self, X: InMemory) -> Array:

@@ -142,7 +142,7 @@ class CoxRegression(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin,
 
             self.coef_ = coefficients(found.weights)
             self._parts = {name: coefficients(weights) for name, weights in found.parts}
-            self.mean_, self.offset_, self.penalty_ = moments.mean, np.array(0.0), found.penalty
+            self.mean_, self.offset_, self.penalty_ = moments.mean, np.float64(0), found.penalty  # type: ignore[assignment]
             risk = self._project(matrix, self.coef_[:, None])[:, 0]
             if found.held_out is not None:  # Fitted risks put the events in too good an order.
                 fitted = found.weights @ whole.features.values + whole.null.risk
