@@ -128,7 +128,8 @@ def permutation_p_value(ranks: Matrix, design: Design, rng: np.random.Generator)
         return 1.0
     # The squared products of these columns with a centred feature sum to its score.
     basis = outcome.columns
-    basis = centred_ranks(basis) if outcome.numeric else basis[:, basis.any(axis=0)]
+    if not outcome.censored:  # Martingale residuals, as they are, give Cox's score test.
+        basis = centred_ranks(basis) if outcome.numeric else basis[:, basis.any(axis=0)]
     by_class = not outcome.numeric and basis.shape[1] > 2
     basis = (basis if by_class or outcome.numeric else basis[:, :1]).astype(np.float32)
     orders = np.vstack([np.arange(len(design)), design.permutations(N_PERMUTATIONS, rng)])
