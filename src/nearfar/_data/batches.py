@@ -166,7 +166,8 @@ def contrasts(design: Design) -> tuple[Contrast, ...]:
     classes, found = design.labelled.classes, []
     if classes is None or len(classes) > MOST_CODES:
         return ()
-    counts = np.eye(len(design.batch_names))[design.strata].T @ design.labelled.columns
+    counts = np.zeros((len(design.batch_names), len(classes)))
+    np.add.at(counts, (design.strata, design.codes), 1)
     for i, j in combinations(np.flatnonzero(counts.any(axis=0)), 2):
         a, b = counts[:, i], counts[:, j]
         within = np.sum(a * b / np.maximum(a + b, 1)) * (1 / a.sum() + 1 / b.sum())
