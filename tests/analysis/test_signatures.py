@@ -15,6 +15,7 @@ from sksurv.util import Surv
 import nearfar
 from nearfar._cli.main import main
 from nearfar._data.design import Design
+from nearfar._data.following import Following, Variable
 from nearfar._data.outcome import Outcome
 from nearfar._data.replicates import find_design
 from nearfar._prove import nested
@@ -376,3 +377,12 @@ def test_a_blend_lends_the_contest_what_its_parts_would_fit_alone():
         lent = stage.then(alone)
         assert lent.step.mean_ is blend.mean_
         assert_allclose(lent.held, alone.fit(X, y["survival"], design).transform(X[:5]))
+
+
+def test_uneven_replicates_do_not_make_the_data_follow_a_column():
+    rng = np.random.default_rng(0)
+    who = np.repeat(np.arange(30), rng.integers(1, 6, 30))
+    X = rng.normal(size=(30, 80))[who] + 0.3 * rng.normal(size=(len(who), 80))
+    tests = Following(Design(who, Outcome.of(rng.normal(size=30)[who], len(who))), X.__getitem__)
+    columns = (Variable("", rng.integers(2, size=30)[who], ("a", "b")) for _ in range(20))
+    assert 0.35 < np.mean([tests.beyond(column) for column in columns]) < 0.65

@@ -113,14 +113,15 @@ class Following:
     def beyond(self, variable: Variable) -> float:
         """Return the p-value for the data's following it among samples of like outcome."""
         own = variable.take(self.rows)
-        axes = _axes(self._residuals(own.columns))
-        if not axes.size:
+        if not _axes(self._residuals(own.columns)).size:
             return 1.0
         posing = Outcome(own.codes, np.arange(own.codes.max() + 1), own.codes)
         orders = self._orders(Design(self.design.groups, posing, self._cells))
-        moved = axes.T[:, orders].reshape(-1, len(axes))
-        found = np.vecdot(moved @ self._smoother, moved).reshape(axes.shape[1], -1)
-        return _p_value(found.sum(axis=0))
+        # Groups of different sizes exchange their values, so each order is centred and scaled anew.
+        moved = self._residuals(own.columns[orders.T].reshape(len(own.codes), -1))
+        fitted = np.sum(moved * (self._smoother @ moved), axis=0)
+        shares = fitted / np.maximum(np.sum(moved**2, axis=0), 1e-9)
+        return _p_value(shares.reshape(len(orders), -1).sum(axis=1))
 
     def _orders(self, design: Design) -> Array:
         return np.vstack([np.arange(len(design)), design.permutations(N_PERMUTATIONS, self.rng)])
