@@ -42,7 +42,7 @@ def of_columns(study):
         return {f"c{j}": (stats.norm.cdf(values[:, j]) * k).astype(int) for j, k in enumerate(cuts)}
 
     random, tied = (with_columns(study, columns(tie)) for tie in (0, 1))
-    own = [one for one in nearfar.diagnose(random).influences if one.name in random.samples]
+    own = [one for one in nearfar.diagnose(random).influences if one.name in columns(0)]
     return {
         TAKEN: find_design(tied, tied.outcome()).batches is not None,
         FOLLOWED: min(one.p_value for one in own) <= 0.05,
