@@ -15,7 +15,7 @@ from nearfar._core.types import Array
 from nearfar._methods.combined import Combined, opened
 from nearfar._methods.fitting import all_ours, names_after, steps_of
 from nearfar._methods.selection import Screening
-from nearfar._methods.steps import MatchFeatures, OffDataCheck
+from nearfar._methods.steps import MatchFeatures, OffDataCheck, is_by_feature
 from nearfar._prove.contest import Candidate
 from nearfar._prove.nested import Fold, Prediction, Trial, mean_over_rounds
 from nearfar._prove.task import Task
@@ -75,7 +75,7 @@ def panel_of(prediction: Prediction, trial: Trial, model: Pipeline) -> FeaturePa
     task, size, steps = prediction.task, trial.winner.steps[0].n_features, steps_of(model)
     first = steps[1 : next(at for at, s in enumerate(steps) if isinstance(s, OffDataCheck))]
     if isinstance(steps[0], MatchFeatures) and steps[0].positions_ is None:
-        whole = examples(type(step).__name__ for step in first if not step_is_by_feature(step))
+        whole = examples(type(step).__name__ for step in first if not is_by_feature(step))
         message = f"The model uses {counted(size, 'feature')}, but {whole} needs all the others."
         advice = "For a model that reads only these, leave that out, or use reference features."
         task.cautions.append(Finding("needs_all_features", message, advice))
@@ -115,10 +115,6 @@ def panel_curve(panel: FeaturePanel, measure: str, chance: float, shares: bool) 
         [tuple(row) for row in table.tail(51).to_numpy()],
     )
     return {"sizes": curve, "panel": weights}
-
-
-def step_is_by_feature(step: Any) -> bool:
-    return getattr(step, "_by_feature", False)
 
 
 def _in_words(step: Any) -> str:

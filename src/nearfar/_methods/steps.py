@@ -161,6 +161,11 @@ def pipeline_of(named: Sequence[tuple[str, Any]]) -> Pipeline:
     return (WithCovariates if getattr(last, "coding_", None) else Pipeline)(list(named))
 
 
+def is_by_feature(step: Any) -> bool:
+    """Whether a step's result for each feature depends on that feature alone."""
+    return getattr(step, "_by_feature", False)
+
+
 def panel_model(
     preparing: Sequence[Any],
     steps: Sequence[Any],
@@ -170,7 +175,7 @@ def panel_model(
 ) -> Pipeline:
     """The same, where the first of ``steps`` selects features. If each is prepared on its own, the
     model then reads no others."""
-    if not all(getattr(step, "_by_feature", False) for step in preparing):
+    if not all(map(is_by_feature, preparing)):
         return assemble_model(preparing, steps, X, feature_names, design)
     columns, narrowed = steps[0].get_support(indices=True), list[Any]()
     for step in reversed(preparing):
